@@ -1,0 +1,1 @@
+"""Settings, wiring, topics, the Debezium connector and the local stack."""

@@ -1,0 +1,1 @@
+"""Terms, time phrases and models, for English and Chinese."""

@@ -1,0 +1,1 @@
+"""What runs inside an agent: the producer, the HTTP clients and the file readers."""

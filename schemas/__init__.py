@@ -1,0 +1,1 @@
+"""Events, memories, outcomes, topics, the sealed envelope and errors. No I/O."""

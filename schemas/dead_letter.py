@@ -1,0 +1,26 @@
+"""A record of the events topic that could not be read."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from mnemolog.schemas.fields import Answer
+
+DEAD_LETTER_TYPE = "mnemolog.dead-letter.v1"
+
+
+class DeadLetter(Answer):
+    id: str = Field(description="The record's partition and offset, as `3-1042`.")
+    cause: str = Field(description="Such as `not_sealed`, `broken_seal`, `malformed` or `revoked`.")
+    detail: str
+    tenant: str | None = None
+    subject: str | None = None
+    size: int = Field(description="The record's size in bytes.")
+    time: datetime
+    retryable: bool = Field(description="False for a record that was not sealed: its content is not kept.")
+    retried_at: datetime | None = None
+    envelope: str | None = Field(None, description="On the topic only: the sealed record, as it came.")
+
+
+class DeadLetters(Answer):
+    dead_letters: list[DeadLetter]

@@ -1,0 +1,33 @@
+"""What a producer needs in order to write straight to Kafka."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, Request
+
+LEASE_SECONDS = 60
+
+
+class LeaseRequest(Request):
+    user_ids: Annotated[list[Id | None], Field(min_length=1, max_length=MAX_BATCH)] = Field(
+        description="Null stands for the tenant's own subject."
+    )
+
+
+class Lease(Answer):
+    """The right to seal one subject's events."""
+
+    tenant: str
+    subject: str
+    credential: str
+    lease: str
+    generation: int
+    write_key: str = Field(repr=False, description="32 bytes, in base64.")
+
+
+class Leases(Answer):
+    leases: list[Lease] = Field(description="In the order of the request.")
+    expires_in: float = Field(description="Seconds after which the producer must drop these keys.")
+    bootstrap_servers: str
+    topic: str

@@ -1,0 +1,12 @@
+"""What a tenant can change with no restart."""
+
+from mnemolog.schemas.fields import Request
+from mnemolog.schemas.policy.guard import GuardPolicy
+from mnemolog.schemas.policy.perception import PerceptionPolicy
+from mnemolog.schemas.policy.recall import RecallPolicy
+
+
+class Policy(Request):
+    perception: PerceptionPolicy = PerceptionPolicy()
+    recall: RecallPolicy = RecallPolicy()
+    guard: GuardPolicy = GuardPolicy()

@@ -1,0 +1,122 @@
+"""The stored form of a memory, and the changes that the log keeps. Private to the server."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from mnemolog.schemas.fields import EventType, Kind, Source, SpeakerRole, Visibility
+from mnemolog.schemas.memory import Memory
+
+Status = Literal["active", "pending", "quarantined", "superseded", "expired", "deleted"]
+
+# These add an entry to a memory's history, and raise its version by one.
+VERSION_ACTIONS = ("created", "updated", "retracted", "backfilled")
+Action = Literal[
+    "created",
+    "updated",
+    "retracted",
+    # A late event's history entry. It never becomes current: an `amended` with its version follows it.
+    "backfilled",
+    # The rest leave the version alone.
+    "reinforced",
+    "superseded",
+    "amended",
+    "expired",
+    "deleted",
+]
+
+
+class Period(msgspec.Struct, frozen=True):
+    """`start` is inside it, `end` is not."""
+
+    start: datetime
+    end: datetime
+
+
+class Triple(msgspec.Struct, frozen=True):
+    subject: str
+    predicate: str
+    object: str
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One memory at one moment. Stored records omit defaults, so a default must never change."""
+
+    id: str  # 32 hex digits
+    number: int  # its place among the subject's memories, in order of creation, from 1
+    version: int
+    status: Status = "active"
+    type: EventType = "message"
+    kind: Kind = "episodic"
+    text: str
+    key: str | None = None
+    value: Any = None
+    fact: Triple | None = None
+    metadata: dict[str, Any] = {}
+
+    visibility: Visibility = "user"
+    shared_with: tuple[str, ...] = ()
+    agent_id: str
+    session_id: str | None = None
+    role: SpeakerRole | None = None
+    speaker: str | None = None
+
+    event_id: str
+    sources: tuple[str, ...] = ()  # ids of the events that hold the current value up
+    origins: tuple[str, ...] = ()  # ids of the memories it was drawn from; it goes when they all go
+    links: tuple[str, ...] = ()  # ids of the memories it refers to or corrects
+    rule: str | None = None
+    repeat_key: str | None = None  # equal for texts that say the same, so a repeat finds this memory
+
+    source: Source = "user"
+    inferred: bool = False
+    confidence: float = 1.0
+    importance: float = 0.5
+    urgency: int = 1
+    intent: str | None = None
+    entities: tuple[str, ...] = ()
+    questions: tuple[str, ...] = ()  # the questions that it answers, indexed beside its text
+    readings: dict[str, Any] | None = None
+
+    time: datetime
+    time_anchor: Period | None = None
+    true_from: datetime | None = None  # set where the value took effect later than `time`
+    true_until: datetime | None = None  # the time of the event that superseded or retracted it
+    created_at: datetime
+    updated_at: datetime
+    reinforcements: int = 0
+    reinforced_at: datetime | None = None
+    ttl: float | None = None
+    valid_until: datetime | None = None
+    expires_at: datetime | None = None
+
+    @property
+    def scope(self) -> str:
+        return scope_of(self.visibility, self.agent_id, self.shared_with)
+
+    def status_at(self, now: datetime) -> Status:
+        """A memory is expired from its moment on, whether or not a sweep has come by."""
+        if self.status == "active" and self.expires_at is not None and self.expires_at <= now:
+            return "expired"
+        return self.status
+
+    def public(self, user_id: str | None, now: datetime) -> Memory:
+        fields = msgspec.structs.asdict(self) | {"user_id": user_id, "status": self.status_at(now)}
+        return Memory.model_validate(fields, from_attributes=True)
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A record as an event left it. The log keeps whole records, so replay needs no rules."""
+
+    action: Action
+    record: Record
+
+
+def scope_of(visibility: Visibility, agent_id: str, shared_with: tuple[str, ...]) -> str:
+    """Memories supersede, merge and reinforce only within one scope."""
+    if visibility == "agent":
+        return f"agent:{agent_id}"
+    if visibility == "shared":
+        return "shared:" + ",".join(sorted(set(shared_with)))
+    return visibility

@@ -1,0 +1,1 @@
+"""The stores. Each can write, erase and verify."""

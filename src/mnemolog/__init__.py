@@ -1,0 +1,1 @@
+"""mnemolog: a memory service for AI agents."""

@@ -1,0 +1,1 @@
+"""Faust agents around pure rules."""

@@ -1,0 +1,1 @@
+"""Pure rules: no I/O. Time, ids and policy come in as data."""

@@ -1,0 +1,118 @@
+"""What a decision may look at, and what it gives back."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.outcome import Decided
+from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.record import Change, Record
+
+RECENT_RECORDS = 40
+
+
+@dataclass(slots=True)
+class Needs:
+    """The memories to load before deciding. Their origins and links are loaded with them."""
+
+    ids: set[str] = field(default_factory=set)
+    keys: set[str] = field(default_factory=set)
+    repeat_keys: set[str] = field(default_factory=set)
+    # The latest RECENT_RECORDS of each of these conversation sessions; None stands for no session.
+    sessions: set[str | None] = field(default_factory=set)
+    # All that was drawn from these memories, directly or not, with the histories of both.
+    descendants_of: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True, slots=True)
+class Occasion:
+    """The circumstances of one event."""
+
+    writer: Credential
+    policy: Policy
+    now: datetime
+    emitted_at: datetime
+    seed: bytes  # unique to the subject and the event
+
+    def memory_id(self, ordinal: int) -> str:
+        """The id of the event's `ordinal`-th new memory."""
+        return hashlib.blake2b(self.seed + ordinal.to_bytes(4), digest_size=16).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    status: Decided
+    changes: tuple[Change, ...] = ()
+    main: Record | None = None  # the memory that the outcome names
+    rule: str | None = None
+    reason: str | None = None  # never holds a user's text
+
+
+class State:
+    """The part of one subject's memories that a batch needs. `evolve` keeps it current."""
+
+    def __init__(
+        self, records: Iterable[Record] = (), last_number: int = 0, history: Iterable[Change] = ()
+    ) -> None:
+        self.last_number = last_number  # a new memory takes the next one
+        self._records: dict[str, Record] = {}
+        self._keys: dict[tuple[str, str], str] = {}
+        self._repeats: dict[tuple[str, str], str] = {}
+        self._sessions: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
+        self._history: defaultdict[str, list[Change]] = defaultdict(list)
+        for record in sorted(records, key=lambda record: (record.updated_at, record.number)):
+            self._put(record)
+        for change in history:
+            self._history[change.record.id].append(change)
+
+    def by_id(self, id: str) -> Record | None:
+        record = self._records.get(id)
+        return None if record is None or record.status == "deleted" else record
+
+    def by_key(self, scope: str, key: str) -> Record | None:
+        """The memory under this key, whatever its status. A deleted memory has given up its key."""
+        return self.by_id(self._keys.get((scope, key), ""))
+
+    def by_repeat_key(self, scope: str, repeat_key: str) -> Record | None:
+        """The newest memory with this repeat key, whatever its status."""
+        record = self.by_id(self._repeats.get((scope, repeat_key), ""))
+        return record if record is not None and record.repeat_key == repeat_key else None
+
+    def recent(self, scope: str, session_id: str | None) -> list[Record]:
+        """The session's latest memories within the scope, newest first."""
+        found = (self.by_id(id) for id in self._sessions[session_id])
+        records = [record for record in found if record and record.session_id == session_id]
+        records.sort(key=lambda record: (record.updated_at, record.number), reverse=True)
+        return [record for record in records[:RECENT_RECORDS] if record.scope == scope]
+
+    def drawn_from(self, id: str) -> list[Record]:
+        """The memories that have, or once had, this one among their origins."""
+        return [
+            record
+            for record in self._records.values()
+            if record.status != "deleted"
+            and (id in record.origins or any(id in past.record.origins for past in self.history(record.id)))
+        ]
+
+    def history(self, id: str) -> list[Change]:
+        """Oldest first. Whole only for the memories that `Needs.descendants_of` reaches."""
+        return self._history.get(id, [])
+
+    def evolve(self, change: Change) -> None:
+        self._history[change.record.id].append(change)
+        if change.action != "backfilled":
+            self._put(change.record)
+
+    def _put(self, record: Record) -> None:
+        self._records[record.id] = record
+        self.last_number = max(self.last_number, record.number)
+        self._sessions[record.session_id][record.id] = None
+        if record.key is not None:
+            self._keys[record.scope, record.key] = record.id
+        if record.repeat_key is not None:
+            newest = self.by_repeat_key(record.scope, record.repeat_key)
+            if newest is None or newest.number <= record.number:
+                self._repeats[record.scope, record.repeat_key] = record.id
