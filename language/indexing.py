@@ -1,0 +1,39 @@
+"""What of a memory is indexed: its keyword terms, and the text behind its vector."""
+
+import re
+
+from mnemolog.language.terms import terms
+from mnemolog.schemas.record import Record
+
+MAX_VALUE_CHARS = 2_000
+_KEY_SEPARATORS = re.compile(r"[~/_.:]+")
+
+
+def index_terms(record: Record) -> list[str]:
+    """With repeats. What stands beside the text adds only the terms that the text lacks."""
+    found = terms(record.text)
+    beside = [*record.entities, *record.questions]
+    if record.key is not None:
+        beside.append(_key_words(record.key))
+        if record.value is not None:
+            beside.append(str(record.value)[:MAX_VALUE_CHARS])
+    if record.fact is not None:
+        beside += (record.fact.predicate, record.fact.object)
+    if beside:
+        known = set(found)
+        found += [term for term in dict.fromkeys(terms(" ".join(beside))) if term not in known]
+    return found
+
+
+def embedding_text(record: Record) -> str | None:
+    """None if it gets no vector. Task state and readings change too often, and are found by keyword."""
+    if record.status == "deleted" or record.kind == "working" or not record.text.strip():
+        return None
+    if record.readings is not None and record.key is not None:
+        return _key_words(record.key)
+    text = f"{record.speaker}: {record.text}" if record.speaker and record.fact is None else record.text
+    return " ".join((*record.questions[:1], text))
+
+
+def _key_words(key: str) -> str:
+    return _KEY_SEPARATORS.sub(" ", key).strip()

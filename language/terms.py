@@ -1,0 +1,70 @@
+"""Text to keyword terms: stemmed words, n-grams of scripts that have no spaces, and exact ids.
+
+Terms are stored as hashes, so a change here means that stored memories must be indexed again.
+"""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+from mnemolog.language.terms_words import CHINESE_STOP_CHARACTERS, ENGLISH_STOP_WORDS, IRREGULAR_FORMS
+
+# Thai, kana, Han and Hangul.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+"
+)
+_WORD = re.compile(r"[^\W_]+")
+_ACCENTS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\u2060\ufeff]")
+_ASCII_SPACING = bytes(code if chr(code).isalnum() and code < 128 else 32 for code in range(256))
+_DIGIT = re.compile("[0-9]")
+_COMPOUND = re.compile(r"[a-z0-9]+(?:[-_./:#@][a-z0-9]+)*")
+_PIECE = re.compile("[a-z]+|[0-9]+")
+
+
+class _Stemmers(threading.local):
+    """A stemmer has state, so each thread has one. Its cache is off: it would keep users' words."""
+
+    def __init__(self) -> None:
+        self.english = Stemmer.Stemmer("english", 0)
+
+
+_stemmers = _Stemmers()
+
+
+def terms(text: str) -> list[str]:
+    """The terms of `text`, with repeats. Case, width and accents make no difference."""
+    grams: list[str] = []
+    if text.isascii():
+        text = text.lower()
+        words = text.encode().translate(_ASCII_SPACING).decode().split()
+    else:
+        text = _fold(text)
+        for run in _UNSPACED.findall(text):
+            grams += [character for character in run if character not in CHINESE_STOP_CHARACTERS]
+            grams += map(str.__add__, run, run[1:])
+        words = _WORD.findall(_UNSPACED.sub(" ", text))
+    kept = [IRREGULAR_FORMS.get(word, word) for word in words if word not in ENGLISH_STOP_WORDS]
+    found: list[str] = _stemmers.english.stemWords(kept) + grams
+    if _DIGIT.search(text):
+        for pieces in _id_pieces(text):
+            found.append("#" + "-".join(pieces))
+            found += [piece for piece in pieces if len(piece) > 1 and piece not in words[:200]]
+    return found
+
+
+def exact_ids(text: str) -> list[str]:
+    """The terms that stand for a whole id. `DT-7821`, `dt7821` and `DT_7821` give the same one."""
+    text = _fold(text)
+    numbers = [number for number in _WORD.findall(_UNSPACED.sub(" ", text)) if number.isdigit()]
+    return ["#" + "-".join(pieces) for pieces in _id_pieces(text)] + [n for n in numbers if len(n) > 4]
+
+
+def _id_pieces(text: str) -> list[list[str]]:
+    compounds = (_PIECE.findall(found) for found in _COMPOUND.findall(text) if _DIGIT.search(found))
+    return [pieces for pieces in compounds if len(pieces) > 1]
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).casefold()
