@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from mnemolog.schemas.fields import Answer, Source, Visibility
+from mnemolog.schemas.fields import Answer, Name, Request, Source, Visibility
 
 Role = Literal["reader", "writer", "compliance", "admin"]
 Ability = Literal["read", "write", "erase", "audit", "administer"]
@@ -17,6 +17,14 @@ ABILITIES: dict[Role, frozenset[Ability]] = {
 
 # The audience entry of a memory that all of the tenant's agents may see.
 EVERYONE = "*"
+# Its admins are the deployment's operators: they also see what belongs to no tenant.
+DEFAULT_TENANT = "default"
+
+
+class KeyRequest(Request):
+    tenant: Name
+    agent: Name
+    role: Role
 
 
 class Credential(Answer):

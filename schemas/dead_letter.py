@@ -1,4 +1,4 @@
-"""A record of the events topic that could not be read."""
+"""A record of the events topic that could not be read. Its content is never copied from there."""
 
 from datetime import datetime
 
@@ -17,9 +17,8 @@ class DeadLetter(Answer):
     subject: str | None = None
     size: int = Field(description="The record's size in bytes.")
     time: datetime
-    retryable: bool = Field(description="False for a record that was not sealed: its content is not kept.")
+    retryable: bool = Field(description="False for a record that is no envelope.")
     retried_at: datetime | None = None
-    envelope: str | None = Field(None, description="On the topic only: the sealed record, as it came.")
 
 
 class DeadLetters(Answer):

@@ -36,6 +36,7 @@ class Receipt(Answer):
     """A sink's word that it has deleted a subject's rows and looked again."""
 
     erasure_id: str
+    subject: str
     sink: str
     count: int = Field(description="How many rows it deleted.")
     time: datetime

@@ -111,6 +111,7 @@ class Change(msgspec.Struct, frozen=True):
 
     action: Action
     record: Record
+    seq: int = 0  # given by the log
 
 
 def scope_of(visibility: Visibility, agent_id: str, shared_with: tuple[str, ...]) -> str:

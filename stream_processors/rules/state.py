@@ -3,28 +3,14 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from mnemolog.schemas.access import Credential
+from mnemolog.schemas.needs import RECENT_RECORDS
 from mnemolog.schemas.outcome import Decided
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import Change, Record
-
-RECENT_RECORDS = 40
-
-
-@dataclass(slots=True)
-class Needs:
-    """The memories to load before deciding. Their origins and links are loaded with them."""
-
-    ids: set[str] = field(default_factory=set)
-    keys: set[str] = field(default_factory=set)
-    repeat_keys: set[str] = field(default_factory=set)
-    # The latest RECENT_RECORDS of each of these conversation sessions; None stands for no session.
-    sessions: set[str | None] = field(default_factory=set)
-    # All that was drawn from these memories, directly or not, with the histories of both.
-    descendants_of: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +35,7 @@ class Decision:
     main: Record | None = None  # the memory that the outcome names
     rule: str | None = None
     reason: str | None = None  # never holds a user's text
+    redacts: tuple[Change, ...] = ()  # earlier changes whose content a deletion removes from the log
 
 
 class State:

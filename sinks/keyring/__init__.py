@@ -1,0 +1,22 @@
+"""The keyring: subjects' keys, API keys' records and the erasure ledger, kept apart from the data."""
+
+from mnemolog.sinks.keyring.credentials import Credentials
+from mnemolog.sinks.keyring.ledger import Ledger
+from mnemolog.sinks.keyring.root import Root
+from mnemolog.sinks.keyring.store import Store
+from mnemolog.sinks.keyring.subjects import Subjects
+
+
+class Keyring:
+    """Touches the store on first use. Any call raises `ServiceUnavailable` while the store is away."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.root = Root(store)
+        self.subjects = Subjects(store, self.root)
+        self.credentials = Credentials(store)
+        self.ledger = Ledger(store, self.root, self.subjects)
+
+    def close(self) -> None:
+        self.subjects.cache.close()
+        self.store.close()

@@ -1,0 +1,1 @@
+"""Postgres: the event log, the memories and their vectors. It decides what a read returns."""

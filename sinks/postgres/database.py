@@ -1,0 +1,99 @@
+"""The connection pool, and the named queries in `queries/`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import psycopg
+from psycopg.abc import Buffer
+from psycopg.adapt import Dumper, Loader
+from psycopg.pq import Format
+from psycopg_pool import ConnectionPool
+
+from mnemolog.schemas.errors import ServiceUnavailable
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+# Every query goes by an index. A plan is kept for the connection's life, so it must not be one
+# that suits only the empty tables of a first start. A paused worker must not hold its locks for good.
+_SESSION = """
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off; SET timezone = 'UTC';
+    SET idle_in_transaction_session_timeout = '20s'
+"""
+
+
+@cache
+def queries(name: str) -> dict[str, bytes]:
+    """The statements of `queries/NAME.sql`, each under its `-- name:` line."""
+    text = files(__package__).joinpath("queries", f"{name}.sql").read_text(encoding="utf-8")
+    parts = re.split(r"^-- name: (\w+)$", text, flags=re.MULTILINE)
+    return {query: body.strip().encode() for query, body in zip(parts[1::2], parts[2::2], strict=True)}
+
+
+class Database:
+    """Connects on first use. Ids go in and come out as 32 hex digits."""
+
+    def __init__(self, url: str, size: int = 8, wait: float = 3.0) -> None:
+        self.url = url
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            url,
+            min_size=1,
+            max_size=size,
+            open=False,
+            timeout=wait,
+            # The pool's back-off doubles without end; giving up lets the next caller try at once.
+            reconnect_timeout=wait,
+            configure=_configure,
+            kwargs={"autocommit": True, "prepare_threshold": 0, "connect_timeout": 5},
+        )
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        """A connection on which each statement commits by itself."""
+        if self._pool.closed:
+            self._pool.open()
+        try:
+            with self._pool.connection() as connection:
+                yield connection
+        except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:
+            # After a restart every idle connection is dead too; drop them now, not one call at a time.
+            self._pool.check()
+            raise ServiceUnavailable(f"Postgres is away ({type(error).__name__}); retry later.") from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.connection() as connection, connection.transaction():
+            yield connection
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+class _HexLoader(Loader):
+    def load(self, data: Buffer) -> str:
+        return bytes(data).replace(b"-", b"").decode()
+
+
+class _HexBinaryLoader(Loader):
+    format = Format.BINARY
+
+    def load(self, data: Buffer) -> str:
+        return data.hex()
+
+
+class _HexBinaryDumper(Dumper):
+    format = Format.BINARY
+    oid = psycopg.postgres.types["uuid"].oid
+
+    def dump(self, obj: str) -> bytes:
+        return bytes.fromhex(obj)
+
+
+def _configure(connection: Connection) -> None:
+    connection.adapters.register_loader("uuid", _HexLoader)
+    connection.adapters.register_loader("uuid", _HexBinaryLoader)
+    connection.adapters.register_dumper(None, _HexBinaryDumper)  # by type only: for COPY
+    connection.execute(_SESSION, prepare=False)

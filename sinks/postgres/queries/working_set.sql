@@ -1,0 +1,31 @@
+-- name: load
+-- Each branch takes pairs of a subject and what to look for in it.
+SELECT m.subject, m.id, m.version, m.seq, m.sealed
+FROM unnest(%(id_subjects)s::uuid[], %(ids)s::uuid[]) AS wanted (subject, id),
+     LATERAL (SELECT * FROM memories WHERE subject = wanted.subject AND id = wanted.id LIMIT 1) m
+UNION ALL
+SELECT m.subject, m.id, m.version, m.seq, m.sealed
+FROM unnest(%(key_subjects)s::uuid[], %(keys)b::bytea[]) AS wanted (subject, hash),
+     LATERAL (SELECT * FROM memories WHERE subject = wanted.subject AND key_hash = wanted.hash OFFSET 0) m
+UNION ALL
+SELECT m.subject, m.id, m.version, m.seq, m.sealed
+FROM unnest(%(repeat_subjects)s::uuid[], %(repeats)b::bytea[]) AS wanted (subject, hash),
+     LATERAL (SELECT DISTINCT ON (scope) * FROM memories
+              WHERE subject = wanted.subject AND repeat_hash = wanted.hash ORDER BY scope, number DESC) m
+UNION ALL
+SELECT m.subject, m.id, m.version, m.seq, m.sealed
+FROM unnest(%(session_subjects)s::uuid[], %(sessions)b::bytea[]) AS wanted (subject, hash),
+     LATERAL (SELECT * FROM memories
+              WHERE subject = wanted.subject AND coalesce(session_hash, '') = wanted.hash AND status <> 'deleted'
+              ORDER BY updated_at DESC, number DESC LIMIT %(recent)s) m;
+
+-- name: drawn_from
+-- A memory with several versions may have had other origins before; only its history can say.
+SELECT id FROM memories
+WHERE subject = %(subject)s AND status <> 'deleted' AND (origins && %(ids)s::uuid[] OR version > 1);
+
+-- name: histories
+SELECT c.memory_id, c.version, c.seq, c.action, c.sealed
+FROM unnest(%(ids)s::uuid[]) AS wanted (id),
+     LATERAL (SELECT * FROM changes
+              WHERE subject = %(subject)s AND memory_id = wanted.id AND sealed IS NOT NULL ORDER BY seq) c;

@@ -1,0 +1,74 @@
+"""The row that each subject has: its fence, its `seq` and the head of its log."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from mnemolog.sinks.postgres.database import Connection, Database, queries
+
+DECIDED_CHANNEL = "mnemolog_decided"
+
+
+@dataclass(slots=True)
+class Head:
+    id: str
+    tenant: str
+    seq: int
+    memory_seq: int
+    last_number: int
+    log_position: int
+    chain_head: bytes
+    fenced_at: datetime | None
+    erasure_id: str | None
+
+
+def lock_heads(connection: Connection, tenants: Mapping[str, str]) -> dict[str, Head]:
+    """Lock these subjects (id to tenant) until the transaction ends, making the rows that are missing."""
+    ids = sorted(tenants)
+    sql = queries("subjects")
+    connection.execute(sql["create"], (ids, [tenants[id] for id in ids]))
+    return {row[0]: Head(*row) for row in connection.execute(sql["lock"], (ids,), binary=True)}
+
+
+def read_heads(connection: Connection, ids: Iterable[str]) -> dict[str, Head]:
+    rows = connection.execute(queries("subjects")["read"], (list(ids),), binary=True)
+    return {row[0]: Head(*row) for row in rows}
+
+
+def save_heads(connection: Connection, heads: Iterable[Head]) -> None:
+    """Each saved row is a record on the change stream."""
+    rows = [(h.seq, h.memory_seq, h.last_number, h.log_position, h.chain_head, h.id) for h in heads]
+    if len(rows) == 1:
+        connection.execute(queries("subjects")["save"], rows[0])
+    elif rows:
+        connection.cursor().executemany(queries("subjects")["save"], rows)
+
+
+def announce(connection: Connection, ids: Iterable[str]) -> None:
+    connection.execute(queries("subjects")["announce"], (list(ids),))
+
+
+def live_subjects(database: Database, page: int = 500) -> Iterator[list[str]]:
+    """The ids of all subjects that are not fenced, a page at a time."""
+    after = "0" * 32
+    while True:
+        with database.connection() as connection:
+            ids = [id for (id,) in connection.execute(queries("subjects")["page"], (after, page))]
+        if not ids:
+            return
+        yield ids
+        after = ids[-1]
+
+
+def read_cursors(connection: Connection, follower: str, ids: Iterable[str]) -> dict[str, int]:
+    """The last seq of each subject that the follower has dealt with."""
+    found = dict.fromkeys(ids, 0)
+    found.update(connection.execute(queries("subjects")["cursors"], (list(found), follower)).fetchall())
+    return found
+
+
+def move_cursor(connection: Connection, follower: str, subject: str, start: int, end: int) -> tuple[int, bool]:
+    """Where the cursor now stands, and whether the subject has been fenced meanwhile."""
+    parameters = {"subject": subject, "follower": follower, "from": start, "to": end}
+    [(seq, fenced)] = connection.execute(queries("subjects")["move_cursor"], parameters)
+    return seq, fenced

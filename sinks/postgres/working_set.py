@@ -1,0 +1,92 @@
+"""Loads the memories that a batch of decisions needs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from mnemolog.schemas.needs import RECENT_RECORDS, Needs
+from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.database import Connection, queries
+
+
+@dataclass(slots=True)
+class WorkingSet:
+    """All by subject id."""
+
+    records: defaultdict[str, dict[str, Record]] = field(default_factory=lambda: defaultdict(dict))
+    history: defaultdict[str, list[Change]] = field(default_factory=lambda: defaultdict(list))
+    seqs: dict[tuple[str, str], int] = field(default_factory=dict)
+
+
+def load_working_set(connection: Connection, needs: Mapping[Subject, Needs]) -> WorkingSet:
+    found = WorkingSet()
+    for subject, need in needs.items():
+        if need.descendants_of:
+            found.history[subject.id] = history = _family(connection, subject, need.descendants_of)
+            need.ids.update(change.record.id for change in history)
+    _load(connection, needs, found)
+    related = {}
+    for subject in needs:
+        records = found.records[subject.id]
+        ids = {id for record in records.values() for id in (*record.origins, *record.links)} - records.keys()
+        if ids:
+            related[subject] = Needs(ids=ids)
+    _load(connection, related, found)
+    return found
+
+
+def read_histories(connection: Connection, subject: Subject, ids: Iterable[str]) -> list[Change]:
+    """Each memory's changes, oldest first, less the redacted ones."""
+    parameters = {"subject": subject.id, "ids": list(ids)}
+    found = connection.execute(queries("working_set")["histories"], parameters, binary=True)
+    return [
+        Change(action, rows.open_record(subject, id, version, sealed), seq)
+        for id, version, seq, action, sealed in found
+    ]
+
+
+def _load(connection: Connection, needs: Mapping[Subject, Needs], found: WorkingSet) -> None:
+    pairs: dict[str, list[tuple[str, Any]]] = {"id": [], "key": [], "repeat": [], "session": []}
+    for subject, need in needs.items():
+        pairs["id"] += [(subject.id, id) for id in need.ids]
+        pairs["key"] += [(subject.id, rows.key_hash(subject, key)) for key in need.keys]
+        pairs["repeat"] += [(subject.id, rows.repeat_hash(subject, key)) for key in need.repeat_keys]
+        pairs["session"] += [(subject.id, rows.session_hash(subject, id) or b"") for id in need.sessions]
+    if not any(pairs.values()):
+        return
+    parameters: dict[str, Any] = {"recent": RECENT_RECORDS}
+    for name, wanted in pairs.items():
+        parameters[f"{name}_subjects"] = [subject for subject, _ in wanted]
+        parameters[f"{name}s"] = [value for _, value in wanted]
+    subjects = {subject.id: subject for subject in needs}
+    result = connection.execute(queries("working_set")["load"], parameters, binary=True)
+    for subject_id, id, version, seq, sealed in result.fetchall():
+        if (subject_id, id) not in found.seqs:
+            found.seqs[subject_id, id] = seq
+            found.records[subject_id][id] = rows.open_record(subjects[subject_id], id, version, sealed)
+
+
+def _family(connection: Connection, subject: Subject, roots: Collection[str]) -> list[Change]:
+    """The histories of the roots, of the memories they were drawn from, and of all drawn from either."""
+    histories: defaultdict[str, list[Change]] = defaultdict(list)
+
+    def read(ids: set[str]) -> None:
+        for change in read_histories(connection, subject, ids - histories.keys()):
+            histories[change.record.id].append(change)
+
+    def origins(id: str) -> set[str]:
+        return {origin for change in histories.get(id, ()) for origin in change.record.origins}
+
+    read(set(roots))
+    family: set[str] = set()
+    fresh = set(roots).union(*map(origins, roots))
+    while fresh:
+        family |= fresh
+        parameters = {"subject": subject.id, "ids": list(fresh)}
+        candidates = {id for (id,) in connection.execute(queries("working_set")["drawn_from"], parameters)}
+        read(fresh | candidates)
+        fresh = {id for id in candidates - family if origins(id) & family}
+    return [change for id in family for change in histories.get(id, ())]
