@@ -87,6 +87,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     updated_at: datetime
     reinforcements: int = 0
     reinforced_at: datetime | None = None
+    confirmed_at: datetime | None = None  # the latest event time at which the value was said again
     ttl: float | None = None
     valid_until: datetime | None = None
     expires_at: datetime | None = None
