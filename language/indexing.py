@@ -4,7 +4,9 @@ import re
 
 from mnemolog.language.terms import terms
 from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import Subject
 
+TERM_BYTES = 4
 MAX_VALUE_CHARS = 2_000
 _KEY_SEPARATORS = re.compile(r"[~/_.:]+")
 
@@ -23,6 +25,15 @@ def index_terms(record: Record) -> list[str]:
         known = set(found)
         found += [term for term in dict.fromkeys(terms(" ".join(beside))) if term not in known]
     return found
+
+
+def packed_terms(subject: Subject, record: Record) -> bytes:
+    """The record's terms as Postgres stores them."""
+    return pack(subject, index_terms(record))
+
+
+def pack(subject: Subject, found: list[str]) -> bytes:
+    return b"".join([subject.hash("term", term, TERM_BYTES) for term in found])
 
 
 def embedding_text(record: Record) -> str | None:
