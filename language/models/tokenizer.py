@@ -49,5 +49,5 @@ def _sentencepiece(path: Path) -> Callable[[str], list[int]]:
 def _tokenizers(path: Path) -> Callable[[str], list[int]]:
     import tokenizers
 
-    loaded = tokenizers.Tokenizer.from_file(str(path))
+    loaded = tokenizers.Tokenizer.from_file(str(path)).compile()
     return lambda text: list(loaded.encode(text, add_special_tokens=False).ids)
