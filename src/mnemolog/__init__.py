@@ -1,1 +1,78 @@
 """mnemolog: a memory service for AI agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mnemolog.producers.client import AsyncClient, Client
+    from mnemolog.producers.delivery import Delivery, NotDelivered, Undelivered
+    from mnemolog.producers.producer import Producer
+    from mnemolog.schemas.erasure import Erasure
+    from mnemolog.schemas.errors import (
+        BufferFull,
+        InvalidRequest,
+        MnemologError,
+        NotAuthenticated,
+        NotFound,
+        NotPermitted,
+        RateLimited,
+        RequestTooLarge,
+        ServiceUnavailable,
+        SetupRequired,
+        VersionConflict,
+    )
+    from mnemolog.schemas.event import Event
+    from mnemolog.schemas.memory import Memory, MemoryPage, Version
+    from mnemolog.schemas.outcome import Outcome
+    from mnemolog.schemas.recall import Recalled
+
+__all__ = [
+    "AsyncClient",
+    "BufferFull",
+    "Client",
+    "Delivery",
+    "Erasure",
+    "Event",
+    "InvalidRequest",
+    "Memory",
+    "MemoryPage",
+    "MnemologError",
+    "NotAuthenticated",
+    "NotDelivered",
+    "NotFound",
+    "NotPermitted",
+    "Outcome",
+    "Producer",
+    "RateLimited",
+    "Recalled",
+    "RequestTooLarge",
+    "ServiceUnavailable",
+    "SetupRequired",
+    "Undelivered",
+    "Version",
+    "VersionConflict",
+]
+
+# A name is loaded at its first use, so a command or a worker does not pay for the clients.
+_MODULES = {
+    "producers.client": ("AsyncClient", "Client"),
+    "producers.delivery": ("Delivery", "NotDelivered", "Undelivered"),
+    "producers.producer": ("Producer",),
+    "schemas.erasure": ("Erasure",),
+    "schemas.event": ("Event",),
+    "schemas.memory": ("Memory", "MemoryPage", "Version"),
+    "schemas.outcome": ("Outcome",),
+    "schemas.recall": ("Recalled",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'mnemolog' has no attribute {name!r}")
+        module = next((module for module, names in _MODULES.items() if name in names), "schemas.errors")
+        found = globals()[name] = getattr(import_module(f"mnemolog.{module}"), name)
+        return found
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,113 @@
+"""Writing events, and learning what became of them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Unpack
+
+from mnemolog.producers.arguments import EventFields, encode_event
+from mnemolog.producers.calls.group import OUTAGES, UNCONFIRMED, Group
+from mnemolog.producers.plan import Plan, Send, call
+from mnemolog.schemas.errors import InvalidRequest, MnemologError, RequestTooLarge, ServiceUnavailable
+from mnemolog.schemas.event import Event
+from mnemolog.schemas.fields import MAX_BATCH, parse
+from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.writes import OutcomesRequest, Results
+
+# Well under the service's 16 MB, so that one request fits its time-out on a slow link.
+MAX_BATCH_BYTES = 4 * 1024 * 1024
+
+Encoded = tuple[str, bytes]
+
+
+class EventCalls(Group):
+    @call
+    def remember(
+        self, text: str | None = None, *, wait: bool = True, **fields: Unpack[EventFields]
+    ) -> Plan[Outcome]:
+        """Write one event. A lost compare-and-swap is an outcome, `conflict`, and not an exception."""
+        event, encoded = encode_event({"text": text, **fields}, datetime.now(UTC))
+        try:
+            return (yield from self._post([(event.id, encoded)], wait))[0]
+        except OUTAGES as error:
+            self._go_on(error, "a write")
+            return _unconfirmed(event.id, error)
+
+    @call
+    def send(self, events: Iterable[Event | Mapping[str, Any]], *, wait: bool = False) -> Plan[list[Outcome]]:
+        """Write any number of events, in order, and give an outcome for each. A bad one is rejected alone.
+
+        If an outage stops it part of the way, the batches before it are in. Give events ids, and it is
+        harmless to send them all again.
+        """
+        if isinstance(events, Mapping | Event | str | bytes):
+            raise InvalidRequest("events: must be a list of events; `remember` takes a single one")
+        outcomes: list[Outcome] = []
+        outage: MnemologError | None = None
+        for batch in _batches(events):
+            good = [item for item in batch if isinstance(item, tuple)]
+            answers: list[Outcome] = []
+            if good and outage is None:
+                try:
+                    answers = yield from self._post(good, wait)
+                except OUTAGES as error:
+                    self._go_on(error, "a batch of writes")
+                    outage = error
+            ordered = iter(answers if outage is None else [_unconfirmed(id, outage) for id, _ in good])
+            outcomes += [next(ordered) if isinstance(item, tuple) else item for item in batch]
+        return outcomes
+
+    @call
+    def outcomes(self, ids: Sequence[str], *, user_id: str | None, wait: bool = False) -> Plan[list[Outcome]]:
+        """What became of one user's events, in the order of `ids`."""
+        if isinstance(ids, str):
+            raise InvalidRequest("ids: must be a list of event ids")
+        found: list[Outcome] = []
+        for start in range(0, len(ids), MAX_BATCH):
+            asked = {"user_id": user_id, "ids": ids[start : start + MAX_BATCH], "wait": wait}
+            body = parse(OutcomesRequest, asked | {"timeout": self._patience})
+            found += (yield Send("POST", "/v1/outcomes", body=body)).read(Results).results
+        return found
+
+    def _post(self, events: list[Encoded], wait: bool) -> Plan[list[Outcome]]:
+        listed = b",".join(encoded for _, encoded in events)
+        waiting = b"true" if wait else b"false"
+        body = b'{"events":[%b],"wait":%b,"timeout":%f}' % (listed, waiting, self._patience)
+        try:
+            results = (yield Send("POST", "/v1/events", body=body)).read(Results).results
+        except RequestTooLarge as error:
+            # A proxy on the way may allow less than the service does.
+            if len(events) == 1:
+                return [Outcome(id=events[0][0], status="rejected", reason=str(error))]
+            first = yield from self._post(events[: len(events) // 2], wait)
+            return first + (yield from self._post(events[len(events) // 2 :], wait))
+        if len(results) != len(events):
+            raise ServiceUnavailable(f"the service gave {len(results)} outcomes for {len(events)} events")
+        return results
+
+
+def _batches(events: Iterable[Event | Mapping[str, Any]]) -> Iterator[list[Encoded | Outcome]]:
+    """Encoded events, bounded in count and in bytes, with an outcome in the place of each bad one."""
+    batch: list[Encoded | Outcome] = []
+    size = 0
+    for given in events:
+        try:
+            event, encoded = encode_event(given, datetime.now(UTC))
+        except InvalidRequest as error:
+            batch.append(Outcome(id=_id_of(given), status="rejected", reason=str(error)))
+        else:
+            batch.append((event.id, encoded))
+            size += len(encoded)
+        if len(batch) == MAX_BATCH or size >= MAX_BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _id_of(given: object) -> str | None:
+    id = given.get("id") if isinstance(given, Mapping) else getattr(given, "id", None)
+    return id if isinstance(id, str) and id.isprintable() and id else None
+
+
+def _unconfirmed(id: str, error: MnemologError) -> Outcome:
+    return Outcome(id=id, status=UNCONFIRMED, reason=str(error))

@@ -1,0 +1,99 @@
+"""Working state: a task's state under a key, and a conversation session's passing state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mnemolog.producers.calls.group import OUTAGES, UNCONFIRMED, Group
+from mnemolog.producers.calls.memories import change_headers
+from mnemolog.producers.plan import Plan, Send, call
+from mnemolog.schemas.errors import NotFound
+from mnemolog.schemas.fields import Answer, Json, Request, parse
+from mnemolog.schemas.memory import Memory
+from mnemolog.schemas.outcome import Outcome
+
+
+class _SessionState(Answer):
+    state: dict[str, Any]
+
+
+class _Checked(Request):
+    """Refuses what the encoder would change without a word, such as NaN into null."""
+
+    value: Json = None
+    state: Json = None
+
+
+class StateCalls(Group):
+    @call
+    def state(self, key: str, *, user_id: str, session_id: str | None = None) -> Plan[Memory | None]:
+        """The task state under `key`, or None. The hand-off note is the key `handoff`."""
+        try:
+            reply = yield Send("GET", "/v1/state", {"user_id": user_id, "key": key, "session_id": session_id})
+        except NotFound:
+            return None
+        return reply.read(Memory)
+
+    @call
+    def set_state(
+        self,
+        key: str,
+        value: Any,
+        *,
+        user_id: str,
+        session_id: str | None = None,
+        ttl: float | None = None,
+        expected_version: int | None = None,
+    ) -> Plan[Memory]:
+        """Write task state. Raises `VersionConflict` if `expected_version` is stale; 0 means "none yet"."""
+        optional = {"session_id": session_id, "ttl": ttl, "expected_version": expected_version}
+        body = {"user_id": user_id, "key": key, "value": parse(_Checked, {"value": value}).value}
+        body |= {name: given for name, given in optional.items() if given is not None}
+        return (yield Send("PUT", "/v1/state", body=body, headers=change_headers())).read(Memory)
+
+    @call
+    def delete_state(self, key: str, *, user_id: str, session_id: str | None = None) -> Plan[bool]:
+        """Delete task state, and say whether there was any."""
+        query = {"user_id": user_id, "key": key, "session_id": session_id}
+        try:
+            yield Send("DELETE", "/v1/state", query, headers=change_headers())
+        except NotFound:
+            return False
+        return True
+
+    @call
+    def session_state(self, *, user_id: str, session_id: str) -> Plan[dict[str, Any]]:
+        """A session's passing state, such as the user's mood. It is empty if none is held."""
+        try:
+            reply = yield Send("GET", "/v1/session-state", {"user_id": user_id, "session_id": session_id})
+            return reply.read(_SessionState).state
+        except OUTAGES as error:
+            self._go_on(error, "the session's state")
+            return {}
+
+    @call
+    def set_session_state(
+        self, state: Mapping[str, Any], *, user_id: str, session_id: str
+    ) -> Plan[dict[str, Any]]:
+        """Write a session's passing state, and give what is now held."""
+        checked = parse(_Checked, {"state": state}).state
+        body = {"user_id": user_id, "session_id": session_id, "state": checked}
+        try:
+            return (yield Send("PUT", "/v1/session-state", body=body)).read(_SessionState).state
+        except OUTAGES as error:
+            self._go_on(error, "the session's state")
+            return {}
+
+    @call
+    def delete_session_state(self, *, user_id: str, session_id: str) -> Plan[None]:
+        """Drop a session's passing state."""
+        yield Send("DELETE", "/v1/session-state", {"user_id": user_id, "session_id": session_id})
+
+    @call
+    def end_session(self, *, user_id: str, session_id: str) -> Plan[Outcome]:
+        """Say that a conversation session is over, without waiting for it to go idle."""
+        body = {"user_id": user_id, "session_id": session_id}
+        try:
+            return (yield Send("POST", "/v1/sessions/end", body=body, headers=change_headers())).read(Outcome)
+        except OUTAGES as error:
+            self._go_on(error, "ending a session")
+            return Outcome(id=None, status=UNCONFIRMED, reason=str(error))

@@ -1,0 +1,122 @@
+"""The HTTP clients. Their calls are described in `calls/`; these two only carry the plans out."""
+
+import asyncio
+import os
+import ssl
+import time
+from typing import Any, Self, TypeVar
+
+from mnemolog.producers.calls import Calls
+from mnemolog.producers.locate import Locator
+from mnemolog.producers.plan import Pause, Plan, Reply, Send
+from mnemolog.producers.retry import Attempts
+from mnemolog.producers.wire import AsyncWire, Wire
+from mnemolog.schemas.errors import MnemologError
+
+T = TypeVar("T")
+
+
+class Client(Calls):
+    """Reads and writes memories over HTTP. It is safe to share between threads and across a fork.
+
+    `url` and `api_key` default to MNEMOLOG_URL and MNEMOLOG_API_KEY, then to the local stack.
+    `timeout` bounds each request in seconds, its `retries` included. With `fail_open`, the calls that an
+    agent makes on every turn log an outage and go on without memory. `cache` is how many memories
+    `get` keeps, to be checked by ETag. `tls` is for a private authority or a client certificate.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 10.0,
+        retries: int = 3,
+        fail_open: bool = False,
+        cache: int = 0,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        super().__init__(timeout, retries, fail_open, cache)
+        self._wire = Wire(Locator(url, api_key, os.environ), tls)
+
+    def close(self) -> None:
+        """Close the idle connections. A later call opens new ones."""
+        self._wire.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _run(self, plan: Plan[T]) -> T:
+        answer: Any = None
+        while True:
+            try:
+                step = plan.throw(answer) if isinstance(answer, MnemologError) else plan.send(answer)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            if isinstance(step, Pause):
+                time.sleep(step.seconds)
+                answer = None
+                continue
+            try:
+                answer = self._send(step)
+            except MnemologError as error:
+                answer = error
+
+    def _send(self, send: Send) -> Reply | MnemologError:
+        attempts = Attempts(send.timeout or self.timeout, self.retries, send.repeatable)
+        while True:
+            answer = self._wire.exchange(send, attempts.deadline)
+            if (pause := attempts.pause_after(answer)) is None:
+                return answer
+            time.sleep(pause)
+
+
+class AsyncClient(Calls):
+    """`Client` for asyncio: the same arguments and the same calls, awaited."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 10.0,
+        retries: int = 3,
+        fail_open: bool = False,
+        cache: int = 0,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        super().__init__(timeout, retries, fail_open, cache)
+        self._wire = AsyncWire(Locator(url, api_key, os.environ), tls)
+
+    async def close(self) -> None:
+        """Close the idle connections. A later call opens new ones."""
+        await self._wire.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    async def _await(self, plan: Plan[T]) -> T:
+        answer: Any = None
+        while True:
+            try:
+                step = plan.throw(answer) if isinstance(answer, MnemologError) else plan.send(answer)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            try:
+                answer = await (asyncio.sleep(step.seconds) if isinstance(step, Pause) else self._send(step))
+            except MnemologError as error:
+                answer = error
+
+    async def _send(self, send: Send) -> Reply | MnemologError:
+        attempts = Attempts(send.timeout or self.timeout, self.retries, send.repeatable)
+        while True:
+            answer = await self._wire.exchange(send, attempts.deadline)
+            if (pause := attempts.pause_after(answer)) is None:
+                return answer
+            await asyncio.sleep(pause)

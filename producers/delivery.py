@@ -1,0 +1,107 @@
+"""What a producer gives back: a handle for each event, and a report of those that were not delivered."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from mnemolog.producers.calls.group import OUTAGES, UNCONFIRMED
+from mnemolog.producers.client import Client
+from mnemolog.producers.kafka.buffer import Held
+from mnemolog.producers.kafka.sender import Sender
+from mnemolog.producers.plan import Plan, Send
+from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
+from mnemolog.schemas.event import fingerprint
+from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.writes import Results
+
+NO_ANSWER = "Kafka has not acknowledged it yet"
+
+
+@dataclass(frozen=True, slots=True)
+class Undelivered:
+    """An event that Kafka has not acknowledged. `emit(**event)` sends it again, harmlessly."""
+
+    id: str
+    cause: str
+    retrying: bool  # the producer still holds it, and goes on trying
+    event: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def of(cls, held: Held, delay: str | None) -> "Undelivered":
+        cause = str(held.error or delay or NO_ANSWER)
+        return cls(held.id, cause, held.error is None, orjson.loads(held.encoded))
+
+
+class NotDelivered(MnemologError):
+    """The producer closed with events that Kafka has not acknowledged. Keep `undelivered`, and resend it."""
+
+    code = "not-delivered"
+
+    def __init__(self, undelivered: list[Undelivered]) -> None:
+        super().__init__(undelivered)
+        self.undelivered = undelivered
+
+    def __str__(self) -> str:
+        causes = list(dict.fromkeys(item.cause for item in self.undelivered))
+        return f"{len(self.undelivered)} event(s) were not delivered: {'; '.join(causes[:3])}"
+
+
+class Delivery:
+    """The handle of one emitted event. In fail-open mode an outage gives the status `unconfirmed`."""
+
+    __slots__ = ("_client", "_held", "_sender")
+
+    def __init__(self, held: Held, sender: Sender, client: Client) -> None:
+        self._held = held
+        self._sender = sender
+        self._client = client
+
+    def __repr__(self) -> str:
+        return f"Delivery(acknowledged={self.acknowledged})"
+
+    @property
+    def id(self) -> str:
+        """The event's id."""
+        return self._held.id
+
+    @property
+    def acknowledged(self) -> bool:
+        """Whether the event is safe in Kafka. This never waits."""
+        return self._held.subject is not None
+
+    def wait(self, timeout: float = 10.0) -> Outcome:
+        """Wait until the event is safe in Kafka, and give `accepted`.
+
+        Raises the error for which it was given up, or `ServiceUnavailable` while it is still being tried.
+        """
+        self._sender.buffer.wait([self._held], timeout)
+        if self.acknowledged:
+            return Outcome(id=self.id, status="accepted")
+        error = self._held.error or ServiceUnavailable(self._sender.cause or NO_ANSWER)
+        if self._client.fail_open:
+            return Outcome(id=self.id, status=UNCONFIRMED, reason=str(error))
+        raise error.with_traceback(None)
+
+    def outcome(self, timeout: float = 10.0) -> Outcome:
+        """Wait until the event is decided. The status is `accepted` if that takes longer than `timeout`."""
+        deadline = time.monotonic() + timeout
+        outcome = self.wait(timeout)
+        try:
+            while outcome.status == "accepted":
+                outcome = self._client._run(self._ask(deadline - time.monotonic()))
+                if time.monotonic() >= deadline:
+                    break
+        except OUTAGES as error:
+            self._client._go_on(error, "an outcome")
+        if outcome.status == "erased":
+            # The user may come back, as a new subject.
+            self._sender.leases.drop(self._held.user_id)
+        return outcome
+
+    def _ask(self, seconds: float) -> Plan[Outcome]:
+        held, seconds = self._held, min(max(seconds, 0.01), 60.0)
+        body: dict[str, Any] = {"user_id": held.user_id, "ids": [held.id], "wait": True, "timeout": seconds}
+        body |= {"subject": held.subject, "fingerprints": [fingerprint(held.encoded)]}
+        return (yield Send("POST", "/v1/outcomes", body=body, timeout=seconds + 1.0)).read(Results).results[0]

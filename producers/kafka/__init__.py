@@ -1,0 +1,1 @@
+"""The producer's machinery: the buffer, the leases, and the thread that seals and sends."""

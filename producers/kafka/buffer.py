@@ -1,0 +1,138 @@
+"""The events that a producer holds until Kafka acknowledges them, in each user's order."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from mnemolog.schemas.errors import MnemologError
+
+User = str | None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Held:
+    """One event. It is settled once it has a `subject` (Kafka has it) or an `error` (it was given up)."""
+
+    id: str
+    user_id: User
+    encoded: bytes
+    emitted_at: datetime
+    number: int = 0
+    subject: str | None = None
+    error: MnemologError | None = None
+
+    @property
+    def settled(self) -> bool:
+        return self.subject is not None or self.error is not None
+
+
+class Buffer:
+    """An event stays at the head of its user's queue while it is in flight, and leaves when it settles."""
+
+    def __init__(self, max_events: int, max_bytes: int) -> None:
+        self._max_events = max_events
+        self._max_bytes = max_bytes
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._queues: dict[User, deque[Held]] = {}
+        self._count = self._size = self._added = 0
+        self._failed: deque[Held] = deque()
+        self._failed_size = 0
+        self.closed = False
+        self.dropped = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, held: Held) -> bool | None:
+        """Whether it is its user's only event, which the sender must be told of. None if there is no room."""
+        with self._lock:
+            size = self._size + len(held.encoded)
+            if self.closed or self._count >= self._max_events or size > self._max_bytes:
+                return None
+            self._count += 1
+            self._size = size
+            held.number = self._added = self._added + 1
+            if queue := self._queues.get(held.user_id):
+                queue.append(held)
+                return False
+            self._queues[held.user_id] = deque((held,))
+            return True
+
+    def head(self, user: User, most: int, most_bytes: int) -> list[Held]:
+        """A user's oldest events: at least one, if there are any."""
+        taken: list[Held] = []
+        with self._lock:
+            for held in self._queues.get(user, ()):
+                most_bytes -= len(held.encoded)
+                if len(taken) == most or (taken and most_bytes < 0):
+                    break
+                taken.append(held)
+        return taken
+
+    def settle(self, user: User, count: int | None, result: str | MnemologError) -> bool:
+        """Settle a user's oldest events, or all, with a subject or an error. Says whether more wait."""
+        with self._lock:
+            queue = self._queues.get(user)
+            if queue is None:
+                return False
+            for _ in range(len(queue) if count is None else count):
+                held = queue.popleft()
+                self._count -= 1
+                self._size -= len(held.encoded)
+                if isinstance(result, str):
+                    held.subject = result
+                else:
+                    self.give_up(held, result)
+            if not queue:
+                del self._queues[user]
+            self._changed.notify_all()
+            return bool(queue)
+
+    def give_up(self, held: Held, error: MnemologError) -> None:
+        """Keep the event for the next report. These are bounded as the buffer is; `dropped` counts all."""
+        with self._lock:
+            held.error = error
+            self.dropped += 1
+            self._failed.append(held)
+            self._failed_size += len(held.encoded)
+            while len(self._failed) > self._max_events or self._failed_size > self._max_bytes:
+                self._failed_size -= len(self._failed.popleft().encoded)
+
+    def users(self) -> list[User]:
+        with self._lock:
+            return list(self._queues)
+
+    def newest(self, users: Iterable[User] | None = None) -> list[Held]:
+        """Each user's last event. Once it has settled, so have those before it."""
+        with self._lock:
+            wanted = self._queues if users is None else users
+            return [self._queues[user][-1] for user in wanted if user in self._queues]
+
+    def wait(self, events: list[Held], timeout: float | None) -> bool:
+        """Whether all of `events` settled in time."""
+        waiting = list(events)
+
+        def done() -> bool:
+            while waiting and waiting[-1].settled:
+                waiting.pop()
+            return not waiting
+
+        if done():
+            return True
+        with self._lock:
+            return self._changed.wait_for(done, timeout)
+
+    def report(self, up_to: list[Held]) -> list[Held]:
+        """Those given up since the last report, then those that still wait, as far as `up_to`."""
+        with self._lock:
+            failed, self._failed, self._failed_size = list(self._failed), deque(), 0
+            waiting = [
+                held
+                for last in up_to
+                for held in self._queues.get(last.user_id, ())
+                if held.number <= last.number
+            ]
+        return failed + sorted(waiting, key=lambda held: held.number)

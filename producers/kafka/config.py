@@ -1,0 +1,40 @@
+"""The settings of the producer's Kafka client."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.topics import PRODUCER_CONFIG
+
+_VARIABLES = {
+    "MNEMOLOG_KAFKA_SECURITY_PROTOCOL": "security.protocol",
+    "MNEMOLOG_KAFKA_SASL_MECHANISM": "sasl.mechanism",
+    "MNEMOLOG_KAFKA_USERNAME": "sasl.username",
+    "MNEMOLOG_KAFKA_PASSWORD": "sasl.password",
+    "MNEMOLOG_KAFKA_CA_FILE": "ssl.ca.location",
+    "MNEMOLOG_KAFKA_CERT_FILE": "ssl.certificate.location",
+    "MNEMOLOG_KAFKA_KEY_FILE": "ssl.key.location",
+}
+_DEFAULTS = {
+    "client.id": "mnemolog-producer",
+    # A record that times out goes back into the buffer, and is sent again under a fresh lease.
+    "message.timeout.ms": 10_000,
+    "reconnect.backoff.max.ms": 1_000,
+    # Only what is critical: other faults are logged once each, as the cause of a delay.
+    "log_level": 2,
+}
+# What the order of a user's events, and the meaning of an acknowledgement, rest on.
+_FIXED = ("enable.idempotence", "acks", "request.required.acks", "partitioner", "delivery.report.only.error")
+
+
+def kafka_config(extra: Mapping[str, Any] | None, environ: Mapping[str, str]) -> dict[str, Any]:
+    """`bootstrap.servers` is left out unless `extra` has it: a lease names the brokers."""
+    config: dict[str, Any] = {**PRODUCER_CONFIG, **_DEFAULTS}
+    for name in _FIXED:
+        if extra and name in extra and extra[name] != config.get(name):
+            raise InvalidRequest(f"kafka: {name} cannot be changed, since delivery in order depends on it")
+    config |= {name: environ[variable] for variable, name in _VARIABLES.items() if environ.get(variable)}
+    config |= extra or {}
+    if str(config.get("security.protocol")).upper().startswith("SASL") and "sasl.mechanisms" not in config:
+        config.setdefault("sasl.mechanism", "PLAIN")
+    return config

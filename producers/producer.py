@@ -1,0 +1,166 @@
+"""The producer: events straight onto Kafka, with no wait on the agent's thread."""
+
+import atexit
+import multiprocessing.util
+import os
+import ssl
+import threading
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Self, Unpack
+
+from mnemolog.producers.arguments import EventFields, encode_event
+from mnemolog.producers.calls.group import log
+from mnemolog.producers.client import Client
+from mnemolog.producers.delivery import NO_ANSWER, Delivery, NotDelivered, Undelivered
+from mnemolog.producers.kafka.buffer import Buffer, Held, User
+from mnemolog.producers.kafka.config import kafka_config
+from mnemolog.producers.kafka.sender import Sender
+from mnemolog.producers.plan import Plan, Send
+from mnemolog.schemas.erasure import Erasure
+from mnemolog.schemas.errors import BufferFull, InvalidRequest, ServiceUnavailable
+from mnemolog.schemas.lease import Leases
+
+
+class Producer:
+    """Writes events to Kafka in the background, in each user's order. It is safe to share between threads.
+
+    It finds the service, which leases it write keys, as `Client` does. It holds up to `max_events` and
+    `max_bytes` until Kafka acknowledges them, through any outage. Beyond that `emit` raises `BufferFull`
+    or, with `fail_open`, drops the event and reports it. `timeout` bounds each request to the service, and
+    the wait in `flush` and `close`. `kafka` adds settings of confluent-kafka, such as TLS and SASL.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float = 30.0,
+        fail_open: bool = False,
+        max_events: int = 100_000,
+        max_bytes: int = 64 * 1024 * 1024,
+        kafka: Mapping[str, Any] | None = None,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        if max_events < 1 or max_bytes < 1:
+            raise InvalidRequest("max_events and max_bytes must be 1 or more")
+        self._client = Client(url, api_key, timeout=timeout, retries=1, fail_open=fail_open, tls=tls)
+        self._bounds = (max_events, max_bytes)
+        self._config = kafka_config(kafka, os.environ)
+        self._closed = False
+        self._starting: dict[int, threading.Lock] = {}
+        self._senders: dict[int, Sender] = {}
+        self._sender()
+        atexit.register(self._at_exit)
+
+    @property
+    def pending(self) -> int:
+        """How many events Kafka has not acknowledged yet."""
+        return len(self._sender().buffer)
+
+    @property
+    def dropped(self) -> int:
+        """How many events were given up, in all."""
+        return self._sender().buffer.dropped
+
+    def emit(self, text: str | None = None, **fields: Unpack[EventFields]) -> Delivery:
+        """Validate an event and queue it. This never waits on the network."""
+        now = datetime.now(UTC)
+        event, encoded = encode_event({"text": text, **fields}, now)
+        held, sender = Held(event.id, event.user_id, encoded, now), self._sender()
+        if not sender.offer(held):
+            if sender.buffer.closed:
+                raise InvalidRequest("the producer is closed: make a new one")
+            cause = sender.cause or "call flush(), or emit more slowly"
+            error = BufferFull(f"the buffer is full, with {len(sender.buffer)} events: {cause}")
+            if not self._client.fail_open:
+                raise error
+            sender.buffer.give_up(held, error)
+            sender.warn("events are being dropped", error)
+        return Delivery(held, sender, self._client)
+
+    def flush(self, timeout: float | None = None) -> list[Undelivered]:
+        """Wait for the events emitted so far, and give those that Kafka has not acknowledged.
+
+        One that was given up is reported once; one that is still being tried, each time.
+        """
+        sender = self._sender()
+        newest = sender.buffer.newest()
+        sender.buffer.wait(newest, self._client.timeout if timeout is None else timeout)
+        return [Undelivered.of(held, sender.cause) for held in sender.buffer.report(newest)]
+
+    def erase(
+        self, *, user_id: str, reference: str | None = None, wait: bool = True, timeout: float = 60.0
+    ) -> Erasure:
+        """Erase a user, as `Client.erase` does, after the events that were emitted for them before."""
+        sender = self._sender()
+        if not sender.buffer.wait(sender.buffer.newest([user_id]), min(timeout, self._client.timeout)):
+            cause = sender.cause or NO_ANSWER
+            raise ServiceUnavailable(f"nothing was erased, since the user's events still wait: {cause}")
+        try:
+            return self._client.erase(user_id=user_id, reference=reference, wait=wait, timeout=timeout)
+        finally:
+            sender.leases.drop(user_id)
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flush and stop. Raises `NotDelivered` with what is left or, in fail-open mode, logs it."""
+        self._close(timeout, quietly=self._client.fail_open)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
+        # An error that is already on its way out must not be masked, nor Ctrl-C kept waiting.
+        timeout = min(self._client.timeout, 2.0) if kind is KeyboardInterrupt else None
+        self._close(timeout, quietly=self._client.fail_open or kind is not None)
+
+    def _at_exit(self) -> None:
+        self._close(min(self._client.timeout, 10.0), quietly=True)
+
+    def _close(self, timeout: float | None, quietly: bool) -> None:
+        closed, self._closed = self._closed, True
+        sender = self._senders.get(os.getpid())
+        if closed or sender is None:
+            return
+        atexit.unregister(self._at_exit)
+        buffer = sender.buffer
+        buffer.closed = True
+        try:
+            buffer.wait(buffer.newest(), self._client.timeout if timeout is None else timeout)
+        except BaseException:
+            quietly = True
+            raise
+        finally:
+            cause = ServiceUnavailable(f"the producer closed first ({sender.cause or NO_ANSWER})")
+            sender.stop()
+            self._client.close()
+            for user in buffer.users():
+                buffer.settle(user, None, cause)
+            left = NotDelivered([Undelivered.of(held, None) for held in buffer.report([])])
+            if left.undelivered and quietly:
+                log.error("mnemolog: %s", left)
+        if left.undelivered and not quietly:
+            raise left
+
+    def _sender(self) -> Sender:
+        """This process's. A forked child starts its own, and leaves what it inherited to the parent."""
+        pid = os.getpid()
+        if (sender := self._senders.get(pid)) is not None:
+            return sender
+        with self._starting.setdefault(pid, threading.Lock()):
+            if pid not in self._senders:
+                if self._closed:
+                    raise InvalidRequest("the producer is closed: make a new one")
+                sender = Sender(Buffer(*self._bounds), self._lease, self._config)
+                self._senders[pid] = sender
+                if multiprocessing.parent_process() is not None:
+                    # multiprocessing's workers leave without running `atexit`.
+                    multiprocessing.util.Finalize(None, self._at_exit, exitpriority=10)
+            return self._senders[pid]
+
+    def _lease(self, users: list[User]) -> Leases:
+        def plan() -> Plan[Leases]:
+            return (yield Send("POST", "/v1/leases", body={"user_ids": users})).read(Leases)
+
+        return self._client._run(plan())
