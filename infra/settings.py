@@ -1,12 +1,29 @@
 """Every setting, from the environment (`MNEMOLOG_KAFKA_SERVERS`) or a TOML file (`[kafka] servers`)."""
 
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
+from mnemolog.infra import settings_sources as sources
+from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.topics import Topics
+
+
+def _scheme(*schemes: str) -> AfterValidator:
+    def check(url: str | SecretStr) -> str | SecretStr:
+        text = url if isinstance(url, str) else url.get_secret_value()
+        if not text.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+            raise ValueError("must start with " + " or ".join(f"{scheme}://" for scheme in schemes))
+        return url
+
+    return AfterValidator(check)
+
+
+HttpUrl = Annotated[str, _scheme("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]
+FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 class Section(BaseModel):
@@ -16,15 +33,25 @@ class Section(BaseModel):
 class Kafka(Section):
     servers: str | None = Field(None, description="Bootstrap servers. Unset, `up` starts a broker.")
     public_servers: str | None = Field(None, description="What producers are told, if it differs.")
-    prefix: str = Field("mnemolog", description="Starts the name of every topic and consumer group.")
-    partitions: int = Field(8, description="Of each topic, fixed at its creation.")
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    username: str | None = None
-    password: SecretStr | None = None
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
+    prefix: str = Field(
+        "mnemolog",
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
+        description="Starts the name of every topic and consumer group.",
+    )
+    partitions: int = Field(8, ge=1, description="Of each topic, fixed at its creation.")
+    replication: int | None = Field(None, ge=1, description="Of new topics. Unset, the cluster's default.")
+    retention_days: int = Field(28, ge=0, description="How long topics keep a record; 0 is for ever.")
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
+        "PLAINTEXT", description="How to reach an outside cluster."
+    )
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="With a SASL protocol."
+    )
+    username: str | None = Field(None, description="For SASL.")
+    password: SecretStr | None = Field(None, description="For SASL.")
+    ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the brokers.")
+    cert_file: FullPath | None = Field(None, description="PEM: a client certificate.")
+    key_file: FullPath | None = Field(None, description="PEM: its key, as unencrypted PKCS #8.")
 
     @property
     def topics(self) -> Topics:
@@ -43,31 +70,45 @@ class Kafka(Section):
 
 
 class Postgres(Section):
-    url: SecretStr | None = Field(None, description="A libpq URL. Unset, `up` starts a server.")
+    url: Annotated[SecretStr, _scheme("postgresql", "postgres")] | None = Field(
+        None, description="A libpq URL, with `sslmode` and the like. Unset, `up` starts a server."
+    )
 
 
 class Connect(Section):
-    url: str | None = Field(None, description="Kafka Connect's REST API. Unset, `up` starts a worker.")
+    url: HttpUrl | None = Field(None, description="Kafka Connect's REST API. Unset, `up` starts a worker.")
+    username: str | None = Field(None, description="For basic authentication.")
+    password: SecretStr | None = Field(None, description="For basic authentication.")
+    ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the API.")
+    postgres_host: str | None = Field(None, description="Postgres's host as Connect sees it, if it differs.")
+    postgres_port: int | None = Field(None, ge=1, le=65535, description="Its port, likewise.")
+    postgres_secret: str = Field(
+        "${env:DEBEZIUM_POSTGRES_PASSWORD}",
+        pattern=r"^\$\{.+:.+\}$",
+        description="Where Connect finds Postgres's password: a config provider's reference.",
+    )
 
 
 class Valkey(Section):
-    url: SecretStr | None = Field(None, description="`valkey://` or `valkeys://`. Unset, `up` starts one.")
+    url: Annotated[SecretStr, _scheme("valkey", "valkeys", "redis", "rediss")] | None = Field(
+        None, description="`valkey://` or `valkeys://`. Unset, `up` starts a server."
+    )
 
 
 class Milvus(Section):
-    url: str | None = Field(None, description="Unset, `up` starts Milvus Lite.")
-    token: SecretStr | None = None
+    url: HttpUrl | None = Field(None, description="`http://` or `https://`. Unset, `up` starts Milvus Lite.")
+    token: SecretStr | None = Field(None, description="`user:password`, or an API key.")
     lite: bool = Field(False, description="Whether the server at `url` is Milvus Lite.")
 
 
 class Keyring(Section):
-    path: Path | None = Field(None, description="The SQLite file. The default is under the home.")
+    path: FullPath | None = Field(None, description="The SQLite file. The default is under the home.")
 
 
 class Embedder(Section):
     model: str = Field("ibm-granite/granite-embedding-107m-multilingual", description="A name or a folder.")
-    url: str | None = Field(None, description="An OpenAI-compatible endpoint to embed with instead.")
-    api_key: SecretStr | None = None
+    url: HttpUrl | None = Field(None, description="An OpenAI-compatible endpoint to embed with instead.")
+    api_key: SecretStr | None = Field(None, description="For that endpoint.")
 
 
 class Reranker(Section):
@@ -75,24 +116,33 @@ class Reranker(Section):
 
 
 class Chat(Section):
-    url: str | None = Field(None, description="An OpenAI-compatible endpoint. Unset, no model is used.")
-    model: str | None = None
-    api_key: SecretStr | None = None
-    timeout: float = 60.0
+    url: HttpUrl | None = Field(None, description="An OpenAI-compatible endpoint. Unset, no model is used.")
+    model: str | None = Field(None, description="The model's name at that endpoint.")
+    api_key: SecretStr | None = Field(None, description="For that endpoint.")
+    timeout: float = Field(60.0, gt=0, description="Seconds to wait for an answer.")
 
 
 class Service(Section):
-    host: str = "127.0.0.1"
-    port: int = 8420
+    host: str = Field("127.0.0.1", description="The address that the HTTP API binds.")
+    port: int = Field(8420, ge=1, le=65535, description="Unset, `up` takes another if this one is busy.")
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="MNEMOLOG_", env_nested_delimiter="_", env_nested_max_split=1, extra="ignore"
+class Downloads(Section):
+    conda_channel: HttpUrl | None = Field(None, description="A mirror of the conda-forge channel.")
+    maven_repository: HttpUrl | None = Field(None, description="A mirror of Maven Central.")
+
+
+class Settings(Section):
+    home: FullPath = Field(
+        default_factory=lambda: sources.default_home({}),
+        description="All state of a local stack. The default is `mnemolog` in `$XDG_DATA_HOME` or "
+        "`~/.local/share`.",
     )
-
-    home: Path = Path.home() / ".local/share/mnemolog"
-    cache: Path = Path.home() / ".cache/mnemolog"
+    cache: FullPath = Field(
+        default_factory=lambda: sources.default_cache({}),
+        description="Downloads, shared by all homes. The default is `mnemolog` in `$XDG_CACHE_HOME` or "
+        "`~/.cache`.",
+    )
     kafka: Kafka = Kafka()
     postgres: Postgres = Postgres()
     connect: Connect = Connect()
@@ -103,11 +153,22 @@ class Settings(BaseSettings):
     reranker: Reranker = Reranker()
     chat: Chat = Chat()
     service: Service = Service()
+    downloads: Downloads = Downloads()
 
     @property
     def keyring_path(self) -> Path:
         return self.keyring.path or self.home / "keyring" / "keyring.sqlite"
 
 
-def load_settings() -> Settings:
-    return Settings()
+def load_settings(environ: Mapping[str, str] | None = None, *, resolved: bool = True) -> Settings:
+    """The environment, over the TOML file, over what the home's local stack runs with (if `resolved`)."""
+    given = sources.read(Settings, os.environ if environ is None else environ, resolved=resolved)
+    try:
+        return Settings.model_validate(sources.nest({key: each.value for key, each in given.items()}))
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            name = ".".join(map(str, fault["loc"][:2]))
+            cause = fault["msg"].removeprefix("Value error, ")
+            faults.append(f"{given[name].origin if name in given else name}: {cause}")
+        raise SetupRequired("Correct this setting. " + "; ".join(faults) + ".") from None

@@ -1,0 +1,73 @@
+"""Makes running servers ready for mnemolog. Every step is idempotent, and waits for a server that is away."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import psycopg
+
+from mnemolog.infra.connector import connector_fault, register_connector
+from mnemolog.infra.connector_config import postgres_parameters, postgres_url
+from mnemolog.infra.settings import Settings
+from mnemolog.infra.topics import ensure_topics
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+
+
+class Preparation:
+    def __init__(self, settings: Settings, patience: float, cancel: threading.Event | None = None) -> None:
+        self._settings = settings
+        self._patience = patience
+        self._cancel = cancel or threading.Event()
+
+    def topics(self) -> None:
+        self._retry(lambda: ensure_topics(self._settings.kafka, timeout=min(10.0, self._patience)))
+
+    def schema(self) -> None:
+        from mnemolog.sinks.postgres.migrations import migrate
+
+        self._retry(self._check_postgres)
+        try:
+            migrate(postgres_url(self._settings))
+        except psycopg.Error as error:
+            raise SetupRequired(f"Postgres refused a migration: {error}") from None
+
+    def connector(self) -> None:
+        """Needs the other two. Returns once changes flow: what is logged before that is not published."""
+        self._retry(lambda: register_connector(self._settings))
+        self.streaming()
+
+    def streaming(self) -> None:
+        self._retry(self._check_connector)
+
+    def _check_postgres(self) -> None:
+        postgres_parameters(self._settings)
+        try:
+            with psycopg.connect(postgres_url(self._settings), connect_timeout=5) as connection:
+                level = connection.execute("SHOW wal_level").fetchone()
+        except psycopg.OperationalError as error:
+            raise ServiceUnavailable(f"Cannot connect to Postgres: {error}") from None
+        if level != ("logical",):
+            raise SetupRequired("Debezium needs `wal_level = logical`. Set it, and restart Postgres.")
+
+    def _check_connector(self) -> None:
+        if fault := connector_fault(self._settings):
+            raise ServiceUnavailable(fault)
+
+    def _retry(self, step: Callable[[], None]) -> None:
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return step()
+            except ServiceUnavailable:
+                if time.monotonic() > deadline or self._cancel.wait(0.2):
+                    raise
+
+
+def prepare(settings: Settings, patience: float, done: Callable[[str], None]) -> None:
+    preparation = Preparation(settings, patience)
+    preparation.topics()
+    done("The topics exist.")
+    preparation.schema()
+    done("The schema is current.")
+    preparation.connector()
+    done("The connector is streaming.")

@@ -1,0 +1,1 @@
+"""The local stack: the real servers as ordinary processes, on loopback."""

@@ -1,0 +1,147 @@
+"""The files of one local stack, and the ports and passwords that it keeps between runs."""
+
+import fcntl
+import os
+import random
+import secrets
+import socket
+import tempfile
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from mnemolog.infra.settings_sources import RESOLVED_FILE
+from mnemolog.schemas.errors import SetupRequired
+
+LOOPBACK = "127.0.0.1"
+# Below the ranges from which Linux and macOS give ports to outgoing connections.
+PORTS = range(20_000, 32_000)
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Identity(BaseModel):
+    """What must stay the same for as long as the data does."""
+
+    cluster_id: str = Field(default_factory=lambda: "m" + uuid.uuid4().hex[:20] + "A")  # 16 bytes in base64.
+    postgres_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
+    valkey_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
+    ports: dict[str, int] = {}
+
+
+class ClientFile(BaseModel):
+    """How the SDK finds the stack."""
+
+    url: str
+    api_key: str = Field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    root: Path
+
+    @property
+    def identity(self) -> Path:
+        return self.root / "identity.json"
+
+    @property
+    def resolved(self) -> Path:
+        return self.root / RESOLVED_FILE
+
+    @property
+    def client(self) -> Path:
+        return self.root / "client.json"
+
+    @property
+    def run(self) -> Path:
+        return self.root / "run"
+
+    @property
+    def state(self) -> Path:
+        return self.run / "state.json"
+
+    @property
+    def launcher_lock(self) -> Path:
+        return self.run / "launcher.lock"
+
+    def hold(self, part: str) -> Path:
+        """While this file exists, the launcher keeps the part stopped."""
+        return self.run / f"{part}.stopped"
+
+    def release_holds(self) -> None:
+        for hold in self.run.glob("*.stopped"):
+            hold.unlink(missing_ok=True)
+
+    def folder(self, part: str) -> Path:
+        folder = self.root / part
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
+
+    def log(self, part: str) -> Path:
+        return self.root / "logs" / f"{part}.log"
+
+    def log_end(self, part: str, lines: int = 20) -> str:
+        try:
+            with self.log(part).open("rb") as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - 65_536))
+                text = log.read().decode(errors="replace")
+        except FileNotFoundError:
+            return ""
+        telling = [line[:400] for line in text.splitlines() if not line.startswith(("\tat ", "\t... "))]
+        return "\n".join(telling[-lines:])
+
+    def create(self) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if self.root.stat().st_uid != os.geteuid() and self.identity.exists():
+            raise SetupRequired(f"The stack in {self.root} is another user's. Run as that user.")
+        self.folder("run")
+        self.folder("logs")
+
+
+def read_record(file: Path, kind: type[Record]) -> Record | None:
+    try:
+        return kind.model_validate_json(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except PermissionError:
+        raise SetupRequired(f"Cannot read {file}. Run as the stack's owner.") from None
+    except ValidationError:
+        raise SetupRequired(f"{file} is damaged. Restore it from a backup, or delete it.") from None
+
+
+def write_private(file: Path, text: str) -> None:
+    """For the owner alone, and whole or not at all, even in a power cut."""
+    descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+    with os.fdopen(descriptor, "w", encoding="utf-8") as content:
+        content.write(text)
+        content.flush()
+        os.fsync(descriptor)
+    Path(temporary).replace(file)
+
+
+@contextmanager
+def locked(file: Path, *, wait: bool = True) -> Iterator[None]:
+    """The kernel lets go when the holder dies. Without `wait`, raises `BlockingIOError` if it is held."""
+    with file.open("a") as handle:
+        fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+def is_free(port: int, host: str = LOOPBACK) -> bool:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port(preferred: Collection[int | None], taken: Collection[int], host: str = LOOPBACK) -> int:
+    for port in (*preferred, *random.sample(PORTS, 200)):
+        if port is not None and port not in taken and is_free(port, host):
+            return port
+    raise SetupRequired(f"Cannot listen on any port of {host}. Check MNEMOLOG_SERVICE_HOST.")

@@ -1,0 +1,157 @@
+"""The two Java parts: a KRaft broker, and Kafka Connect with Debezium."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from mnemolog.infra.connector_config import postgres_parameters
+from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.stack.home import LOOPBACK, Home, Identity, write_private
+from mnemolog.infra.stack.lock import DATA
+from mnemolog.infra.stack.part import Part, answers, listens, run_tool
+from mnemolog.infra.stack.software import Software
+from mnemolog.infra.stack.state import Stopping
+
+PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
+
+
+def broker(home: Home, software: Software, identity: Identity) -> Part:
+    folder = home.folder("kafka")
+    port, controller = identity.ports["kafka"], identity.ports["kafka-controller"]
+    config = {
+        "process.roles": "broker,controller",
+        "node.id": 1,
+        "controller.quorum.voters": f"1@{LOOPBACK}:{controller}",
+        "controller.listener.names": "CONTROLLER",
+        "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller}",
+        "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",
+        "log.dirs": "data",
+        "auto.create.topics.enable": "false",
+        "offsets.topic.num.partitions": 1,
+        "offsets.topic.replication.factor": 1,
+        "offsets.retention.minutes": 365 * 24 * 60,  # A stack may lie stopped for longer than a week.
+        "transaction.state.log.num.partitions": 1,
+        "transaction.state.log.replication.factor": 1,
+        "transaction.state.log.min.isr": 1,
+        "share.coordinator.state.topic.replication.factor": 1,
+        "share.coordinator.state.topic.min.isr": 1,
+        "group.initial.rebalance.delay.ms": 0,
+        "group.min.session.timeout.ms": 1000,
+        "log.cleaner.dedupe.buffer.size": 16 << 20,
+        # A broker that was killed cannot register again until its old session has run out.
+        "broker.session.timeout.ms": 4000,
+        "broker.heartbeat.interval.ms": 500,
+        "num.network.threads": 2,
+        "num.io.threads": 4,
+    }
+
+    def configure() -> None:
+        write_private(folder / "server.properties", properties(config))
+        if not (folder / "data").exists():
+            # Formatted aside, so that an interrupted first start leaves no half-made folder.
+            shutil.rmtree(folder / "new", ignore_errors=True)
+            write_private(folder / "format.properties", properties(config | {"log.dirs": "new"}))
+            arguments = ("format", "-t", identity.cluster_id, "-c", "format.properties")
+            run_tool(home, "kafka", _java(software, "kafka.tools.StorageTool", *arguments), folder)
+            (folder / "format.properties").unlink()
+            (folder / "new").rename(folder / "data")
+
+    command = _java(software, "kafka.Kafka", "server.properties")
+    # The broker opens its port only once it may serve.
+    return Part("kafka", command, lambda: listens(port), folder, port, before_start=configure)
+
+
+def connect(home: Home, software: Software, identity: Identity, settings: Settings) -> Part:
+    folder, port, kafka = home.folder("connect"), identity.ports["connect"], settings.kafka
+    config: dict[str, object] = {
+        "bootstrap.servers": kafka.servers,
+        "listeners": f"http://{LOOPBACK}:{port}",
+        "rest.advertised.host.name": LOOPBACK,
+        "group.id": kafka.topics.group("connect"),
+        "offset.storage.partitions": 1,
+        "status.storage.partitions": 1,
+        "offset.flush.interval.ms": 5000,
+        "key.converter": "org.apache.kafka.connect.storage.StringConverter",
+        "value.converter": "org.apache.kafka.connect.json.JsonConverter",
+        "plugin.path": software.jars / "plugins",
+        "plugin.discovery": "service_load",
+        "config.providers": "env",
+        "config.providers.env.class": "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
+        "config.providers.env.param.allowlist.pattern": PASSWORD_VARIABLE,
+        # By default a task waits five minutes for the worker that died to come back.
+        "scheduled.rebalance.max.delay.ms": 0,
+        "session.timeout.ms": 6000,
+        "heartbeat.interval.ms": 1000,
+        "producer.linger.ms": 0,
+    }
+    for store in ("config", "offset", "status"):
+        config[f"{store}.storage.topic"] = f"{kafka.prefix}.connect-{store}"
+        config[f"{store}.storage.replication.factor"] = kafka.replication or -1
+
+    def configure() -> None:
+        clients = ("", "producer.", "consumer.", "admin.")
+        security = {client + key: value for key, value in java_security(kafka).items() for client in clients}
+        write_private(folder / "worker.properties", properties(config | security))
+
+    return Part(
+        "connect",
+        _java(software, "org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties"),
+        lambda: answers(port, "/health"),
+        folder,
+        port,
+        environment={PASSWORD_VARIABLE: postgres_parameters(settings).get("password", "")},
+        before_start=configure,
+        stopping=Stopping(client=True),
+    )
+
+
+def java_security(kafka: Kafka) -> dict[str, str]:
+    """The TLS and SASL settings, as Java's clients spell them."""
+    config = {"security.protocol": str(kafka.security_protocol)}
+    if kafka.security_protocol.startswith("SASL"):
+        module = "plain.Plain" if kafka.sasl_mechanism == "PLAIN" else "scram.Scram"
+        secret = kafka.password.get_secret_value() if kafka.password else ""
+        user, secret = (
+            each.replace("\\", "\\\\").replace('"', '\\"') for each in (kafka.username or "", secret)
+        )
+        config["sasl.mechanism"] = kafka.sasl_mechanism
+        config["sasl.jaas.config"] = (
+            f"org.apache.kafka.common.security.{module}LoginModule "
+            f'required username="{user}" password="{secret}";'
+        )
+    if kafka.ca_file:
+        config |= {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(kafka.ca_file)}
+    if kafka.cert_file and kafka.key_file:
+        config["ssl.keystore.type"] = "PEM"
+        config["ssl.keystore.certificate.chain"] = kafka.cert_file.read_text()
+        config["ssl.keystore.key"] = kafka.key_file.read_text()
+    return config
+
+
+def properties(config: Mapping[str, object]) -> str:
+    """Java reads these files as Latin-1, so all but plain ASCII is written as UTF-16 escapes."""
+
+    def escape(character: str) -> str:
+        if " " < character <= "~" and character != "\\":
+            return character
+        return "\\u" + character.encode("utf-16-be").hex(" ", 2).replace(" ", "\\u")
+
+    return "".join(f"{key}={''.join(map(escape, str(value)))}\n" for key, value in config.items())
+
+
+def _java(software: Software, main: str, *arguments: str) -> list[str]:
+    return [
+        software.program("java"),
+        "-Xms64m",
+        "-Xmx512m",
+        "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:+ExitOnOutOfMemoryError",
+        "-XX:-UsePerfData",
+        "-Djava.awt.headless=true",
+        f"-Dlog4j2.configurationFile={(DATA / 'log4j2.properties').as_uri()}",
+        "-cp",
+        str(Path(software.jars, "kafka", "*")),
+        main,
+        *arguments,
+    ]

@@ -1,0 +1,84 @@
+"""The process that owns a home's stack, from its start until it is told to leave."""
+
+import logging
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from mnemolog.infra.connector import revive_connector
+from mnemolog.infra.settings import Settings, load_settings
+from mnemolog.infra.stack.home import Home, locked
+from mnemolog.infra.stack.plan import make_plan
+from mnemolog.infra.stack.processes import identify
+from mnemolog.infra.stack.software import locate
+from mnemolog.infra.stack.state import StackState, end_orphans, read_state
+from mnemolog.infra.stack.supervisor import Supervisor, log
+from mnemolog.schemas.errors import MnemologError
+
+LOG_BYTES = 10 << 20
+_ROUND_SECONDS = 2.0
+
+
+def launch(environ: Mapping[str, str]) -> int:
+    given = load_settings(environ, resolved=False)
+    home, leave = Home(given.home), threading.Event()
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Not in the handler itself: the interrupted thread may hold the event's lock.
+        signal.signal(each, lambda *_: threading.Thread(target=leave.set).start())
+    myself = identify(os.getpid())
+    assert myself is not None
+    with locked(home.launcher_lock):
+        # The old state file is the only record of the orphans, so it is replaced after they have ended.
+        if orphans := end_orphans(read_state(home)):
+            log.warning("Ended %d parts that an earlier launcher left behind", orphans)
+        home.release_holds()
+        state = StackState(launcher=myself)
+        supervisor = Supervisor(home, state, environ, leave)
+        try:
+            plan = make_plan(given, environ, locate(given.cache), leave)
+            supervisor.start(plan.parts, plan.steps)
+            threading.Thread(
+                target=_watch_connector, args=(plan.settings, supervisor, leave), daemon=True
+            ).start()
+            while not leave.wait(_ROUND_SECONDS):
+                _trim_logs(home)
+        except MnemologError as error:
+            supervisor.fail(str(error))
+        finally:
+            leave.set()
+            supervisor.close()
+            log.info("Stopped")
+    return 1 if state.failure else 0
+
+
+def _watch_connector(settings: Settings, supervisor: Supervisor, leave: threading.Event) -> None:
+    pause, revived = _ROUND_SECONDS, 0.0
+    while not leave.wait(pause):
+        with suppress(MnemologError):  # Connect is away, and has its own keeper.
+            if supervisor.started and revive_connector(settings):
+                log.warning("The connector had failed, and was restarted")
+                pause, revived = min(30.0, pause * 1.5), time.monotonic()
+            elif time.monotonic() - revived > 10.0:
+                pause = _ROUND_SECONDS
+
+
+def _trim_logs(home: Home) -> None:
+    """Parts hold their logs open for appending, so a long one is copied and emptied, not renamed."""
+    with suppress(OSError):
+        for file in home.log("launcher").parent.glob("*.log"):
+            if file.stat().st_size > LOG_BYTES:
+                shutil.copyfile(file, file.with_suffix(".log.1"))
+                os.truncate(file, 0)
+
+
+if __name__ == "__main__":
+    os.umask(0o077)
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)
+    logging.getLogger("mnemolog.kafka.admin").propagate = False
+    sys.exit(launch(dict(os.environ)))

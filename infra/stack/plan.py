@@ -1,0 +1,157 @@
+"""Decides what a home runs: each server that no setting replaces, the workers, and the service."""
+
+import json
+import sys
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pydantic import BaseModel, SecretStr
+
+from mnemolog.infra.prepare import Preparation
+from mnemolog.infra.settings import Settings, load_settings
+from mnemolog.infra.stack import kafka, stores
+from mnemolog.infra.stack.home import (
+    LOOPBACK,
+    ClientFile,
+    Home,
+    Identity,
+    free_port,
+    read_record,
+    write_private,
+)
+from mnemolog.infra.stack.part import Part, Step, answers
+from mnemolog.infra.stack.software import Software
+from mnemolog.infra.stack.state import Stopping
+
+PATIENCE = 60.0
+_PYTHON_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "ORT_DISABLE_TELEMETRY": "1", "MALLOC_ARENA_MAX": "2"}
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    settings: Settings
+    parts: list[Part]
+    steps: list[Step]
+
+
+def local_servers(given: Settings) -> list[str]:
+    outside = {
+        "kafka": given.kafka.servers,
+        "connect": given.connect.url,
+        "postgres": given.postgres.url,
+        "valkey": given.valkey.url,
+        "milvus": given.milvus.url,
+    }
+    return [name for name, address in outside.items() if address is None]
+
+
+def stated(model: BaseModel) -> dict[str, object]:
+    """The settings that were given, by dotted name, with their secrets in the clear."""
+    values: dict[str, object] = {}
+    for name in sorted(model.model_fields_set - {"home"}):
+        value = getattr(model, name)
+        if isinstance(value, BaseModel):
+            values |= {f"{name}.{key}": each for key, each in stated(value).items()}
+        else:
+            values[name] = value.get_secret_value() if isinstance(value, SecretStr) else value
+    return values
+
+
+def resolve(given: Settings, home: Home) -> Identity:
+    """Picks the ports, and writes down what other commands need to reach the stack."""
+    identity = read_record(home.identity, Identity) or Identity()
+    local, ports = local_servers(given), identity.ports
+    for name in (*local, *(["kafka-controller"] if "kafka" in local else [])):
+        ports[name] = free_port([ports.pop(name, None)], [*ports.values(), given.service.port])
+    if "port" in given.service.model_fields_set:
+        ports["service"] = given.service.port
+    else:
+        ports["service"] = free_port(
+            [ports.pop("service", None), given.service.port], ports.values(), given.service.host
+        )
+    write_private(home.identity, identity.model_dump_json(indent=1))
+
+    values = stated(given) | {"service.port": ports["service"]}
+    if "kafka" in local:
+        values |= {"kafka.servers": f"{LOOPBACK}:{ports['kafka']}"}
+    if "connect" in local:
+        values |= {"connect.url": f"http://{LOOPBACK}:{ports['connect']}"}
+    if "postgres" in local:
+        values |= {"postgres.url": stores.local_postgres_url(identity)}
+    if "valkey" in local:
+        values |= {"valkey.url": f"valkey://:{identity.valkey_password}@{LOOPBACK}:{ports['valkey']}/0"}
+    if "milvus" in local:
+        values |= {"milvus.url": f"http://{LOOPBACK}:{ports['milvus']}", "milvus.lite": True}
+    write_private(home.resolved, json.dumps(values, indent=1, default=str))
+    return identity
+
+
+def make_plan(
+    given: Settings, environ: Mapping[str, str], software: Software, cancel: threading.Event
+) -> Plan:
+    home = Home(given.home)
+    identity = resolve(given, home)
+    settings = load_settings(environ)
+    servers = {
+        "kafka": lambda: kafka.broker(home, software, identity),
+        "connect": lambda: kafka.connect(home, software, identity, settings),
+        "postgres": lambda: stores.postgres(home, software, identity),
+        "valkey": lambda: stores.valkey(home, software, identity),
+        "milvus": lambda: stores.milvus(home, identity),
+    }
+    preparation = Preparation(settings, PATIENCE, cancel)
+    steps = [
+        Step("topics", "create the topics", preparation.topics, ("kafka",)),
+        Step("schema", "migrate the schema", preparation.schema, ("postgres",)),
+        Step("key", "issue an API key", lambda: _write_client_file(home, settings), ("schema",)),
+        Step("connector", "start the connector", preparation.connector, ("connect", "topics", "schema")),
+    ]
+    parts = [servers[name]() for name in local_servers(given)]
+    return Plan(settings, [*parts, *_application(home, settings)], steps)
+
+
+def _application(home: Home, settings: Settings) -> list[Part]:
+    from mnemolog.infra.workers import LOCAL_GROUPS
+
+    mnemolog = [sys.executable, "-P", "-m", "mnemolog.cli"]
+    needs = ("topics", "schema", "key", "valkey", "milvus")
+    client = Stopping(client=True)
+
+    def worker(name: str, processors: tuple[str, ...]) -> Part:
+        ready = home.run / f"{name}.ready"
+        return Part(
+            name,
+            [*mnemolog, "worker", *processors, "--ready-file", str(ready)],
+            ready.exists,
+            environment=_PYTHON_ENVIRONMENT,
+            needs=needs,
+            before_start=lambda: ready.unlink(missing_ok=True),
+            stopping=client,
+        )
+
+    port = settings.service.port
+    service = Part(
+        "service",
+        [*mnemolog, "serve"],
+        lambda: answers(port, "/readyz", _reachable(settings.service.host)),
+        port=port,
+        environment=_PYTHON_ENVIRONMENT,
+        needs=needs,
+        stopping=client,
+    )
+    return [*(worker(name, processors) for name, processors in LOCAL_GROUPS.items()), service]
+
+
+def _reachable(host: str) -> str:
+    return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
+
+
+def _write_client_file(home: Home, settings: Settings) -> None:
+    from mnemolog.infra.bootstrap import admin_key
+
+    before = read_record(home.client, ClientFile)
+    host = _reachable(settings.service.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{settings.service.port}"
+    key = admin_key(settings, before.api_key if before else None)
+    write_private(home.client, ClientFile(url=url, api_key=key).model_dump_json(indent=1))

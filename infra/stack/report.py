@@ -1,0 +1,89 @@
+"""How a home's stack is: what its launcher knows of the processes, and what its service knows of the rest."""
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from mnemolog.infra.stack.home import ClientFile, Home, read_record
+from mnemolog.infra.stack.state import PartState, read_state
+from mnemolog.schemas.errors import SetupRequired
+from mnemolog.schemas.status import Part, Pending, Status
+
+
+class PartReport(BaseModel):
+    """A part with no process of ours (the connector, an outside server) has only `healthy` and `detail`."""
+
+    healthy: bool
+    state: str | None = None
+    pid: int | None = None
+    port: int | None = None
+    restarts: int | None = None
+    detail: str | None = None
+
+
+class Report(BaseModel):
+    running: bool
+    healthy: bool
+    home: str
+    url: str | None
+    launcher_pid: int | None
+    parts: dict[str, PartReport]
+    pending: Pending
+
+
+def client_file(home: Home) -> ClientFile:
+    if client := read_record(home.client, ClientFile):
+        return client
+    raise SetupRequired(f"No stack has been started in {home.root}. Run `mnemolog up --detach`.")
+
+
+def report(home: Home) -> Report:
+    state, client = read_state(home), read_record(home.client, ClientFile)
+    running = state is not None and state.launcher.alive
+    parts = {name: _describe(part, running) for name, part in state.parts.items()} if state else {}
+    pending = Pending(events=None, vectors=None)
+    if client and "service" in parts and parts["service"].pid:
+        seen, pending = _ask_service(client, pending)
+        for name, health in seen.items():
+            part = parts.setdefault(name, PartReport(healthy=True))
+            part.healthy &= health.healthy
+            part.detail = part.detail or health.detail
+    return Report(
+        running=running,
+        healthy=running
+        and state is not None
+        and state.started
+        and all(each.healthy for each in parts.values()),
+        home=str(home.root),
+        url=client.url if client else None,
+        launcher_pid=state.launcher.pid if state and running else None,
+        parts=parts,
+        pending=pending,
+    )
+
+
+def _describe(part: PartState, supervised: bool) -> PartReport:
+    alive = part.alive
+    if not supervised:
+        phase = "orphaned" if alive else "stopped"
+    else:
+        phase = "restarting" if part.phase == "ready" and not alive else part.phase
+    return PartReport(
+        healthy=phase == "ready",
+        state=phase,
+        pid=part.process.pid if part.process and alive else None,
+        port=part.port,
+        restarts=part.restarts,
+        detail="Its launcher is gone. Run `mnemolog up` or `down`." if phase == "orphaned" else part.fault,
+    )
+
+
+def _ask_service(client: ClientFile, unknown: Pending) -> tuple[dict[str, Part], Pending]:
+    headers = {"Authorization": f"Bearer {client.api_key}"}
+    try:
+        answer = httpx.get(f"{client.url}/v1/status", headers=headers, timeout=15, trust_env=False)
+        status = Status.model_validate_json(answer.content)
+    except httpx.HTTPError:
+        return {"service": Part(healthy=False, detail="It does not answer.")}, unknown
+    except ValidationError:
+        return {"service": Part(healthy=False, detail=f"/v1/status answered {answer.status_code}.")}, unknown
+    return status.parts, status.pending

@@ -1,0 +1,67 @@
+"""What the launcher tells other commands, through a file that outlives it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
+
+from pydantic import BaseModel
+
+from mnemolog.infra.stack.home import Home, read_record
+from mnemolog.infra.stack.processes import Process, end
+
+Phase = Literal["waiting", "starting", "ready", "restarting", "stopping", "stopped"]
+
+
+class Stopping(BaseModel, frozen=True):
+    """How to end a part. Clients go first, so that they can hand in their offsets."""
+
+    signals: tuple[int, ...] = (15,)
+    grace: float = 10.0
+    client: bool = False
+
+
+class PartState(BaseModel):
+    phase: Phase = "waiting"
+    process: Process | None = None
+    port: int | None = None
+    stopping: Stopping = Stopping()
+    restarts: int = 0
+    failed_starts: int = 0  # In a row.
+    fault: str | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self.process is not None and self.process.alive
+
+    @property
+    def ready(self) -> bool:
+        return self.phase == "ready" and self.alive
+
+
+class StackState(BaseModel):
+    launcher: Process
+    parts: dict[str, PartState] = {}
+    started: bool = False  # Everything has been ready once.
+    closing: bool = False
+    failure: str | None = None
+
+
+def read_state(home: Home) -> StackState | None:
+    return read_record(home.state, StackState)
+
+
+def end_orphans(state: StackState | None) -> int:
+    """Ends the parts that outlived their launcher, and counts them."""
+    orphans = (
+        [(part.process, part.stopping) for part in state.parts.values() if part.process] if state else []
+    )
+    orphans = [(process, how) for process, how in orphans if process.alive]
+    for clients in (True, False):
+        with ThreadPoolExecutor(8) as pool:
+            ending = [
+                pool.submit(end, each, how.signals, how.grace)
+                for each, how in orphans
+                if how.client == clients
+            ]
+        for future in ending:
+            future.result()
+    return len(orphans)

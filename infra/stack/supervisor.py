@@ -1,0 +1,186 @@
+"""Keeps the parts of a plan alive, with a thread for each, and says how they are in the state file."""
+
+import logging
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from mnemolog.infra.stack.home import Home, is_free, write_private
+from mnemolog.infra.stack.part import Part, Step
+from mnemolog.infra.stack.processes import end, identify
+from mnemolog.infra.stack.state import PartState, StackState
+from mnemolog.schemas.errors import MnemologError
+
+START_SECONDS = 180.0
+STEADY_SECONDS = 10.0
+_TICK = 0.1
+
+log = logging.getLogger("mnemolog.launcher")
+
+
+def cannot_start(home: Home, part: str, fault: str | None) -> str:
+    return f"{part} cannot start: {fault}. The end of {home.log(part)}:\n{home.log_end(part)}"
+
+
+class Supervisor:
+    """Until everything has been ready once, any fault sets `leave`. From then on, parts are restarted."""
+
+    def __init__(
+        self, home: Home, state: StackState, environ: Mapping[str, str], leave: threading.Event
+    ) -> None:
+        self._home = home
+        self._state = state
+        self._environ = environ
+        self._leave = leave
+        self._lock = threading.Lock()
+        self._done: dict[str, bool] = {}
+        self._closing = {True: threading.Event(), False: threading.Event()}  # For clients, and for the rest.
+        self._threads: dict[bool, list[threading.Thread]] = {True: [], False: []}
+
+    @property
+    def started(self) -> bool:
+        return self._state.started
+
+    def start(self, parts: Sequence[Part], steps: Sequence[Step]) -> None:
+        self._done = dict.fromkeys([each.name for each in parts] + [each.name for each in steps], False)
+        with self._changing():
+            self._state.parts = {
+                each.name: PartState(port=each.port, stopping=each.stopping) for each in parts
+            }
+        for part in parts:
+            self._threads[part.stopping.client].append(self._spawn(self._keep, part))
+        for step in steps:
+            self._spawn(self._take, step)
+
+    def close(self) -> None:
+        with self._changing():
+            self._state.closing = True
+        for clients in (True, False):
+            self._closing[clients].set()
+            for thread in self._threads[clients]:
+                thread.join()
+
+    def fail(self, failure: str) -> None:
+        log.error("%s", failure)
+        if not self._leave.is_set():
+            try:
+                with self._changing():
+                    self._state.failure = self._state.failure or failure
+            finally:
+                self._leave.set()
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._lock:
+            yield
+            self._state.started = bool(self._done) and all(self._done.values())
+            try:
+                write_private(self._home.state, self._state.model_dump_json(indent=1))
+            except OSError as error:  # A full disk must not keep parts from being restarted or stopped.
+                log.error("Cannot write %s: %s", self._home.state, error.strerror)
+
+    def _spawn(self, work: Callable[..., None], subject: Part | Step) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                while not all(self._done.get(name, True) for name in subject.needs):
+                    if self._leave.wait(0.02):
+                        return
+                work(subject)
+            except Exception as error:
+                log.exception("%s failed", subject.name)
+                self.fail(f"{subject.name} failed: {error!r}. See {self._home.log('launcher')}.")
+
+        thread = threading.Thread(target=guarded, name=subject.name, daemon=True)
+        thread.start()
+        return thread
+
+    def _take(self, step: Step) -> None:
+        try:
+            step.run()
+        except MnemologError as error:
+            ends = [name for name in step.needs if name in self._state.parts]
+            logs = "".join(
+                f"\nThe end of {self._home.log(name)}:\n{self._home.log_end(name)}" for name in ends
+            )
+            self.fail(f"Cannot {step.purpose}. {error}{logs}")
+            return
+        log.info("Done: %s", step.purpose)
+        with self._changing():
+            self._done[step.name] = True
+
+    def _keep(self, part: Part) -> None:
+        state, closing = self._state.parts[part.name], self._closing[part.stopping.client]
+        pause = 0.0
+        while not self._leave.is_set():
+            if self._home.hold(part.name).exists():
+                if state.phase != "stopped":
+                    with self._changing():
+                        state.phase, state.failed_starts, state.fault = "stopped", 0, None
+                self._leave.wait(_TICK)
+                continue
+            began = time.monotonic()
+            fault = self._run(part, state, closing)
+            if fault is None:
+                continue
+            if not self.started and state.phase != "ready":
+                self.fail(cannot_start(self._home, part.name, fault))
+                return
+            pause = 0.0 if time.monotonic() - began > STEADY_SECONDS else min(30.0, pause * 2 or 0.2)
+            log.warning("%s: %s. Restarting it in %.1f s", part.name, fault, pause)
+            with self._changing():
+                state.failed_starts += state.phase != "ready"
+                state.phase, state.fault, state.restarts = "restarting", fault, state.restarts + 1
+            resume = time.monotonic() + pause
+            while time.monotonic() < resume and not self._home.hold(part.name).exists():
+                if self._leave.wait(_TICK):
+                    return
+
+    def _run(self, part: Part, state: PartState, closing: threading.Event) -> str | None:
+        """One life of a part. Returns why it ended, or None if it was told to."""
+        try:
+            child = self._launch(part)
+        except (OSError, MnemologError) as error:
+            return str(error)
+        process = identify(child.pid)
+        try:
+            with self._changing():
+                state.phase, state.process = "starting", process
+            deadline = time.monotonic() + START_SECONDS
+            while not closing.wait(_TICK) and not self._home.hold(part.name).exists():
+                if (code := child.poll()) is not None:
+                    return f"it ended with code {code}" if code >= 0 else f"it was ended by signal {-code}"
+                if state.phase == "ready":
+                    continue
+                if part.is_ready():
+                    log.info("%s is ready", part.name)
+                    with self._changing():
+                        state.phase, state.failed_starts, state.fault = "ready", 0, None
+                        self._done[part.name] = True
+                elif time.monotonic() > deadline:
+                    return f"it was not ready after {START_SECONDS:.0f} s"
+            if state.phase == "ready":
+                with self._changing():
+                    state.phase = "stopping"
+            return None
+        finally:
+            if process:
+                end(process, part.stopping.signals, part.stopping.grace)
+            child.wait()
+
+    def _launch(self, part: Part) -> "subprocess.Popen[bytes]":
+        # Otherwise the stranger's answer would pass for the part's.
+        if part.port and not is_free(part.port):
+            raise OSError(f"another program listens on port {part.port}")
+        part.before_start()
+        with self._home.log(part.name).open("ab") as output:
+            return subprocess.Popen(
+                part.command,
+                cwd=part.folder,
+                env={**self._environ, **part.environment},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C reaches only the launcher, which stops the parts in order.
+            )

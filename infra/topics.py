@@ -1,0 +1,106 @@
+"""Creates the Kafka topics, and keeps their retention at the setting."""
+
+import logging
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from mnemolog.infra.settings import Kafka
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+
+HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
+
+_client_log = logging.getLogger("mnemolog.kafka.admin")
+_client_log.addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    name: str
+    partitions: int
+    config: dict[str, str]
+
+
+def heartbeat_topic(kafka: Kafka) -> str:
+    return f"{kafka.prefix}.heartbeats"
+
+
+def wanted_topics(kafka: Kafka, brokers: int) -> list[Topic]:
+    names = kafka.topics
+    # Kafka deletes whole segments, and a segment that gets a record now and then never fills.
+    kept = {
+        "cleanup.policy": "delete",
+        "retention.ms": str(kafka.retention_days * DAY_MS or -1),
+        "segment.ms": str(DAY_MS),
+    }
+    # Kafka acknowledges before it syncs, and relies on replicas for the rest.
+    synced = kept | {"flush.messages": "1"} if 1 in (brokers, kafka.replication) else kept
+    brief = kept | {"retention.ms": str(HOUR_MS), "segment.ms": str(HOUR_MS)}
+    sources = (names.events, names.deletes, names.delete_receipts, names.dead_letters)
+    return [
+        *(Topic(name, kafka.partitions, synced) for name in sources),
+        *(Topic(name, kafka.partitions, kept) for name in (names.changes, names.log)),
+        Topic(heartbeat_topic(kafka), 1, brief),
+    ]
+
+
+def admin_client(kafka: Kafka) -> AdminClient:
+    if not kafka.servers:
+        raise SetupRequired("No Kafka is known. Run `mnemolog up`, or set MNEMOLOG_KAFKA_SERVERS.")
+    try:
+        return AdminClient({**kafka.client_config(), "enable.metrics.push": False}, logger=_client_log)
+    except KafkaException as error:
+        raise SetupRequired(f"Correct the Kafka settings: {error.args[0].str()}") from None
+
+
+def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
+    """Idempotent. A topic that exists keeps its partitions, since they hold each subject's order."""
+    admin = admin_client(kafka)
+    try:
+        cluster = admin.list_topics(timeout=timeout)
+        wanted = wanted_topics(kafka, len(cluster.brokers))
+        _create(admin, [each for each in wanted if each.name not in cluster.topics], kafka, timeout)
+        _configure(admin, [each for each in wanted if each.name in cluster.topics], timeout)
+    except KafkaException as error:
+        cause = error.args[0]
+        if (
+            cause.code() < 0 or cause.retriable()
+        ):  # Negative codes are the client's own: time-outs, transport.
+            raise ServiceUnavailable(
+                f"Kafka at {kafka.servers} does not answer ({cause.str()}). "
+                "Check its address, and the TLS and SASL settings."
+            ) from None
+        raise SetupRequired(f"Kafka refused to set up a topic: {cause.str()}") from None
+
+
+def _create(admin: AdminClient, topics: list[Topic], kafka: Kafka, timeout: float) -> None:
+    new = [
+        NewTopic(each.name, each.partitions, kafka.replication or -1, config=each.config) for each in topics
+    ]
+    for future in admin.create_topics(new, request_timeout=timeout).values() if new else ():
+        try:
+            future.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise
+
+
+def _configure(admin: AdminClient, topics: list[Topic], timeout: float) -> None:
+    """Alters only what differs, so that topics made by an administrator need no right to alter."""
+    wanted = {each.name: each.config for each in topics}
+    resources = [ConfigResource(ResourceType.TOPIC, name) for name in wanted]
+    described = admin.describe_configs(resources, request_timeout=timeout) if resources else {}
+    for resource, future in described.items():
+        current = future.result()
+        entries = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in wanted[resource.name].items()
+            if key not in current or current[key].value != value
+        ]
+        if entries:
+            change = ConfigResource(ResourceType.TOPIC, resource.name, incremental_configs=entries)
+            for altered in admin.incremental_alter_configs([change], request_timeout=timeout).values():
+                altered.result()
