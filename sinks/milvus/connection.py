@@ -62,6 +62,8 @@ class Connection:
             if self._client is None:
                 # It logs a traceback for every error that it also raises.
                 logging.getLogger("pymilvus.decorators").setLevel(logging.CRITICAL)
+                # It warns at every use that Lite gives no snapshot time.
+                logging.getLogger("pymilvus.client.iterator").setLevel(logging.ERROR)
                 self._client = MilvusClient(
                     self._url,
                     token=self._token or "",

@@ -13,7 +13,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus.masking import mask
 from mnemolog.sinks.milvus.rows import Tag, VectorFilter, VectorRow
 
-LONGEST_LABELS = 65_535
+LONGEST_STRING = 65_535
 _SUBJECT_DIGITS = 32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NEVER = 2**62
@@ -47,70 +47,79 @@ def masked_units(subject: Subject, vectors: ArrayLike) -> NDArray[np.float32]:
 
 def entities(subject: Subject, rows: Sequence[VectorRow]) -> list[dict[str, Any]]:
     vectors = masked_units(subject, [row.vector for row in rows]).tolist()
-    return [
-        {
-            "id": row_id(subject.id, row.number),
-            "number": row.number,
-            "version": row.version,
-            "seq": row.seq,
-            "said_at": _microseconds(row.time),
-            "expires_at": _microseconds(row.expires_at) if row.expires_at else _NEVER,
-            "labels": _labels(subject, row),
-            "vector": vector,
-        }
-        for row, vector in zip(rows, vectors, strict=True)
-    ]
+    return [_entity(subject, row) | {"vector": vector} for row, vector in zip(rows, vectors, strict=True)]
+
+
+def _entity(subject: Subject, row: VectorRow) -> dict[str, Any]:
+    """An audience has one entry besides its `shared:` ones. As an integer it is far cheaper to test."""
+    plain = [entry for entry in row.audience if not _is_shared(entry)]
+    if len(set(plain)) > 1:
+        raise InvalidRequest(f"memory {row.number} has an audience that `audience_of` does not give")
+    return {
+        "id": row_id(subject.id, row.number),
+        "number": row.number,
+        "version": row.version,
+        "seq": row.seq,
+        "said_at": _microseconds(row.time),
+        "expires_at": _microseconds(row.expires_at) if row.expires_at else _NEVER,
+        "status": _code(subject, "status", row.status),
+        "kind": _code(subject, "kind", row.kind),
+        "agent": _code(subject, "agent", row.agent),
+        "audience": _code(subject, "audience", plain[0]) if plain else -1,
+        "shared": _joined(subject, "shared", filter(_is_shared, row.audience)),
+        "tags": _joined(subject, "tags", row.tags),
+    }
 
 
 def conditions(subject: Subject, where: VectorFilter) -> list[str] | None:
     """The clauses that must all hold, or None if no row can pass."""
-    choices: list[tuple[str, Collection[Tag] | None]] = [
-        ("audience", where.audiences),
-        ("status", where.statuses),
-        ("kind", where.kinds),
-        ("agent", where.agents),
-        *(("tag", [tag]) for tag in where.tags),
-        *(("tag", group) for group in where.any_tags),
-    ]
-    clauses = []
-    for field, values in choices:
-        if values is None:
-            continue
-        if not values:
-            return None
-        options = (f'labels like "%{label}%"' for label in _hashes(subject, field, values))
-        clauses.append(f"({' or '.join(options)})")
-    for test, moment in (
-        ("said_at >=", where.since),
-        ("said_at <", where.until),
-        ("expires_at >", where.alive_at),
+    choices = {"status": where.statuses, "kind": where.kinds, "agent": where.agents}
+    groups = [*([tag] for tag in where.tags), *where.any_tags]
+    if any(
+        each is not None and not len(each)
+        for each in (where.audiences, where.numbers, *choices.values(), *groups)
     ):
-        if moment is not None:
-            clauses.append(f"{test} {_microseconds(moment)}")
+        return None
+
+    clauses = [_one_of(subject, field, values) for field, values in choices.items() if values is not None]
+    if where.audiences is not None:
+        plain = [entry for entry in where.audiences if not _is_shared(entry)]
+        options = [_one_of(subject, "audience", plain)] if plain else []
+        options += _holds(subject, "shared", filter(_is_shared, where.audiences))
+        clauses.append(f"({' or '.join(options)})")
+    clauses += [f"({' or '.join(_holds(subject, 'tags', group))})" for group in groups]
+    moments = {"said_at >=": where.since, "said_at <": where.until, "expires_at >": where.alive_at}
+    clauses += [f"{test} {_microseconds(moment)}" for test, moment in moments.items() if moment is not None]
     if where.numbers is not None:
-        if not len(where.numbers):
-            return None
         clauses.append(f"number in [{','.join(f'{number:d}' for number in where.numbers)}]")
     return clauses
 
 
-def _labels(subject: Subject, row: VectorRow) -> str:
+def _is_shared(audience: str) -> bool:
+    return audience.startswith("shared:")
+
+
+def _code(subject: Subject, field: str, value: str) -> int:
+    return int.from_bytes(subject.hash(f"vector/{field}", value, 8)) >> 1
+
+
+def _one_of(subject: Subject, field: str, values: Iterable[str]) -> str:
+    return f"{field} in [{','.join(str(_code(subject, field, value)) for value in values)}]"
+
+
+def _joined(subject: Subject, field: str, values: Iterable[Tag]) -> str:
     """One string and not an array: Milvus Lite filters strings in Arrow, but arrays row by row in Python.
 
     The hashes have one length and a space between them, so a substring match is an exact match.
     """
-    labels = " ".join(
-        [
-            *_hashes(subject, "audience", row.audience),
-            *_hashes(subject, "status", [row.status]),
-            *_hashes(subject, "kind", [row.kind]),
-            *_hashes(subject, "agent", [row.agent]),
-            *_hashes(subject, "tag", row.tags),
-        ]
-    )
-    if len(labels) > LONGEST_LABELS:
-        raise InvalidRequest(f"memory {row.number} has more tags and audiences than Milvus can hold")
-    return labels
+    joined = " ".join(_hashes(subject, field, values))
+    if len(joined) > LONGEST_STRING:
+        raise InvalidRequest(f"a memory has more entries in `{field}` than Milvus can hold")
+    return joined
+
+
+def _holds(subject: Subject, field: str, values: Iterable[Tag]) -> list[str]:
+    return [f'{field} like "%{digits}%"' for digits in _hashes(subject, field, values)]
 
 
 def _hashes(subject: Subject, field: str, values: Iterable[Tag]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mnemolog.sinks.milvus.encoding import LONGEST_LABELS, checked, row_id
+from mnemolog.sinks.milvus.encoding import LONGEST_STRING, checked, row_id
 
 TIMEOUT = 30.0
 
@@ -125,8 +125,9 @@ def _schema(width: int) -> Any:
 
     schema = MilvusClient.create_schema(auto_id=False, enable_dynamic_field=False)
     schema.add_field("id", DataType.VARCHAR, max_length=64, is_primary=True)
-    for name in ("number", "version", "seq", "said_at", "expires_at"):
+    for name in ("number", "version", "seq", "said_at", "expires_at", "status", "kind", "agent", "audience"):
         schema.add_field(name, DataType.INT64)
-    schema.add_field("labels", DataType.VARCHAR, max_length=LONGEST_LABELS)
+    for name in ("shared", "tags"):
+        schema.add_field(name, DataType.VARCHAR, max_length=LONGEST_STRING)
     schema.add_field("vector", DataType.FLOAT_VECTOR, dim=width)
     return schema
