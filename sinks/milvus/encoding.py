@@ -1,7 +1,7 @@
 """Rows as Milvus stores them, and filters as it reads them. Only digits and hashes enter either."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -33,7 +33,7 @@ def number_of(row_id: str) -> int:
     return int(row_id[_SUBJECT_DIGITS:])
 
 
-def masked_units(subject: Subject, vectors: ArrayLike) -> NDArray[np.float32]:
+def masked_units(subject: Subject, vectors: Sequence[ArrayLike]) -> NDArray[np.float32]:
     """Unit length makes the inner product, which is cheaper, the cosine."""
     try:
         matrix = np.asarray(vectors, np.float32)
@@ -52,8 +52,8 @@ def entities(subject: Subject, rows: Sequence[VectorRow]) -> list[dict[str, Any]
 
 def _entity(subject: Subject, row: VectorRow) -> dict[str, Any]:
     """An audience has one entry besides its `shared:` ones. As an integer it is far cheaper to test."""
-    plain = [entry for entry in row.audience if not _is_shared(entry)]
-    if len(set(plain)) > 1:
+    plain, shared = _split(row.audience)
+    if len(plain) > 1:
         raise InvalidRequest(f"memory {row.number} has an audience that `audience_of` does not give")
     return {
         "id": row_id(subject.id, row.number),
@@ -66,7 +66,7 @@ def _entity(subject: Subject, row: VectorRow) -> dict[str, Any]:
         "kind": _code(subject, "kind", row.kind),
         "agent": _code(subject, "agent", row.agent),
         "audience": _code(subject, "audience", plain[0]) if plain else -1,
-        "shared": _joined(subject, "shared", filter(_is_shared, row.audience)),
+        "shared": _joined(subject, "shared", shared),
         "tags": _joined(subject, "tags", row.tags),
     }
 
@@ -83,9 +83,9 @@ def conditions(subject: Subject, where: VectorFilter) -> list[str] | None:
 
     clauses = [_one_of(subject, field, values) for field, values in choices.items() if values is not None]
     if where.audiences is not None:
-        plain = [entry for entry in where.audiences if not _is_shared(entry)]
+        plain, shared = _split(where.audiences)
         options = [_one_of(subject, "audience", plain)] if plain else []
-        options += _holds(subject, "shared", filter(_is_shared, where.audiences))
+        options += _holds(subject, "shared", shared)
         clauses.append(f"({' or '.join(options)})")
     clauses += [f"({' or '.join(_holds(subject, 'tags', group))})" for group in groups]
     moments = {"said_at >=": where.since, "said_at <": where.until, "expires_at >": where.alive_at}
@@ -95,8 +95,10 @@ def conditions(subject: Subject, where: VectorFilter) -> list[str] | None:
     return clauses
 
 
-def _is_shared(audience: str) -> bool:
-    return audience.startswith("shared:")
+def _split(audiences: Iterable[str]) -> tuple[list[str], list[str]]:
+    entries = set(audiences)
+    shared = {entry for entry in entries if entry.startswith("shared:")}
+    return sorted(entries - shared), sorted(shared)
 
 
 def _code(subject: Subject, field: str, value: str) -> int:

@@ -116,19 +116,21 @@ class VectorIndex:
             min(limit, LARGEST_LIMIT),
             timeout,
         )
-        return [(encoding.number_of(id), cosine) for id, cosine in hits]
+        # After a crash in mid-flush, Lite can hold a row twice.
+        return list({encoding.number_of(id): cosine for id, cosine in hits}.items())
 
     def versions(self, space: int, subject_id: str, page: int = _PAGE) -> dict[int, tuple[int, int]]:
         """The version and seq of each of the subject's rows, by number."""
-        collection, found = self._collection(space), {}
+        collection, scope = self._collection(space), self._layout.scope(encoding.checked(subject_id))
+        found: dict[int, tuple[int, int]] = {}
         if not self._exists(collection):
-            return {}
+            return found
         with self._client() as client:
             self._load(client, collection)
             pages = client.query_iterator(
                 collection,
                 batch_size=page,
-                filter=" and ".join(self._layout.scope(subject_id)),
+                filter=" and ".join(scope),
                 output_fields=["number", "version", "seq"],
                 partition_names=self._layout.partitions(subject_id),
                 consistency_level="Strong",

@@ -29,18 +29,21 @@ class Mask:
         draws = np.frombuffer(stream, "<u8").reshape(_ROUNDS, width)
         self._orders = np.argsort(draws >> 1, axis=1, kind="stable")
         self._signs = np.where(draws & 1, np.float32(-1), np.float32(1))
-        self._block = min(_LARGEST_BLOCK, 1 << (width.bit_length() - 1))
+        # As many of the largest blocks as fit, then ever smaller ones: 100 is 64 + 32 + 4.
+        self._runs: list[tuple[slice, int, int]] = []
+        start, size = 0, _LARGEST_BLOCK
+        while start < width:
+            if blocks := (width - start) // size:
+                self._runs.append((slice(start, start + blocks * size), blocks, size))
+            start, size = start + blocks * size, size // 2
 
     def apply(self, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-        count, width = vectors.shape
-        block, hadamard = self._block, _hadamard(self._block)
-        whole = width - width % block
+        count = len(vectors)
         for order, signs in zip(self._orders, self._signs, strict=True):
             vectors = vectors.take(order, axis=1) * signs
-            blocks = vectors[:, :whole].reshape(count, whole // block, block)
-            vectors[:, :whole] = (blocks @ hadamard).reshape(count, whole)
-            if whole < width:  # one more block, which overlaps the last, takes in the remainder
-                vectors[:, -block:] = vectors[:, -block:] @ hadamard
+            for run, blocks, size in self._runs:
+                mixed = vectors[:, run].reshape(count, blocks, size) @ _hadamard(size)
+                vectors[:, run] = mixed.reshape(count, blocks * size)
         return vectors
 
 
@@ -58,4 +61,4 @@ def _hadamard(size: int) -> NDArray[np.float32]:
     matrix = np.ones((1, 1))
     while len(matrix) < size:
         matrix = np.block([[matrix, matrix], [matrix, -matrix]])
-    return (matrix / size**0.5).astype(np.float32)
+    return np.asarray(matrix / size**0.5, np.float32)
