@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import psycopg
 import requests
 from confluent_kafka import KafkaException, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from mnemolog.infra.connector_config import HEARTBEAT_SECONDS, connector_config, postgres_url, slot_name
 from mnemolog.infra.settings import Settings

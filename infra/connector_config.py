@@ -29,9 +29,13 @@ def postgres_url(settings: Settings) -> str:
 
 def postgres_parameters(settings: Settings) -> dict[str, str]:
     try:
-        return {key: str(value) for key, value in conninfo_to_dict(postgres_url(settings)).items()}
+        given = {key: str(value) for key, value in conninfo_to_dict(postgres_url(settings)).items()}
     except ProgrammingError:  # Its message repeats the URL.
-        raise SetupRequired("MNEMOLOG_POSTGRES_URL is not a valid libpq URL.") from None
+        given = None
+    # A bare @ or / moves a piece of the password into the host or the port, which errors do quote.
+    if given is None or "@" in given.get("host", "") or not re.fullmatch(r"[\d,]*", given.get("port", "")):
+        raise SetupRequired("MNEMOLOG_POSTGRES_URL is not a valid libpq URL. Percent-encode its password.")
+    return given
 
 
 def connector_config(settings: Settings) -> dict[str, str]:

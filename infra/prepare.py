@@ -45,7 +45,9 @@ class Preparation:
             with psycopg.connect(postgres_url(self._settings), connect_timeout=5) as connection:
                 level = connection.execute("SHOW wal_level").fetchone()
         except psycopg.OperationalError as error:
-            raise ServiceUnavailable(f"Cannot connect to Postgres: {error}") from None
+            # libpq gives no SQLSTATE for a failed connection.
+            refusal = SetupRequired if "authentication failed" in str(error) else ServiceUnavailable
+            raise refusal(f"Cannot connect to Postgres: {error}") from None
         if level != ("logical",):
             raise SetupRequired("Debezium needs `wal_level = logical`. Set it, and restart Postgres.")
 

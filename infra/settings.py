@@ -160,6 +160,13 @@ class Settings(Section):
         return self.keyring.path or self.home / "keyring" / "keyring.sqlite"
 
 
+def find_home(environ: Mapping[str, str]) -> Path:
+    """The home alone, so that a stack can be stopped while another setting is wrong."""
+    if environ.get("MNEMOLOG_CONFIG") and not environ.get("MNEMOLOG_HOME"):
+        return load_settings(environ, resolved=False).home
+    return Path(environ.get("MNEMOLOG_HOME") or sources.default_home(environ)).expanduser().absolute()
+
+
 def load_settings(environ: Mapping[str, str] | None = None, *, resolved: bool = True) -> Settings:
     """The environment, over the TOML file, over what the home's local stack runs with (if `resolved`)."""
     given = sources.read(Settings, os.environ if environ is None else environ, resolved=resolved)

@@ -32,7 +32,7 @@ def default_cache(environ: Mapping[str, str]) -> Path:
 
 
 def fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
-    found = {}
+    found: dict[str, FieldInfo] = {}
     for name, field in model.model_fields.items():
         if isinstance(field.default, BaseModel):
             found |= {f"{name}.{inner}": each for inner, each in fields(type(field.default)).items()}

@@ -4,7 +4,13 @@ import logging
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from mnemolog.infra.settings import Kafka
@@ -39,10 +45,17 @@ def wanted_topics(kafka: Kafka, brokers: int) -> list[Topic]:
     # Kafka acknowledges before it syncs, and relies on replicas for the rest.
     synced = kept | {"flush.messages": "1"} if 1 in (brokers, kafka.replication) else kept
     brief = kept | {"retention.ms": str(HOUR_MS), "segment.ms": str(HOUR_MS)}
-    sources = (names.events, names.deletes, names.delete_receipts, names.dead_letters)
+    # Debezium's topics are synced too: once Kafka has acknowledged a change, the slot lets go of it.
+    durable = (
+        names.events,
+        names.deletes,
+        names.delete_receipts,
+        names.dead_letters,
+        names.changes,
+        names.log,
+    )
     return [
-        *(Topic(name, kafka.partitions, synced) for name in sources),
-        *(Topic(name, kafka.partitions, kept) for name in (names.changes, names.log)),
+        *(Topic(name, kafka.partitions, synced) for name in durable),
         Topic(heartbeat_topic(kafka), 1, brief),
     ]
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from mnemolog.infra.settings import Settings, load_settings
+from mnemolog.infra.settings import Settings, find_home, load_settings
 from mnemolog.infra.stack.home import Home, locked
 from mnemolog.infra.stack.processes import Process, identify, wait_gone
 from mnemolog.infra.stack.software import install
@@ -30,9 +30,8 @@ except MnemologError as error:
 
 class Stack:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._given = load_settings(environ, resolved=False)
-        self.home = Home(self._given.home)
-        self._environ = {**environ, "MNEMOLOG_HOME": str(self._given.home)}
+        self.home = Home(find_home(environ))
+        self._environ = {**environ, "MNEMOLOG_HOME": str(self.home.root)}
 
     def running(self) -> StackState | None:
         state = read_state(self.home)
@@ -40,6 +39,7 @@ class Stack:
 
     def up(self, on_ready: Callable[[str], None]) -> Process | None:
         """Returns when all is ready: with the launcher, or with None if one was running already."""
+        given = load_settings(self._environ, resolved=False)
         try:
             self.home.create()
             with locked(self.home.run / "up.lock"):
@@ -48,8 +48,8 @@ class Stack:
                         self._resume(state, on_ready)
                         return None
                     wait_gone([state.launcher], STOP_SECONDS)
-                install(self._given)
-                _prepare_model(self._given)
+                install(given)
+                _prepare_model(given)
                 return self._launch(on_ready)
         except OSError as error:
             raise SetupRequired(

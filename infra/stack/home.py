@@ -2,12 +2,10 @@
 
 import fcntl
 import os
-import random
 import secrets
-import socket
 import tempfile
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +15,6 @@ from pydantic import BaseModel, Field, ValidationError
 
 from mnemolog.infra.settings_sources import RESOLVED_FILE
 from mnemolog.schemas.errors import SetupRequired
-
-LOOPBACK = "127.0.0.1"
-# Below the ranges from which Linux and macOS give ports to outgoing connections.
-PORTS = range(20_000, 32_000)
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -130,18 +124,3 @@ def locked(file: Path, *, wait: bool = True) -> Iterator[None]:
     with file.open("a") as handle:
         fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
-
-
-def is_free(port: int, host: str = LOOPBACK) -> bool:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError:
-        return False
-    return True
-
-
-def free_port(preferred: Collection[int | None], taken: Collection[int], host: str = LOOPBACK) -> int:
-    for port in (*preferred, *random.sample(PORTS, 200)):
-        if port is not None and port not in taken and is_free(port, host):
-            return port
-    raise SetupRequired(f"Cannot listen on any port of {host}. Check MNEMOLOG_SERVICE_HOST.")

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from mnemolog.infra.connector_config import postgres_parameters
 from mnemolog.infra.settings import Kafka, Settings
-from mnemolog.infra.stack.home import LOOPBACK, Home, Identity, write_private
+from mnemolog.infra.stack.home import Home, Identity, write_private
 from mnemolog.infra.stack.lock import DATA
-from mnemolog.infra.stack.part import Part, answers, listens, run_tool
+from mnemolog.infra.stack.part import Part, run_tool
+from mnemolog.infra.stack.ports import LOOPBACK, answers, listens
 from mnemolog.infra.stack.software import Software
 from mnemolog.infra.stack.state import Stopping
 

@@ -8,14 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from mnemolog.infra.connector import revive_connector
 from mnemolog.infra.settings import Settings, load_settings
 from mnemolog.infra.stack.home import Home, locked
 from mnemolog.infra.stack.plan import make_plan
+from mnemolog.infra.stack.ports import LOOPBACK, Claims
 from mnemolog.infra.stack.processes import identify
-from mnemolog.infra.stack.software import locate
 from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import Supervisor, log
 from mnemolog.schemas.errors import MnemologError
@@ -32,15 +32,15 @@ def launch(environ: Mapping[str, str]) -> int:
         signal.signal(each, lambda *_: threading.Thread(target=leave.set).start())
     myself = identify(os.getpid())
     assert myself is not None
-    with locked(home.launcher_lock):
+    with locked(home.launcher_lock), closing(Claims()) as claims:
         # The old state file is the only record of the orphans, so it is replaced after they have ended.
         if orphans := end_orphans(read_state(home)):
             log.warning("Ended %d parts that an earlier launcher left behind", orphans)
         home.release_holds()
         state = StackState(launcher=myself)
-        supervisor = Supervisor(home, state, environ, leave)
+        supervisor = Supervisor(home, state, _without_proxy_for_loopback(environ), leave)
         try:
-            plan = make_plan(given, environ, locate(given.cache), leave)
+            plan = make_plan(given, environ, claims, leave)
             supervisor.start(plan.parts, plan.steps)
             threading.Thread(
                 target=_watch_connector, args=(plan.settings, supervisor, leave), daemon=True
@@ -54,6 +54,13 @@ def launch(environ: Mapping[str, str]) -> int:
             supervisor.close()
             log.info("Stopped")
     return 1 if state.failure else 0
+
+
+def _without_proxy_for_loopback(environ: Mapping[str, str]) -> dict[str, str]:
+    """gRPC and the HTTP clients would send even loopback traffic to a company's proxy."""
+    given = environ.get("no_proxy") or environ.get("NO_PROXY")
+    direct = given if given == "*" else ",".join(filter(None, (given, LOOPBACK, "localhost")))
+    return {**environ, "no_proxy": direct, "NO_PROXY": direct}
 
 
 def _watch_connector(settings: Settings, supervisor: Supervisor, leave: threading.Event) -> None:

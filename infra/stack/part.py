@@ -1,13 +1,11 @@
 """What the launcher runs: parts, which it keeps alive, and steps, which it takes once."""
 
-import http.client
-import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mnemolog.infra.stack.home import LOOPBACK, Home
+from mnemolog.infra.stack.home import Home
 from mnemolog.infra.stack.state import Stopping
 from mnemolog.schemas.errors import SetupRequired
 
@@ -38,22 +36,3 @@ def run_tool(home: Home, part: str, command: Sequence[str], folder: Path) -> Non
         code = subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     if code:
         raise SetupRequired(f"the set-up of its data folder ended with code {code}")
-
-
-def listens(port: int) -> bool:
-    try:
-        socket.create_connection((LOOPBACK, port), timeout=1).close()
-    except OSError:
-        return False
-    return True
-
-
-def answers(port: int, path: str, host: str = LOOPBACK) -> bool:
-    connection = http.client.HTTPConnection(host, port, timeout=3)
-    try:
-        connection.request("GET", path)
-        return connection.getresponse().status == 200
-    except (OSError, http.client.HTTPException):
-        return False
-    finally:
-        connection.close()

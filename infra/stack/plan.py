@@ -11,18 +11,13 @@ from pydantic import BaseModel, SecretStr
 from mnemolog.infra.prepare import Preparation
 from mnemolog.infra.settings import Settings, load_settings
 from mnemolog.infra.stack import kafka, stores
-from mnemolog.infra.stack.home import (
-    LOOPBACK,
-    ClientFile,
-    Home,
-    Identity,
-    free_port,
-    read_record,
-    write_private,
-)
-from mnemolog.infra.stack.part import Part, Step, answers
-from mnemolog.infra.stack.software import Software
+from mnemolog.infra.stack.home import ClientFile, Home, Identity, read_record, write_private
+from mnemolog.infra.stack.part import Part, Step
+from mnemolog.infra.stack.ports import LOOPBACK, Claims, answers
+from mnemolog.infra.stack.software import locate
 from mnemolog.infra.stack.state import Stopping
+from mnemolog.infra.workers import LOCAL_GROUPS
+from mnemolog.schemas.errors import SetupRequired
 
 PATIENCE = 60.0
 _PYTHON_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "ORT_DISABLE_TELEMETRY": "1", "MALLOC_ARENA_MAX": "2"}
@@ -58,18 +53,27 @@ def stated(model: BaseModel) -> dict[str, object]:
     return values
 
 
-def resolve(given: Settings, home: Home) -> Identity:
+def resolve(given: Settings, home: Home, claims: Claims) -> Identity:
     """Picks the ports, and writes down what other commands need to reach the stack."""
-    identity = read_record(home.identity, Identity) or Identity()
-    local, ports = local_servers(given), identity.ports
-    for name in (*local, *(["kafka-controller"] if "kafka" in local else [])):
-        ports[name] = free_port([ports.pop(name, None)], [*ports.values(), given.service.port])
+    local = local_servers(given)
+    if "kafka" in local and (
+        given.kafka.security_protocol != "PLAINTEXT" or (given.kafka.replication or 1) > 1
+    ):
+        raise SetupRequired("TLS, SASL and replicas need an outside Kafka. Set MNEMOLOG_KAFKA_SERVERS too.")
+    identity = read_record(home.identity, Identity)
+    if identity is None and (home.root / "postgres" / "data").exists():
+        raise SetupRequired(
+            f"{home.identity} is missing, and the data cannot be used without it. Restore it."
+        )
+    identity = identity or Identity()
+    ports = identity.ports
     if "port" in given.service.model_fields_set:
         ports["service"] = given.service.port
+        claims.claim(given.service.port)
     else:
-        ports["service"] = free_port(
-            [ports.pop("service", None), given.service.port], ports.values(), given.service.host
-        )
+        ports["service"] = claims.pick([ports.get("service"), given.service.port], given.service.host)
+    for name in (*local, *(["kafka-controller"] if "kafka" in local else [])):
+        ports[name] = claims.pick([ports.get(name)])
     write_private(home.identity, identity.model_dump_json(indent=1))
 
     values = stated(given) | {"service.port": ports["service"]}
@@ -87,11 +91,9 @@ def resolve(given: Settings, home: Home) -> Identity:
     return identity
 
 
-def make_plan(
-    given: Settings, environ: Mapping[str, str], software: Software, cancel: threading.Event
-) -> Plan:
-    home = Home(given.home)
-    identity = resolve(given, home)
+def make_plan(given: Settings, environ: Mapping[str, str], claims: Claims, cancel: threading.Event) -> Plan:
+    home, software = Home(given.home), locate(given.cache)
+    identity = resolve(given, home, claims)
     settings = load_settings(environ)
     servers = {
         "kafka": lambda: kafka.broker(home, software, identity),
@@ -112,8 +114,6 @@ def make_plan(
 
 
 def _application(home: Home, settings: Settings) -> list[Part]:
-    from mnemolog.infra.workers import LOCAL_GROUPS
-
     mnemolog = [sys.executable, "-P", "-m", "mnemolog.cli"]
     needs = ("topics", "schema", "key", "valkey", "milvus")
     client = Stopping(client=True)

@@ -9,8 +9,9 @@ from signal import SIGINT, SIGQUIT
 
 import psycopg
 
-from mnemolog.infra.stack.home import LOOPBACK, Home, Identity, write_private
-from mnemolog.infra.stack.part import Part, listens, run_tool
+from mnemolog.infra.stack.home import Home, Identity, write_private
+from mnemolog.infra.stack.part import Part, run_tool
+from mnemolog.infra.stack.ports import LOOPBACK, listens
 from mnemolog.infra.stack.software import Software
 from mnemolog.infra.stack.state import Stopping
 

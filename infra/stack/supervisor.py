@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from mnemolog.infra.stack.home import Home, is_free, write_private
+from mnemolog.infra.stack.home import Home, write_private
 from mnemolog.infra.stack.part import Part, Step
+from mnemolog.infra.stack.ports import is_free
 from mnemolog.infra.stack.processes import end, identify
 from mnemolog.infra.stack.state import PartState, StackState
 from mnemolog.schemas.errors import MnemologError

@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from mnemolog.infra.connector_config import connector_config, slot_name
+from mnemolog.infra.settings import Kafka, Settings, find_home, load_settings
+from mnemolog.infra.settings_reference import render
+from mnemolog.infra.settings_sources import fields
+from mnemolog.infra.stack.kafka import java_security, properties
+from mnemolog.infra.topics import wanted_topics
+from mnemolog.schemas.errors import SetupRequired
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(toml=None, resolved=None, **variables):
+        if toml is not None:
+            (tmp_path / "mnemolog.toml").write_text(toml)
+        if resolved is not None:
+            (tmp_path / "resolved.json").write_text(json.dumps(resolved))
+        return load_settings({f"MNEMOLOG_{k}": str(v) for k, v in {"HOME": tmp_path, **variables}.items()})
+
+    return load
+
+
+def test_the_environment_beats_the_file_which_beats_the_stack(load):
+    resolved = {"kafka.prefix": "stack", "kafka.partitions": 1, "kafka.servers": "stack:1"}
+    kafka = load('[kafka]\nprefix = "file"\npartitions = 2', resolved, KAFKA_PARTITIONS=3).kafka
+    assert (kafka.servers, kafka.prefix, kafka.partitions) == ("stack:1", "file", 3)
+
+
+def test_an_outside_server_inherits_nothing_from_the_local_one(load):
+    resolved = {"milvus.url": "http://127.0.0.1:1", "milvus.lite": True}
+    assert load(resolved=resolved).milvus.lite
+    assert not load(MILVUS_URL="https://milvus.example").milvus.lite
+
+
+def test_folders_follow_xdg(tmp_path):
+    settings = load_settings({"XDG_DATA_HOME": str(tmp_path / "d"), "XDG_CACHE_HOME": str(tmp_path / "c")})
+    assert (settings.home, settings.cache) == (tmp_path / "d/mnemolog", tmp_path / "c/mnemolog")
+
+
+def test_a_named_file_may_set_the_home(tmp_path):
+    (tmp_path / "a.toml").write_text(f'home = "{tmp_path}/there"')
+    environ = {"MNEMOLOG_CONFIG": str(tmp_path / "a.toml")}
+    assert load_settings(environ).home == find_home(environ) == tmp_path / "there"
+
+
+def test_empty_and_foreign_variables_are_passed_over(load):
+    assert load(KAFKA_SERVERS="", KAFKA_PORT="tcp://a:1", URL="x", API_KEY="y").kafka.servers is None
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"POSTGRES_URL": "mysql://u:hunter2@h"}, "MNEMOLOG_POSTGRES_URL: must start with postgresql://"),
+        ({"KAFKA_PARTITIONS": "hunter2"}, "MNEMOLOG_KAFKA_PARTITIONS: .*integer"),
+        ({"KAFKA_PASWORD": "hunter2"}, "Did you mean MNEMOLOG_KAFKA_PASSWORD"),
+        ({"CONFIG": "/no/such.toml"}, "Cannot read the settings in /no/such.toml"),
+        ({"toml": '[kafka]\npasword = "hunter2"'}, "Did you mean `kafka.password`"),
+        ({"toml": '[kafka]\npassword = "hunter2'}, "not valid TOML"),
+        ({"toml": '[service]\nport = "hunter2"'}, "`service.port` in .*mnemolog.toml"),
+        ({"toml": 'kafka = "hunter2"'}, "`kafka` in .* is not a setting"),
+        ({"toml": 'home = "/hunter2"'}, "cannot set `home`"),
+    ],
+)
+def test_a_bad_setting_is_named_and_its_value_is_not(load, given, message):
+    with pytest.raises(SetupRequired, match=message) as caught:
+        load(**given)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("password", ["a@hunter2", "hunter2/a", "hunter2%zz"])
+def test_a_password_that_breaks_its_url_is_not_repeated(load, password):
+    with pytest.raises(SetupRequired, match="Percent-encode") as caught:
+        connector_config(load(POSTGRES_URL=f"postgresql://u:{password}@db/x"))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_debezium_gets_the_database_and_its_tls_but_not_its_password(load):
+    url = "postgresql://u:hunter2@db:6/x?sslmode=verify-full&sslrootcert=/ca.pem"
+    config = connector_config(load(POSTGRES_URL=url, CONNECT_POSTGRES_HOST="inside"))
+    keys = ("hostname", "port", "user", "dbname", "sslmode", "sslrootcert")
+    assert [config[f"database.{key}"] for key in keys] == ["inside", "6", "u", "x", "verify-full", "/ca.pem"]
+    assert "hunter2" not in json.dumps(config)
+
+
+def test_each_prefix_has_a_valid_slot_of_its_own():
+    names = {slot_name(each) for each in ("a.b", "a-b", "a_b", "A_b", "a" * 99, "a" * 100)}
+    assert len(names) == 6
+    assert all(len(name) < 64 and name.isidentifier() and name.islower() for name in names)
+
+
+def test_topics_sync_only_without_replicas_and_can_be_kept_for_ever():
+    def events(brokers, **kafka):
+        return wanted_topics(Kafka(**kafka), brokers)[0].config
+
+    assert events(1)["flush.messages"] == events(3, replication=1)["flush.messages"] == "1"
+    assert "flush.messages" not in events(3)
+    assert events(1, retention_days=0)["retention.ms"] == "-1"
+
+
+def test_java_gets_sasl_and_awkward_text_escaped():
+    kafka = Kafka(security_protocol="SASL_SSL", sasl_mechanism="SCRAM-SHA-512", username="u", password='a"\\')
+    assert java_security(kafka)["sasl.jaas.config"].endswith(
+        'scram.ScramLoginModule required username="u" password="a\\"\\\\";'
+    )
+    assert properties({"k": "a 家\n\\😀"}) == "k=a\\u0020\\u5bb6\\u000a\\u005c\\ud83d\\ude00\n"
+
+
+def test_the_reference_is_current_and_complete():
+    page = Path(__file__).parents[3] / "docs/settings.md"
+    assert page.read_text() == render(), "Run: python -m mnemolog.infra.settings_reference > docs/settings.md"
+    assert [name for name, field in fields(Settings).items() if not field.description] == []
