@@ -75,6 +75,12 @@ class State:
         records.sort(key=lambda record: (record.updated_at, record.number), reverse=True)
         return [record for record in records[:RECENT_RECORDS] if record.scope == scope]
 
+    def latest(self, scope: str) -> list[Record]:
+        """The subject's last memories within the scope, in no order."""
+        floor = self.last_number - LATEST_RECORDS
+        found = (record for record in self._records.values() if record.number > floor)
+        return [record for record in found if record.scope == scope and record.status != "deleted"]
+
     def drawn_from(self, id: str) -> list[Record]:
         """The memories that have, or once had, this one among their origins."""
         return [
