@@ -1,0 +1,143 @@
+"""What a running local stack looks like from outside."""
+
+import json
+import socket
+import stat
+import uuid
+
+import psutil
+import psycopg
+import pytest
+import requests
+import valkey
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import ConfigResource
+
+from mnemolog import Client
+from mnemolog.infra.topics import admin_client
+from tests.integration.harness import Stack
+
+PARTS = {"kafka", "connect", "postgres", "valkey", "milvus", "ingest", "embed", "sinks", "service"}
+
+
+def test_up_and_prepare_change_nothing_on_a_running_stack(stack):
+    before = {part: stack.pid(part) for part in PARTS}, stack.api_key
+    assert f"running at {stack.url}" in stack.cli("up").stdout
+    assert "streaming" in stack.cli("prepare").stdout
+    assert ({part: stack.pid(part) for part in PARTS}, stack.api_key) == before
+
+
+def test_status_and_env_describe_it(stack):
+    stack.settle()
+    status = json.loads(stack.cli("status", "--json").stdout)
+    assert {name for name, part in status["parts"].items() if part["pid"]} == PARTS
+    assert status["parts"]["connector"]["healthy"]
+    assert stack.url.endswith(f":{status['parts']['service']['port']}")
+    assert status["pending"] == {"events": 0, "vectors": 0}
+    assert (
+        stack.cli("env").stdout
+        == f"export MNEMOLOG_URL={stack.url}\nexport MNEMOLOG_API_KEY={stack.api_key}\n"
+    )
+
+
+def test_everything_listens_on_loopback_only(stack):
+    processes = [psutil.Process(each.pid) for each in stack.state.launcher.descendants() if each.alive]
+    listening = set()
+    for process in processes:
+        try:
+            listening |= {each.laddr for each in process.net_connections() if each.status == "LISTEN"}
+        except psutil.NoSuchProcess:  # A Postgres backend.
+            continue
+    assert {each.ip.removeprefix("::ffff:") for each in listening} == {"127.0.0.1"}
+    assert {each.port for each in listening} == set(
+        json.loads((stack.home / "identity.json").read_text())["ports"].values()
+    )
+
+
+def test_passwords_are_needed_and_only_the_owner_can_learn_them(stack):
+    identity, settings = json.loads((stack.home / "identity.json").read_text()), stack.settings
+    with pytest.raises(psycopg.OperationalError, match="authentication failed"):
+        psycopg.connect(settings.postgres.url.get_secret_value(), password="wrong")
+    with pytest.raises(valkey.AuthenticationError):
+        valkey.Valkey("127.0.0.1", identity["ports"]["valkey"]).ping()
+
+    public = [" ".join(psutil.Process(stack.pid(part)).cmdline()) for part in PARTS]
+    public += [log.read_text() for log in (stack.home / "logs").iterdir()]
+    public.append(requests.get(f"{settings.connect.url}/connectors/mnemolog", timeout=30).text)
+    assert "database.password" in public[-1]
+    for secret in (identity["postgres_password"], identity["valkey_password"], stack.api_key):
+        assert not any(secret in text for text in public)
+    for path in (*stack.home.iterdir(), stack.home / "valkey/valkey.conf"):
+        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_valkey_keeps_nothing_on_disk(stack):
+    with valkey.from_url(stack.settings.valkey.url.get_secret_value()) as cache:
+        assert cache.config_get("save") | cache.config_get("appendonly") == {"save": "", "appendonly": "no"}
+
+
+def test_topics_are_synced_and_age_out(stack):
+    admin, topics = admin_client(stack.settings.kafka), stack.settings.kafka.topics
+    names = (
+        topics.events,
+        topics.deletes,
+        topics.delete_receipts,
+        topics.dead_letters,
+        topics.changes,
+        topics.log,
+    )
+    for future in admin.describe_configs([ConfigResource("topic", name) for name in names]).values():
+        config = future.result()
+        values = [int(config[key].value) for key in ("flush.messages", "retention.ms", "segment.ms")]
+        assert values == [1, 28 * 86_400_000, 86_400_000]
+
+
+def test_a_write_reaches_the_change_and_log_topics_keyed_by_its_subject(stack, user, eventually):
+    kafka = stack.settings.kafka
+    stack.settle()
+    consumer = Consumer({**kafka.client_config(), "group.id": str(uuid.uuid4()), "enable.auto.commit": False})
+    ends = [
+        TopicPartition(name, n)
+        for name in (kafka.topics.changes, kafka.topics.log)
+        for n in range(kafka.partitions)
+    ]
+    for end in ends:
+        end.offset = consumer.get_watermark_offsets(end, timeout=30)[1]
+    consumer.assign(ends)
+    Client(url=stack.url, api_key=stack.api_key).remember("I live in Lyon", user_id=user)
+    changes, log = {}, {}
+
+    def a_subject_in_both():
+        for record in consumer.consume(100, 0.1):
+            (log if record.topic() == kafka.topics.log else changes)[record.key().decode()] = json.loads(
+                record.value()
+            )
+        return changes.keys() & log.keys()
+
+    try:
+        subject = eventually(a_subject_in_both).pop()
+    finally:
+        consumer.close()
+    assert changes[subject]["after"]["id"] == log[subject]["message"]["prefix"] == subject
+
+
+def test_a_part_that_cannot_start_is_named_and_the_rest_are_stopped(stack, tmp_path):
+    (tmp_path / "milvus").mkdir()
+    (tmp_path / "milvus/data").write_text("a file where its folder should be")
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        away = f"127.0.0.1:{nobody.getsockname()[1]}"
+        outside = {
+            "KAFKA_SERVERS": away,
+            "CONNECT_URL": f"http://{away}",
+            "POSTGRES_URL": f"postgres://u@{away}",
+        }
+        second = Stack(tmp_path, {f"MNEMOLOG_{key}": value for key, value in outside.items()})
+        failed = second.cli("up", "--detach", check=False)
+    assert failed.returncode == 1
+    assert "milvus cannot start" in failed.stderr
+    assert "FileExistsError" in failed.stderr
+    assert set(second.state.parts) == PARTS - {"kafka", "connect", "postgres"}
+    assert not second.state.launcher.alive
+    assert not any(part.alive for part in second.state.parts.values())
+    assert second.settings.service.port != stack.settings.service.port

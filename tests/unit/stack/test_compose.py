@@ -1,0 +1,84 @@
+"""No container runs in the tests, so the compose file is held against the code that it must agree with."""
+
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+import yaml
+
+from mnemolog.infra.connector_config import connector_config
+from mnemolog.infra.settings import Settings, load_settings
+from mnemolog.infra.settings_sources import fields, variable
+from mnemolog.infra.stack.lock import read_lock
+from mnemolog.infra.workers import LOCAL_GROUPS
+
+ROOT = Path(__file__).parents[3]
+COMPOSE = yaml.safe_load(re.sub(r"\$\{(\w+):-\w+\}", r"secret-\1", (ROOT / "docker-compose.yml").read_text()))
+SERVICES = COMPOSE["services"]
+BASES = re.findall(r"^FROM (\S+)", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
+IMAGES = [*BASES, *(each["image"] for each in SERVICES.values() if "image" in each)]
+
+
+@pytest.fixture(params=["prepare", "service", *LOCAL_GROUPS])
+def settings(request, tmp_path):
+    environment = SERVICES[request.param]["environment"]
+    assert set(environment) <= set(map(variable, fields(Settings)))
+    return load_settings(environment | {"MNEMOLOG_HOME": str(tmp_path)})
+
+
+def test_the_settings_name_the_servers_of_the_file(settings):
+    listeners = SERVICES["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert listeners == f"INSIDE://{settings.kafka.servers},HOST://{settings.kafka.public_servers}"
+    assert SERVICES["kafka"]["ports"] == [f"{settings.kafka.public_servers}:9092"]
+    assert SERVICES["service"]["ports"] == [f"127.0.0.1:{settings.service.port}:{settings.service.port}"]
+
+    postgres, valkey = (
+        urlsplit(each.url.get_secret_value()) for each in (settings.postgres, settings.valkey)
+    )
+    made = SERVICES[postgres.hostname]["environment"]
+    assert (postgres.username, postgres.password) == (made["POSTGRES_USER"], made["POSTGRES_PASSWORD"])
+    assert postgres.path == f"/{made['POSTGRES_DB']}"
+    assert "--wal_level=logical" in SERVICES[postgres.hostname]["command"]
+    assert f"--requirepass {valkey.password} --save  " in " ".join(SERVICES[valkey.hostname]["command"])
+    assert "milvus" in SERVICES[urlsplit(settings.milvus.url).hostname]["image"]
+    assert not settings.milvus.lite
+
+
+def test_connect_can_find_the_password_that_the_connector_refers_to(settings):
+    worker = dict(line.split("=", 1) for line in COMPOSE["configs"]["connect"]["content"].splitlines())
+    provider, name = connector_config(settings)["database.password"][2:-1].split(":")
+    connect = urlsplit(settings.connect.url)
+    assert worker[f"config.providers.{provider}.param.allowlist.pattern"] == name
+    assert SERVICES[connect.hostname]["environment"][name] == "secret-POSTGRES_PASSWORD"
+    assert (worker["bootstrap.servers"], urlsplit(worker["listeners"]).port) == (
+        settings.kafka.servers,
+        connect.port,
+    )
+
+
+def test_it_runs_the_workers_of_the_local_stack():
+    workers = {
+        name: each["command"] for name, each in SERVICES.items() if "worker" in each.get("command", ())
+    }
+    assert {name: tuple(command[1:-2]) for name, command in workers.items()} == LOCAL_GROUPS
+
+
+def test_images_are_pinned_to_the_versions_of_the_local_stack():
+    assert all(re.search(r":v?\d+\.\d+", image) for image in IMAGES)
+    lock = read_lock()
+    files = " ".join(each.file_name for each in (*lock.conda["linux-64"], *lock.jars["kafka"]))
+    for image, file in {
+        "apache/kafka": "kafka_2.13",
+        "postgres": "postgresql",
+        "valkey/valkey": "valkey-server",
+    }.items():
+        version = re.search(rf"\b{file}-(\d+(\.\d+)+)", files)[1]
+        assert {each for each in IMAGES if each.startswith(f"{image}:")} == {f"{image}:{version}"}
+
+
+def test_ports_are_on_loopback_and_all_that_stays_up_is_checked():
+    assert all(port.startswith("127.0.0.1:") for each in SERVICES.values() for port in each.get("ports", ()))
+    assert [name for name, each in SERVICES.items() if "healthcheck" not in each] == ["prepare"]
+    mounted = {volume.split(":")[0] for each in SERVICES.values() for volume in each.get("volumes", ())}
+    assert mounted == set(COMPOSE["volumes"])
