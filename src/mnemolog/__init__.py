@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mnemolog.producers.client import AsyncClient, Client
     from mnemolog.producers.delivery import Delivery, NotDelivered, Undelivered
+    from mnemolog.producers.files.importer import ImportReport, import_file
+    from mnemolog.producers.files.reader import read_events
+    from mnemolog.producers.files.rows import BadRow
     from mnemolog.producers.producer import Producer
     from mnemolog.schemas.erasure import Erasure
     from mnemolog.schemas.errors import (
@@ -28,11 +31,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "BadRow",
     "BufferFull",
     "Client",
     "Delivery",
     "Erasure",
     "Event",
+    "ImportReport",
     "InvalidRequest",
     "Memory",
     "MemoryPage",
@@ -51,12 +56,17 @@ __all__ = [
     "Undelivered",
     "Version",
     "VersionConflict",
+    "import_file",
+    "read_events",
 ]
 
 # A name is loaded at its first use, so a command or a worker does not pay for the clients.
 _MODULES = {
     "producers.client": ("AsyncClient", "Client"),
     "producers.delivery": ("Delivery", "NotDelivered", "Undelivered"),
+    "producers.files.importer": ("ImportReport", "import_file"),
+    "producers.files.reader": ("read_events",),
+    "producers.files.rows": ("BadRow",),
     "producers.producer": ("Producer",),
     "schemas.erasure": ("Erasure",),
     "schemas.event": ("Event",),

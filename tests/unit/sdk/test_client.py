@@ -14,7 +14,10 @@ MEMORY = {
     **dict.fromkeys(["status", "visibility", "source"], "a value of a later release"),
     **dict.fromkeys(["version", "confidence", "importance", "urgency"], 1),
     **dict.fromkeys(["time", "created_at", "updated_at"], NOW),
-    "sources": [], "entities": [], "metadata": {}, "a_later_field": 1,
+    "sources": [],
+    "entities": [],
+    "metadata": {},
+    "a_later_field": 1,
 }
 
 

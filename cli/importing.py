@@ -1,0 +1,99 @@
+"""`mnemolog import`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from mnemolog.producers.files.importer import ImportReport
+
+
+class DateOrder(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+
+
+class Decimal(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    json = "json"
+    csv = "csv"
+
+
+def register(app: typer.Typer) -> None:
+    app.command("import")(import_command)
+
+
+def import_command(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, JSON or CSV; - is standard input.")],
+    user: Annotated[str | None, typer.Option(help="The user of rows that name none.")] = None,
+    session: Annotated[str | None, typer.Option(help="The session of rows that name none.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="The IANA zone of times with no offset.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2026.")] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark of a CSV's numbers.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="In place of the one that is detected.")] = None,
+    format: Annotated[Format | None, typer.Option(help="In place of the one that is detected.")] = None,
+    window: Annotated[int, typer.Option(min=1, max=1000, help="The most undecided events.")] = 250,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the events, and send nothing.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+) -> None:
+    """Import events, chat logs or mem0's memories. A second run adds nothing; bad rows give exit status 1."""
+    import orjson
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from mnemolog.producers.client import Client
+    from mnemolog.producers.files.importer import Importer
+    from mnemolog.producers.files.reader import FileReader, Found
+    from mnemolog.producers.files.rows import BadRow
+
+    options: dict[str, Any] = {
+        "user_id": user,
+        "session_id": session,
+        "timezone": timezone,
+        "encoding": encoding,
+    }
+    chosen = {"date_order": date_order, "decimal": decimal, "format": format}
+    options |= {name: choice.value for name, choice in chosen.items() if choice}
+    reader = FileReader(sys.stdin.buffer if str(file) == "-" else file, **options)
+    console = Console(stderr=True)
+    hidden = dry_run or not console.is_terminal
+    with (
+        Client(timeout=30.0) as client,
+        Progress(console=console, transient=True, disable=hidden) as progress,
+    ):
+        bar = progress.add_task("Importing", total=file.stat().st_size if file.is_file() else None)
+
+        def watch(found: Found | BadRow) -> None:
+            if isinstance(found, BadRow):
+                print(found, file=sys.stderr)
+            elif dry_run:
+                sys.stdout.buffer.write(found.event.encode() + b"\n")
+            elif reader.text and not hidden:
+                progress.update(bar, completed=reader.text.bytes_read)
+
+        report = Importer(None if dry_run else client, window, watch).run(reader)
+    # In a dry run standard output holds the events alone, so it can be imported in its turn.
+    typer.echo(orjson.dumps(report).decode() if as_json else _summary(report, dry_run), err=dry_run)
+    if report.bad:
+        raise typer.Exit(1)
+
+
+def _summary(report: "ImportReport", dry_run: bool) -> str:
+    counts = [f"{count:,} {status}" for status, count in sorted(report.outcomes.items())]
+    parts = [f"{'Read' if dry_run else 'Sent'} {report.events:,} event(s)"]
+    parts[0] += f": {', '.join(counts)}." if counts else "."
+    if report.skipped:
+        parts.append(f"Skipped {report.skipped:,} message(s) with no text.")
+    if report.bad:
+        parts.append(f"{report.bad:,} bad row(s): mend them and run it again.")
+    if report.encoding in ("gb18030", "cp1252"):
+        parts.append(f"The file was read as {report.encoding}.")
+    return " ".join(parts)

@@ -1,0 +1,46 @@
+"""What the stages of reading a file hand to each other."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+# A longer row is skipped, not held. A conversation that is given as one JSON value counts as a row.
+MAX_ROW_CHARS = 4_000_000
+TOO_LONG = f"is longer than {MAX_ROW_CHARS:,} characters"
+
+Format = Literal["jsonl", "json", "csv"]
+DateOrder = Literal["dmy", "mdy"]
+Decimal = Literal["point", "comma"]
+
+
+class ReadOptions(TypedDict, total=False):
+    user_id: str | None  # for rows that name none
+    session_id: str | None  # likewise
+    timezone: str | None  # of times that have no offset
+    date_order: DateOrder | None  # of dates such as 01/02/2026
+    decimal: Decimal | None  # of numbers such as 1,234
+    encoding: str | None
+    format: Format | None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A JSON value, or a table's row as an object, with the line that it starts on."""
+
+    line: int
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    """A row that did not go in. The cause never repeats the row's content."""
+
+    line: int
+    cause: str
+    item: int | None = None  # its place in a list, from 1, where a line may hold many
+
+    def __str__(self) -> str:
+        return f"line {self.line}{f', item {self.item}' if self.item else ''}: {self.cause}"
+
+
+class Unreadable(ValueError):
+    """Makes the row at hand a `BadRow`."""

@@ -1,0 +1,140 @@
+"""mem0's records and filters, to and from mnemolog's."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time
+from typing import Any
+
+from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.memory import Memory, Version
+
+KEY_PREFIX = "mem0/"
+ENTITIES = ("user_id", "agent_id", "run_id")
+
+_OPERATORS = ("eq", "ne", "gt", "gte", "lt", "lte", "in")
+_FIELDS = {"run_id": "session_id", "actor_id": "speaker", "role": "role"}
+_FIELDS |= {"created_at": "created_at", "updated_at": "updated_at"}
+
+
+def owner_of(user_id: Any, agent_id: Any, run_id: Any) -> str | None:
+    """mem0 lets an agent or a run own memories; here each then stands in as a user."""
+    if user_id not in (None, ""):
+        return str(user_id)
+    return f"agent:{agent_id}" if agent_id else f"run:{run_id}" if run_id else None
+
+
+def end_of(day: date | str) -> datetime:
+    """mem0 shows a memory all through its expiration date, by UTC."""
+    try:
+        return datetime.combine(date.fromisoformat(str(day)[:10]), time.max, UTC)
+    except ValueError:
+        raise InvalidRequest("expiration_date: must be a date such as 2026-03-01") from None
+
+
+def is_exported(given: Mapping[str, Any]) -> bool:
+    return isinstance(given.get("memory"), str) and "text" not in given and "content" not in given
+
+
+def fields_of_export(given: Mapping[str, Any]) -> dict[str, Any]:
+    """One result of mem0's `get_all`. It is a fact already, so a key has it stored just as it is."""
+    metadata = given.get("metadata") or {}
+    if isinstance(metadata, dict):
+        metadata = metadata | {name: given[name] for name in ("agent_id", "categories") if given.get(name)}
+    name = given.get("id") or hashlib.sha256(ascii(given["memory"]).encode()).hexdigest()[:32]
+    return {
+        "user_id": owner_of(*map(given.get, ENTITIES)),
+        "session_id": given.get("run_id"),
+        "key": f"{KEY_PREFIX}{name}",
+        "text": given["memory"],
+        "speaker": given.get("actor_id"),
+        "role": given.get("role"),
+        "time": given.get("updated_at") or given.get("created_at"),
+        "valid_until": end_of(day).isoformat() if (day := given.get("expiration_date")) else None,
+        "metadata": metadata,
+    }
+
+
+def record_of(memory: Memory) -> dict[str, Any]:
+    metadata = dict(memory.metadata)
+    optional = {"agent_id": metadata.pop("agent_id", None), "run_id": memory.session_id}
+    optional |= {"actor_id": memory.speaker, "role": memory.role, "score": memory.score}
+    if memory.user_id != owner_of(None, optional["agent_id"], memory.session_id):
+        optional["user_id"] = memory.user_id
+    return {
+        "id": memory.id,
+        "memory": memory.text,
+        "hash": hashlib.md5(memory.text.encode(), usedforsecurity=False).hexdigest(),
+        "metadata": metadata or None,
+        "created_at": memory.created_at.isoformat(),
+        "updated_at": memory.updated_at.isoformat(),
+    } | {name: value for name, value in optional.items() if value is not None}
+
+
+def history_of(versions: list[Version]) -> list[dict[str, Any]]:
+    entries: list[dict[str, Any]] = []
+    for version in versions:
+        # A late event joins the history without ever being the current value.
+        if version.action == "backfilled":
+            continue
+        gone = version.action in ("retracted", "redacted")
+        old = entries[-1]["new_memory"] if entries else None
+        entries.append(
+            {
+                "id": f"{version.id}-{version.version}",
+                "memory_id": version.id,
+                "old_memory": old,
+                "new_memory": None if gone else version.text,
+                "event": "DELETE" if gone else "ADD" if old is None else "UPDATE",
+                "created_at": version.created_at.isoformat(),
+                "updated_at": version.updated_at.isoformat(),
+                "is_deleted": gone,
+                "actor_id": version.speaker,
+                "role": version.role,
+            }
+        )
+    return entries
+
+
+def scope_of(filters: Mapping[str, Any] | None, **entities: str | None) -> tuple[str, dict[str, Any] | None]:
+    """The user that mem0's `filters` name, and the rest of them in mnemolog's filter language."""
+    terms = _conjuncts(filters or {}) + [(name, id) for name, id in entities.items() if id is not None]
+    named = {
+        name: test for name, test in terms if name in ENTITIES and isinstance(test, str | int) and test != "*"
+    }
+    owner = owner_of(*map(named.get, ENTITIES))
+    if owner is None or any(name == "user_id" and test != named.get(name) for name, test in terms):
+        raise InvalidRequest("name exactly one user_id, or else an agent_id or a run_id")
+    conditions = [_condition(name, test) for name, test in terms if name != "user_id"]
+    return owner, {"$and": conditions} if conditions else None
+
+
+def _conjuncts(filters: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    terms: list[tuple[str, Any]] = []
+    for name, test in filters.items():
+        if name == "AND":
+            terms += [term for part in test for term in _conjuncts(part)]
+        elif name == "metadata" and isinstance(test, Mapping):
+            terms += [(f"metadata.{inner}", value) for inner, value in test.items()]
+        else:
+            terms.append((name, test))
+    return terms
+
+
+def _condition(name: str, test: Any) -> dict[str, Any]:
+    if name == "OR":
+        return {"$or": [{"$and": [_condition(*term) for term in _conjuncts(part)]} for part in test]}
+    if name in ("NOT", "user_id"):
+        raise InvalidRequest("filters: NOT is not supported, nor user_id inside OR; use ne or nin")
+    field = _FIELDS.get(name) or f"metadata.{name.removeprefix('metadata.')}"
+    if test == "*":
+        return {field: {"$ne": None}}
+    tests = test if isinstance(test, Mapping) else {"in" if isinstance(test, list) else "eq": test}
+    conditions = []
+    for operator, operand in tests.items():
+        if operator == "nin":
+            conditions += [{field: {"$ne": one}} for one in operand]
+        elif operator in _OPERATORS:
+            conditions.append({field: {f"${operator}": operand}})
+        else:
+            raise InvalidRequest(f"filters: the operators are {', '.join(_OPERATORS)} and nin")
+    return {"$and": conditions} if conditions else {}
