@@ -19,6 +19,8 @@ ABILITIES: dict[Role, frozenset[Ability]] = {
 EVERYONE = "*"
 # Its admins are the deployment's operators: they also see what belongs to no tenant.
 DEFAULT_TENANT = "default"
+# The processors' own events carry this credential. It has no API key.
+SYSTEM = "mnemolog"
 
 
 class KeyRequest(Request):

@@ -20,6 +20,11 @@ class DeadLetter(Answer):
     retryable: bool = Field(description="False for a record that is no envelope.")
     retried_at: datetime | None = None
 
+    @property
+    def place(self) -> tuple[int, int]:
+        partition, offset = self.id.split("-")
+        return int(partition), int(offset)
+
 
 class DeadLetters(Answer):
     dead_letters: list[DeadLetter]

@@ -23,6 +23,8 @@ EVENTS_TYPE = "mnemolog.events.v1"
 # Kafka's default limit is 1 MB.
 MAX_ENVELOPE_BYTES = 256 * 1024
 MAX_ENVELOPE_ENTRIES = 250
+# The lease under which the service and the processors seal. It is never given to a producer.
+SERVICE_LEASE = "service"
 
 HexId = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
 Token = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.@-]{1,64}$")]

@@ -10,6 +10,8 @@ from mnemolog.schemas.writes import Timeout
 
 DELETE_TYPE = "mnemolog.delete.v1"
 RECEIPT_TYPE = "mnemolog.delete-receipt.v1"
+# Each owes a receipt before an erasure is `purged`.
+SINKS = ("postgres", "milvus", "cache")
 
 
 class ErasureRequest(Request):

@@ -1,5 +1,7 @@
 """The errors that callers meet. Each is named for the caller's next move, and none repeats a user's text."""
 
+import traceback
+from pathlib import Path
 from typing import ClassVar
 
 
@@ -81,3 +83,12 @@ class SetupRequired(MnemologError):
 
     code = "setup-required"
     http_status = 503
+
+
+def describe_failure(error: BaseException) -> str:
+    """Our own errors hold no user text. Another's message might, so it is left out."""
+    if isinstance(error, MnemologError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+    return f"{type(error).__name__} at {places}"

@@ -1,10 +1,12 @@
 """What a producer needs in order to write straight to Kafka."""
 
+import base64
 from typing import Annotated
 
 from pydantic import Field
 
 from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, Request
+from mnemolog.schemas.sealing import Subject
 
 LEASE_SECONDS = 60
 
@@ -24,6 +26,17 @@ class Lease(Answer):
     lease: str
     generation: int
     write_key: str = Field(repr=False, description="32 bytes, in base64.")
+
+    @classmethod
+    def grant(cls, subject: Subject, credential: str, lease: str) -> "Lease":
+        return cls(
+            tenant=subject.tenant,
+            subject=subject.id,
+            credential=credential,
+            lease=lease,
+            generation=subject.generation,
+            write_key=base64.b64encode(subject.write_key(credential, lease)).decode(),
+        )
 
 
 class Leases(Answer):

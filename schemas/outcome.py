@@ -8,6 +8,8 @@ from mnemolog.schemas.fields import Answer
 
 Decided = Literal["applied", "ignored", "conflict", "pending", "quarantined", "rejected", "erased"]
 
+PREDATES_ERASURE = "it is dated or was emitted before this user was erased"
+
 
 class Touched(Answer):
     """One memory that an event changed."""

@@ -41,6 +41,37 @@ class Results(Answer):
     results: list[Outcome]
 
 
+class FeedbackRequest(Request):
+    recall_id: HexId = Field(description="The `id` of the recall's answer.")
+    used: Annotated[list[HexId], Field(max_length=MAX_BATCH)] = Field([], description="Memories that helped.")
+    wrong: Annotated[list[HexId], Field(max_length=MAX_BATCH)] = Field([], description="Those that misled.")
+    reply: Text | None = Field(
+        None, description="The agent's reply. The memories that it draws on count as used."
+    )
+
+
+class SessionRequest(Request):
+    user_id: Id
+    session_id: Id
+
+
+class SessionStateRequest(SessionRequest):
+    state: JsonObject
+
+
+class SessionState(Answer):
+    state: dict[str, Any]
+
+
+class TaskStateRequest(Request):
+    user_id: Id
+    key: Id
+    session_id: Id | None = Field(None, description="Keeps the key apart from other sessions'.")
+    value: Json
+    ttl: Annotated[float, Field(gt=0, le=MAX_TTL_SECONDS)] | None = None
+    expected_version: int | None = None
+
+
 class Patch(Request):
     """The fields to change in a memory. Those left out stay; `metadata` is replaced whole."""
 

@@ -7,13 +7,11 @@ import secrets
 import time
 from datetime import UTC, datetime
 
-from mnemolog.schemas.access import Credential, Role
+from mnemolog.schemas.access import SYSTEM, Credential, Role
 from mnemolog.schemas.errors import NotAuthenticated
 from mnemolog.schemas.fields import Source
 from mnemolog.sinks.keyring.store import Store
 
-# The processors' own events carry this credential. It has no API key.
-SYSTEM = "mnemolog"
 CACHE_SECONDS = 1.0
 
 _KEY = re.compile(r"mnemo_([0-9a-f]{16})_([A-Za-z0-9]{48})")
@@ -21,7 +19,9 @@ _KEY = re.compile(r"mnemo_([0-9a-f]{16})_([A-Za-z0-9]{48})")
 
 def system_credential(tenant: str) -> Credential:
     created = datetime.fromtimestamp(0, UTC)
-    return Credential(id=SYSTEM, tenant=tenant, agent=SYSTEM, role="admin", trust="verified", created_at=created)
+    return Credential(
+        id=SYSTEM, tenant=tenant, agent=SYSTEM, role="admin", trust="verified", created_at=created
+    )
 
 
 class Credentials:
@@ -51,6 +51,11 @@ class Credentials:
         if found[0].revoked_at is not None:
             raise NotAuthenticated("The API key is revoked. Ask an admin for a new one.")
         return found[0]
+
+    def is_cached(self, key: str) -> bool:
+        """Whether `authenticate` would answer without the store."""
+        match = _KEY.fullmatch(key)
+        return match is None or self._cached.get(match[1], (0.0,))[0] > time.monotonic()
 
     def get(self, id: str) -> Credential | None:
         """The record, revoked or not."""

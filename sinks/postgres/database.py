@@ -51,12 +51,12 @@ class Database:
         )
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
+    def connection(self, wait: float | None = None) -> Iterator[Connection]:
         """A connection on which each statement commits by itself."""
         if self._pool.closed:
             self._pool.open()
         try:
-            with self._pool.connection() as connection:
+            with self._pool.connection(wait) as connection:
                 yield connection
         except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:
             # After a restart every idle connection is dead too; drop them now, not one call at a time.

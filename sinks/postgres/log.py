@@ -62,7 +62,9 @@ class Logged(NamedTuple):
         return Outcome(id=event_id, **fields)
 
 
-def find_logged(connection: Connection, wanted: Sequence[tuple[str, bytes]]) -> dict[tuple[str, bytes], Logged]:
+def find_logged(
+    connection: Connection, wanted: Sequence[tuple[str, bytes]]
+) -> dict[tuple[str, bytes], Logged]:
     """Those of these (subject id, event hash) pairs that are decided."""
     parameters = ([subject for subject, _ in wanted], [hashed for _, hashed in wanted])
     found = connection.execute(queries("log")["outcomes"], parameters, binary=True)
@@ -139,7 +141,9 @@ class LogWriter:
         # After the copies, since an event of this batch may be among those redacted.
         for (subject, memory), seqs in self.redactions.items():
             cursor.execute(sql["redact"], {"subject": subject, "memory": memory, "seqs": seqs})
-        if deleted := [(row.subject, row.number) for row in self.memories.values() if row.status == "deleted"]:
+        if deleted := [
+            (row.subject, row.number) for row in self.memories.values() if row.status == "deleted"
+        ]:
             cursor.executemany(sql["drop_vectors"], deleted)
 
 

@@ -31,7 +31,9 @@ class LogRow(NamedTuple):
     def link(self, previous: bytes) -> bytes:
         """The chain's hash after this row: it covers every other column, and the hash before."""
         when = self.recorded_at.astimezone(UTC).isoformat(timespec="microseconds")
-        header = f"{self.subject} {self.position} {when} {self.credential} {self.agent} {self.op} {self.status}"
+        header = (
+            f"{self.subject} {self.position} {when} {self.credential} {self.agent} {self.op} {self.status}"
+        )
         outcome = hashlib.sha256(self.outcome).digest()
         parts = (previous, self.event_hash, self.body_hash, outcome, header.encode(), b"\n", self.digests)
         return hashlib.sha256(b"".join(parts)).digest()

@@ -67,7 +67,9 @@ def read_cursors(connection: Connection, follower: str, ids: Iterable[str]) -> d
     return found
 
 
-def move_cursor(connection: Connection, follower: str, subject: str, start: int, end: int) -> tuple[int, bool]:
+def move_cursor(
+    connection: Connection, follower: str, subject: str, start: int, end: int
+) -> tuple[int, bool]:
     """Where the cursor now stands, and whether the subject has been fenced meanwhile."""
     parameters = {"subject": subject, "follower": follower, "from": start, "to": end}
     [(seq, fenced)] = connection.execute(queries("subjects")["move_cursor"], parameters)

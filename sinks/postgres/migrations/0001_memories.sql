@@ -121,11 +121,28 @@ CREATE TABLE cursors (
     PRIMARY KEY (subject, follower)
 ) PARTITION BY HASH (subject);
 
+-- Who asked what, and which versions came back. A recall of several subjects has a row for each.
+CREATE TABLE reads (
+    subject    uuid NOT NULL,
+    id         uuid NOT NULL,
+    time       timestamptz NOT NULL,
+    credential text NOT NULL,
+    agent      text NOT NULL,
+    returned   integer NOT NULL,
+    used       integer,                       -- these two come with the caller's feedback
+    wrong      integer,
+    sealed     bytea NOT NULL,
+    PRIMARY KEY (id, subject)
+) PARTITION BY HASH (subject);
+
+CREATE INDEX reads_by_time ON reads (subject, time);
+
 DO $$
 DECLARE
     parent text;
 BEGIN
-    FOREACH parent IN ARRAY ARRAY['subjects', 'log', 'payloads', 'changes', 'memories', 'vectors', 'cursors'] LOOP
+    FOREACH parent IN ARRAY
+        ARRAY['subjects', 'log', 'payloads', 'changes', 'memories', 'vectors', 'cursors', 'reads'] LOOP
         FOR remainder IN 0..7 LOOP
             EXECUTE format('CREATE TABLE %I PARTITION OF %I FOR VALUES WITH (MODULUS 8, REMAINDER %s)',
                            parent || '_' || remainder, parent, remainder);

@@ -1,0 +1,131 @@
+"""The server's own use of Kafka beside Faust: publishing, and reading by offset."""
+
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord, Topics
+
+TIMEOUT_SECONDS = 8.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+def _away(error: object) -> ServiceUnavailable:
+    return ServiceUnavailable(f"Kafka did not answer ({error}); retry later.")
+
+
+class Kafka:
+    """Connects on first use."""
+
+    def __init__(self, config: Mapping[str, str], topics: Topics) -> None:
+        self.topics = topics
+        self._config = {**config, "logger": logger, "reconnect.backoff.max.ms": 1000}
+        self._lock = threading.Lock()
+        self._producer: Producer | None = None
+        self._closed = False
+
+    def send(self, topic: str, record: KafkaRecord) -> Future[None]:
+        """Resolves once every replica has the record, or fails with `ServiceUnavailable`."""
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()
+
+        def delivered(error: KafkaError | None, _: Message) -> None:
+            if error is None:
+                future.set_result(None)
+            else:
+                future.set_exception(_away(error.name()))
+
+        producer = self._started()
+        try:
+            producer.produce(topic, record.value, record.key, headers=record.headers, on_delivery=delivered)
+        except (BufferError, KafkaException) as error:
+            future.set_exception(_away(error))
+        return future
+
+    def publish(self, topic: str, records: Sequence[KafkaRecord]) -> None:
+        for future in [self.send(topic, record) for record in records]:
+            future.result()
+
+    def offsets(self, topic: str, which: OffsetSpec | None = None, timeout: float = 2.0) -> dict[int, int]:
+        """Each partition's end, or the offset that `which` names."""
+        try:
+            partitions = self.admin.list_topics(topic, timeout).topics[topic].partitions
+            if not partitions:
+                raise ServiceUnavailable(f"The topic {topic} is missing: run `mnemolog prepare`.")
+            wanted = {TopicPartition(topic, number): which or OffsetSpec.latest() for number in partitions}
+            answers = self.admin.list_offsets(wanted, request_timeout=timeout)
+            return {place.partition: answer.result().offset for place, answer in answers.items()}
+        except KafkaException as error:
+            raise _away(error.args[0].name()) from error
+
+    def starts(self, topic: str) -> dict[int, int]:
+        return self.offsets(topic, OffsetSpec.earliest())
+
+    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Incoming]:
+        """The records from `start` up to `end`, less those that retention has removed."""
+        config = {
+            "group.id": self.topics.group("reader"),
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 20,
+        }
+        with closing(Consumer(self._config | config)) as consumer:
+            consumer.assign([TopicPartition(topic, partition, start)])
+            while start < end:
+                message = consumer.poll(TIMEOUT_SECONDS)
+                error = message.error() if message is not None else None
+                if error is not None and error.code() == KafkaError._PARTITION_EOF:
+                    return
+                if message is None or error is not None:
+                    raise _away(error or "timed out")
+                offset = message.offset() or 0
+                if start <= offset < end:
+                    yield Incoming(topic, partition, offset, message.key(), message.value())
+                start = max(start, offset + 1)
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._config)
+
+    def close(self) -> None:
+        self._closed = True
+        if self._producer is not None:
+            self._producer.flush(TIMEOUT_SECONDS)
+
+    def _started(self) -> Producer:
+        with self._lock:
+            if self._producer is None:
+                timeout = {"message.timeout.ms": int(TIMEOUT_SECONDS * 1000)}
+                self._producer = Producer(self._config | PRODUCER_CONFIG | timeout)
+                threading.Thread(target=self._poll, args=(self._producer,), name="kafka", daemon=True).start()
+            return self._producer
+
+    def _poll(self, producer: Producer) -> None:
+        try:
+            while not self._closed:
+                producer.poll(0.2)
+        except (KafkaException, SystemError) as error:
+            # An idempotent producer does not recover from a fatal error: fail its records, start another.
+            logger.warning("Replacing the Kafka producer: %s", error)
+            self._producer = None
+            producer.purge()
+            producer.flush(0)

@@ -1,0 +1,98 @@
+"""Reads memories by id, by key and by page. The fence and the audience are part of each query.
+
+`audiences` is the caller's (`Credential.audiences`); None reads everything.
+"""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from mnemolog.schemas.record import VERSION_ACTIONS, Change, Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.database import Connection, queries
+
+Audiences = Sequence[str] | None
+
+
+def owners_of(
+    connection: Connection, tenant: str, id: str, audiences: Audiences, deleted_too: bool
+) -> list[str]:
+    """The ids of the tenant's subjects that hold this memory: one, or none."""
+    parameters = {
+        "id": id,
+        "tenant": tenant,
+        "deleted_too": deleted_too,
+        "audiences": audiences and list(audiences),
+    }
+    return [subject for (subject,) in connection.execute(queries("memories")["owners"], parameters)]
+
+
+def read_memory(connection: Connection, subject: Subject, id: str, audiences: Audiences) -> Record | None:
+    return next(iter(_records(connection, "by_id", subject, audiences, id=id)), None)
+
+
+def read_version(connection: Connection, subject: Subject, id: str, version: int) -> Record | None:
+    """The memory as it was when it reached this version."""
+    return next(iter(_records(connection, "left_by_event", subject, None, id=id, version=version)), None)
+
+
+def scan_memories(
+    connection: Connection,
+    subject: Subject,
+    audiences: Audiences,
+    *,
+    after: int = 0,
+    key: str | None = None,
+    keyed: bool = False,
+    page: int = 200,
+) -> Iterator[list[Record]]:
+    """Pages of memories of any status, in order of creation, from after the number `after`."""
+    query, hashed = ("page", None) if key is None else ("by_key", rows.key_hash(subject, key))
+    while True:
+        found = _records(
+            connection, query, subject, audiences, after=after, key=hashed, keyed=keyed, limit=page
+        )
+        if found:
+            yield found
+        if len(found) < page:
+            return
+        after = found[-1].number
+
+
+def versions_of(history: Sequence[Change]) -> list[Change]:
+    """One change for each version: the one that made it or, where that is redacted, the next."""
+    versions: dict[int, Change] = {}
+    for change in history:
+        version = change.record.version
+        if change.action in VERSION_ACTIONS:
+            versions[version] = change
+        elif version not in versions and all(change.record.time != v.record.time for v in versions.values()):
+            versions[version] = Change("created" if version == 1 else "updated", change.record, change.seq)
+    return list(versions.values())
+
+
+def record_at(history: Sequence[Change], as_of: datetime | None, known_at: datetime | None) -> Record | None:
+    """One memory as it was true at `as_of`, by what was known at `known_at`. None stands for now."""
+    known = [change for change in history if known_at is None or change.record.updated_at <= known_at]
+    if as_of is None:
+        return next((change.record for change in reversed(known) if change.action != "backfilled"), None)
+    begun = [change for change in known if (change.record.true_from or change.record.time) <= as_of]
+    if not begun:
+        return None
+    record = max(begun, key=lambda change: (change.record.true_from or change.record.time, change.seq)).record
+    if record.status in ("superseded", "expired") and (
+        record.true_until is None or as_of < record.true_until
+    ):
+        return replace(record, status="active")
+    return record
+
+
+def _records(
+    connection: Connection, query: str, subject: Subject, audiences: Audiences, **parameters: Any
+) -> list[Record]:
+    parameters |= {"subject": subject.id, "audiences": audiences and list(audiences)}
+    found = connection.execute(queries("memories")[query], parameters, binary=True)
+    return [rows.open_record(subject, *row) for row in found.fetchall()]

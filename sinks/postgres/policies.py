@@ -1,0 +1,36 @@
+"""Each tenant's policy. A change reaches every process within `REFRESH_SECONDS`."""
+
+import time
+
+from mnemolog.schemas.policy import Policy
+from mnemolog.sinks.postgres.database import Database, queries
+
+REFRESH_SECONDS = 0.5
+
+
+class Policies:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cached: dict[str, tuple[float, str, Policy]] = {}
+
+    def get(self, tenant: str) -> Policy:
+        """The same object for as long as the policy is unchanged, so callers may cache by it."""
+        now = time.monotonic()
+        until, text, policy = self._cached.get(tenant) or (0.0, "{}", Policy())
+        if now > until:
+            with self._database.connection() as connection:
+                row = connection.execute(queries("operations")["policy"], (tenant,)).fetchone()
+            if row is not None and row[0] != text:
+                text, policy = row[0], Policy.model_validate_json(row[0])
+            self._cached[tenant] = now + REFRESH_SECONDS, text, policy
+        return policy
+
+    def put(self, tenant: str, policy: Policy) -> None:
+        """Only what the tenant set is stored, so that the other defaults can improve.
+
+        Returns once every process's copy of the old policy has run out.
+        """
+        with self._database.connection() as connection:
+            text = policy.model_dump_json(exclude_unset=True, by_alias=True)
+            connection.execute(queries("operations")["save_policy"], (tenant, text))
+        time.sleep(REFRESH_SECONDS)

@@ -1,0 +1,33 @@
+-- name: owners
+-- An imported subject keeps its memories' ids, so one id may be in two tenants.
+SELECT m.subject FROM memories m JOIN subjects s ON s.id = m.subject
+WHERE m.id = %(id)s AND s.tenant = %(tenant)s AND s.fenced_at IS NULL
+  AND (m.status <> 'deleted' OR %(deleted_too)s)
+  AND (%(audiences)s::text[] IS NULL OR m.audience && %(audiences)s::text[]);
+
+-- name: by_id
+SELECT id, version, sealed FROM memories
+WHERE id = %(id)s AND subject = %(subject)s AND status <> 'deleted'
+  AND (%(audiences)s::text[] IS NULL OR audience && %(audiences)s::text[])
+  AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL;
+
+-- name: by_key
+SELECT id, version, sealed FROM memories
+WHERE subject = %(subject)s AND key_hash = %(key)s AND number > %(after)s
+  AND (%(audiences)s::text[] IS NULL OR audience && %(audiences)s::text[])
+  AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
+ORDER BY number LIMIT %(limit)s;
+
+-- name: page
+SELECT id, version, sealed FROM memories
+WHERE subject = %(subject)s AND number > %(after)s AND status <> 'deleted'
+  AND (NOT %(keyed)s OR key_hash IS NOT NULL)
+  AND (%(audiences)s::text[] IS NULL OR audience && %(audiences)s::text[])
+  AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
+ORDER BY number LIMIT %(limit)s;
+
+-- name: left_by_event
+SELECT memory_id, version, sealed FROM changes
+WHERE subject = %(subject)s AND memory_id = %(id)s AND version = %(version)s AND sealed IS NOT NULL
+  AND action <> 'backfilled' AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
+ORDER BY seq LIMIT 1;

@@ -1,0 +1,22 @@
+-- name: claim_keyring
+WITH claimed AS (INSERT INTO deployment (keyring) VALUES (%s) ON CONFLICT DO NOTHING RETURNING keyring)
+SELECT keyring FROM claimed UNION ALL SELECT keyring FROM deployment;
+
+-- name: policy
+SELECT policy::text FROM policies WHERE tenant = %s;
+
+-- name: save_policy
+INSERT INTO policies VALUES (%s, %s::json) ON CONFLICT (tenant) DO UPDATE SET policy = excluded.policy;
+
+-- name: add_dead_letter
+INSERT INTO dead_letters VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING;
+
+-- name: dead_letters
+SELECT partition || '-' || kafka_offset, cause, detail, tenant, subject, size, time, retryable, retried_at
+FROM dead_letters
+WHERE (tenant = %(tenant)s OR (tenant IS NULL AND %(unowned)s))
+  AND (%(id)s::text IS NULL OR partition || '-' || kafka_offset = %(id)s::text)
+ORDER BY retried_at IS NOT NULL, time DESC LIMIT %(limit)s;
+
+-- name: mark_retried
+UPDATE dead_letters SET retried_at = %s WHERE partition = %s AND kafka_offset = %s;

@@ -1,0 +1,63 @@
+"""The record of each recall: who asked what, and which versions came back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.subjects import lock_heads
+
+
+class Seen(msgspec.Struct, frozen=True):
+    """The sealed part of a read. It names versions and copies no memory, so a deletion need not find it."""
+
+    request: dict[str, Any]
+    versions: list[tuple[str, int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Read:
+    subject: Subject
+    id: str
+    time: datetime
+    reader: Credential
+    seen: Seen
+
+
+def add_reads(connection: Connection, reads: Sequence[Read]) -> None:
+    """Under the subjects' locks, so that no row lands after an erasure's purge."""
+    with connection.transaction():
+        heads = lock_heads(connection, {read.subject.id: read.subject.tenant for read in reads})
+        rows = [_row(read) for read in reads if heads[read.subject.id].fenced_at is None]
+        connection.cursor().executemany(queries("reads")["add"], rows)
+
+
+def find_read(connection: Connection, tenant: str, id: str) -> dict[str, bytes]:
+    """The sealed part for each subject that the recall read."""
+    return dict(connection.execute(queries("reads")["by_id"], (id, tenant)).fetchall())
+
+
+def open_seen(subject: Subject, id: str, sealed: bytes) -> Seen:
+    return msgspec.json.decode(subject.open(sealed, f"read/{id}"), type=Seen)
+
+
+def note_feedback(connection: Connection, subject_id: str, id: str, used: int, wrong: int) -> None:
+    connection.execute(queries("reads")["note_feedback"], (used, wrong, id, subject_id))
+
+
+def _row(read: Read) -> tuple[object, ...]:
+    sealed = read.subject.seal(msgspec.json.encode(read.seen), f"read/{read.id}")
+    return (
+        read.subject.id,
+        read.id,
+        read.time,
+        read.reader.id,
+        read.reader.agent,
+        len(read.seen.versions),
+        sealed,
+    )

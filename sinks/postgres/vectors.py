@@ -1,0 +1,96 @@
+"""Sealed vectors, from which Milvus can always be rebuilt."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.subjects import Head
+
+_STORED = np.dtype("<f2")
+
+
+class Unembedded(NamedTuple):
+    record: Record
+    seq: int
+    text_hash: bytes
+
+
+class Vectored(NamedTuple):
+    record: Record
+    seq: int
+    vector: NDArray[np.float32]
+
+
+class Changed(NamedTuple):
+    """What Milvus must hold, and must not, after a stretch of a subject's changes."""
+
+    present: list[Vectored]
+    absent: list[int]
+    until: int | None  # the last seq of the stretch, if more may follow
+
+
+def touch_subjects(connection: Connection, ids: Iterable[str]) -> None:
+    """Make the followers look at these subjects again."""
+    connection.cursor().executemany(queries("vectors")["touch"], [(id,) for id in sorted(ids)])
+
+
+def read_unembedded(
+    connection: Connection, subject: Subject, space: Space, after: int, limit: int
+) -> list[Unembedded]:
+    parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
+    found = connection.execute(queries("vectors")["unembedded"], parameters, binary=True)
+    return [
+        Unembedded(rows.open_record(subject, id, version, sealed), seq, text_hash)
+        for id, version, sealed, seq, text_hash in found
+    ]
+
+
+def store_vectors(
+    connection: Connection,
+    subject: Subject,
+    head: Head,
+    space: Space,
+    memories: Sequence[Unembedded],
+    vectors: NDArray[np.float32],
+) -> None:
+    """Advances `head`, which the caller has locked and will save."""
+    numbers = [memory.record.number for memory in memories]
+    sealed = [
+        subject.seal(vector.tobytes(), f"vector/{space.id}/{number}")
+        for number, vector in zip(numbers, vectors.astype(_STORED), strict=True)
+    ]
+    hashes = [memory.text_hash for memory in memories]
+    parameters = {"subject": subject.id, "space": space.id, "seq": head.seq, "numbers": numbers}
+    connection.execute(queries("vectors")["store"], parameters | {"hashes": hashes, "sealed": sealed})
+    head.seq += len(memories)
+
+
+def open_vector(subject: Subject, space: Space, number: int, sealed: bytes) -> NDArray[np.float32]:
+    return np.frombuffer(subject.open(sealed, f"vector/{space.id}/{number}"), _STORED).astype(np.float32)
+
+
+def read_changed(connection: Connection, subject: Subject, space: Space, after: int, limit: int) -> Changed:
+    parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
+    found = connection.execute(queries("vectors")["changed"], parameters, binary=True).fetchall()
+    present, absent = [], []
+    for _, number, id, version, seq, sealed, vector, once_indexed in {row[1]: row for row in found}.values():
+        if vector is not None:
+            record = rows.open_record(subject, id, version, sealed)
+            present.append(Vectored(record, seq, open_vector(subject, space, number, vector)))
+        elif once_indexed:
+            absent.append(number)
+    return Changed(present, absent, found[-1][0] if len(found) == limit else None)
+
+
+def count_pending(connection: Connection) -> int:
+    """At least 1 while memories wait for the first embed worker to name its model."""
+    [(waiting,)] = connection.execute(queries("vectors")["any_memory"])
+    [(count,)] = connection.execute(queries("vectors")["pending"])
+    return int(count + waiting)

@@ -1,0 +1,33 @@
+"""The stores that nearly every part needs, as one value."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from mnemolog.schemas.envelope import SERVICE_LEASE, pack
+from mnemolog.schemas.lease import Lease
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.kafka import Kafka
+from mnemolog.sinks.keyring import Keyring
+from mnemolog.sinks.postgres.database import Database
+from mnemolog.sinks.postgres.deployment import require_keyring
+from mnemolog.sinks.postgres.policies import Policies
+from mnemolog.sinks.postgres.spaces import Spaces
+
+
+@dataclass(frozen=True, slots=True)
+class Stores:
+    kafka: Kafka
+    database: Database
+    keyring: Keyring
+    policies: Policies
+    spaces: Spaces
+
+    def check_keyring(self) -> None:
+        with self.database.connection() as connection:
+            require_keyring(connection, self.keyring.root.id)
+
+    def send(self, subject: Subject, credential: str, entries: Iterable[bytes]) -> list[Future[None]]:
+        """The one way in: seal entries in a credential's name, and put them on the events topic."""
+        lease = Lease.grant(subject, credential, SERVICE_LEASE)
+        return [self.kafka.send(self.kafka.topics.events, packed.record) for packed in pack(lease, entries)]
