@@ -8,6 +8,7 @@ from mnemolog.schemas.sealing import Subject
 
 TERM_BYTES = 4
 MAX_VALUE_CHARS = 2_000
+_NUMBER = re.compile(r"-?\d[\d.,]*")
 _KEY_SEPARATORS = re.compile(r"[~/_.:]+")
 
 
@@ -37,11 +38,12 @@ def pack(subject: Subject, found: list[str]) -> bytes:
 
 
 def embedding_text(record: Record) -> str | None:
-    """None if it gets no vector. Task state and readings change too often, and are found by keyword."""
+    """None if it gets no vector. Task state changes too often, and is found by key or keyword."""
     if record.status == "deleted" or record.kind == "working" or not record.text.strip():
         return None
     if record.readings is not None and record.key is not None:
-        return _key_words(record.key)
+        # Without its numbers, so that each new reading keeps the vector.
+        return _key_words(_NUMBER.sub("", record.text)) or _key_words(record.key)
     text = f"{record.speaker}: {record.text}" if record.speaker and record.fact is None else record.text
     return " ".join((*record.questions[:1], text))
 

@@ -1,0 +1,122 @@
+"""Readers of the public evaluation sets. The data is not part of this project: pass its folder.
+
+LoCoMo (snap-research/LoCoMo, CC BY-NC 4.0), MADial-Bench (hejunqing/MADial-Bench, MIT) and LongMemEval
+(MIT) were labelled by their authors.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str
+    text: str
+    time: datetime
+    session_id: str | None = None
+    speaker: str | None = None
+    role: str | None = None
+
+    def event(self, user_id):
+        fields = vars(self) | {"time": self.time.isoformat(), "user_id": user_id}
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    evidence: frozenset[str]
+    category: str = ""
+    older: frozenset[str] = frozenset()  # for an update: the statements that `evidence` replaces
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What one user said, and the questions about it."""
+
+    name: str
+    turns: list[Turn]
+    questions: list[Question]
+
+
+LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
+
+
+def locomo(data: Path) -> list[Corpus]:
+    """Categories 1 to 4. A question none of whose evidence names a turn is left out."""
+    corpora = []
+    for path in sorted((data / "locomo").glob("*.json")):
+        for sample in json.loads(path.read_text("utf-8")):
+            turns = list(_locomo_turns(sample["conversation"]))
+            known = {turn.id for turn in turns}
+            questions = []
+            for item in sample["qa"]:
+                named = re.findall(r"D:?(\d+):(\d+)", " ".join(item["evidence"]))
+                evidence = frozenset(f"D{int(session)}:{int(turn)}" for session, turn in named) & known
+                if evidence and item["category"] in LOCOMO_CATEGORIES:
+                    questions.append(
+                        Question(item["question"], evidence, LOCOMO_CATEGORIES[item["category"]])
+                    )
+            corpora.append(Corpus(sample["sample_id"], turns, questions))
+    return corpora
+
+
+def _locomo_turns(conversation):
+    for session in (name for name in conversation if re.fullmatch(r"session_\d+", name)):
+        time = _utc(conversation[f"{session}_date_time"], "%I:%M %p on %d %B, %Y")
+        for turn in conversation[session]:
+            text = " ".join(filter(None, (turn["text"], turn.get("blip_caption"))))
+            yield Turn(turn["dia_id"], text, time, session, turn["speaker"])
+
+
+def madial(data: Path) -> Corpus:
+    """All memories belong to one user. The query is the dialogue before its first test turn."""
+    turns = [
+        Turn(id, memory["event"], _madial_time(memory["time"]))
+        for line in _lines(data / "madial/MADial-Bench-zh-memory.json")
+        for id, memory in line.items()
+    ]
+    questions = [
+        Question(
+            "".join(line["dialogue"][1 : line["test-turn"][0]]), frozenset(map(str, line["relevant-id"]))
+        )
+        for line in _lines(data / "madial/MADial-Bench-zh-dialogue.json")
+    ]
+    return Corpus("madial", turns, questions)
+
+
+def _madial_time(text):
+    """A few memories are dated in words, such as 'every day'."""
+    found = re.search(r"\d{4}-\d+-\d+", text)
+    return _utc(found.group() if found else "2024-01-01", "%Y-%m-%d")
+
+
+def longmemeval(data: Path) -> Corpus:
+    """All questions' statements belong to one user, so that each has the others as distractors."""
+    turns, questions = [], []
+    for line in _lines(data / "longmemeval/knowledge-updates.jsonl"):
+        dated = [
+            (_utc(one["date"], "%Y/%m/%d (%a) %H:%M"), one["turns"]) for one in line["evidence_sessions"]
+        ]
+        ids = []
+        for number, (time, said) in enumerate(sorted(dated, key=lambda pair: pair[0])):
+            session = f"{line['question_id']}-{number}"
+            stated = [
+                Turn(f"{session}-{place}", turn["content"], time, session, role=turn["role"])
+                for place, turn in enumerate(said)
+            ]
+            turns += stated
+            ids.append(frozenset(turn.id for turn in stated))
+        questions.append(Question(line["question"], ids[-1], older=frozenset().union(*ids[:-1])))
+    return Corpus("longmemeval", sorted(turns, key=lambda turn: turn.time), questions)
+
+
+def _lines(path):
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines() if line.strip()]
+
+
+def _utc(text, layout):
+    return datetime.strptime(text, layout).replace(tzinfo=UTC)

@@ -1,0 +1,35 @@
+"""The English and Chinese wordings that recall listens for. Each is matched against lower-case text."""
+
+import re
+
+# The query points at the last few turns.
+JUST_NOW = re.compile(
+    r"\bjust now\b|\b(?:a|one) (?:moment|minute|second|sec) ago\b|\b(?:a few )?(?:moments|minutes) ago\b"
+    r"|\bjust (?:say|said|tell|told|ask|asked|mention|mentioned|type|typed|send|sent|write|wrote|talk(?:ed|ing))\b"
+    r"|\b(?:my|your|the) (?:last|previous) (?:message|question|answer|reply)\b|\blast thing (?:i|you|we)\b"
+    r"|刚才|剛才|方才|[刚剛]{1,2}[我你]?(?:说|說|问|問|提|讲|聊|告诉|那|的)|上一(?:句|条消息|个问题)"
+)
+
+# The query asks what was true before a change. "Before the meeting" and "is used to" do not.
+PAST = re.compile(
+    r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bam )(?<!\bget )\bused to\b|\bdid\b.{1,40}\buse to\b"
+    r"|\b(?:previous(?:ly)?|former(?:ly)?|originally|in the past)\b|\b(?:my|his|her|their|our|'s) old\b"
+    r"|\b(?:did|was|were|had|has|have)\b.{1,80}\bbefore(?:\W*$| (?:that|this|moving|switching|changing|joining)\b"
+    r"| \w+ (?:moved|switched|changed|joined|left)\b)"
+    r"|(?<![点分号日天周月年])(?:以前|之前)|从前|原来|原先|曾经|过去(?:的|在|是|住|用)|上一(?:份|家|任)|旧的"
+)
+
+# The query asks for the earliest of several, so the newest must not be moved up.
+EARLIEST = re.compile(r"\b(?:first|earliest|initial(?:ly)?)\b|第一次|最早|最初")
+
+ASKS_WHEN = re.compile(
+    r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date|time)\b"
+    r"|什么时候|何时|哪一?[天年]|几月|几号|多久"
+)
+
+FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b|我")
+SECOND_PERSON = re.compile(r"\byour?\b|[你您]")
+SENTENCE_ENDS = ".!?。！？\n"
+
+# A capital inside a sentence, or a title in quotes. It alone is matched against the text as it was written.
+NAME = re.compile(r' [a-z]+ [A-Z][a-z]|["“《]')

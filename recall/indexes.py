@@ -1,0 +1,98 @@
+"""The in-process cache: each subject's table and vectors, brought up to date by `seq` before each use."""
+
+import threading
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mnemolog.recall.table import EMPTY, Scores, Table
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.keyring.cache import KeyCache
+from mnemolog.sinks.postgres import search
+from mnemolog.sinks.postgres.database import Database
+from mnemolog.sinks.postgres.vectors import Space
+
+MAX_BYTES = 256 * 2**20
+MAX_VECTORS = 4_096  # of one subject
+_ENTRY_BYTES = 2_000
+
+
+@dataclass(slots=True)
+class Index:
+    """What this process holds of one subject. No text is in it."""
+
+    seq: int = 0
+    table: Table = EMPTY
+    # By space, then by the seq of the memory's row: a change gives a new seq, so no entry goes stale.
+    vectors: dict[int, dict[int, Scores]] = field(default_factory=dict)
+    # By a flow's definition: the highest seq looked at, and the numbers of the memories that it needs.
+    flows: dict[str, tuple[int, frozenset[int]]] = field(default_factory=dict)
+    counted: int = 0  # the bytes that the cache has counted for it
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def current(self, database: Database, subject: Subject, memory_seq: int) -> tuple[Table, bool]:
+        """The table at `memory_seq` or later, and whether it was here already."""
+        with self.lock:
+            if self.seq >= memory_seq:
+                return self.table, True
+            with database.connection() as connection:
+                changed = {one.number: one for one in search.read_changed(connection, subject, self.seq)}
+            added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
+            self.table = self.table.changed(subject, added, np.isin(self.table.rows["number"], list(changed)))
+            self.seq = memory_seq
+            return self.table, False
+
+    def vectors_of(
+        self, database: Database, subject: Subject, space: Space, numbers: list[int], seqs: list[int]
+    ) -> list[Scores | None]:
+        """None for a memory that is not embedded yet."""
+        held = self.vectors.get(space.id)
+        if held is None or len(held) > MAX_VECTORS:
+            held = {}
+            self.vectors = {space.id: held}
+        if missing := {number: seq for number, seq in zip(numbers, seqs, strict=True) if seq not in held}:
+            with database.connection() as connection:
+                found = search.read_vectors(connection, subject, space, missing)
+            held.update({missing[number]: vector for number, vector in found.items()})
+        return list(map(held.get, seqs))
+
+    def size(self) -> int:
+        vectors = sum(len(held) for held in self.vectors.values()) * _ENTRY_BYTES
+        return _ENTRY_BYTES + vectors + self.table.rows.nbytes + 2 * self.table.terms.nbytes
+
+
+class Indexes:
+    """An index lives no longer than its subject's key does in this process, which an erasure ends at once."""
+
+    def __init__(self, keys: KeyCache, max_bytes: int = MAX_BYTES) -> None:
+        self._keys, self._max_bytes = keys, max_bytes
+        self._held: dict[str, Index] = {}  # least recently used first
+        self._bytes = 0
+        self._lock = threading.Lock()
+        keys.on_drop(self.drop)
+
+    def __contains__(self, subject_id: str) -> bool:
+        return subject_id in self._held
+
+    def of(self, subject: Subject) -> Index:
+        with self._lock:
+            index = self._held[subject.id] = self._held.pop(subject.id, None) or Index()
+        # After it is in place: if the key left before this, nobody else would drop it.
+        if self._keys.by_id(subject.id) is None:
+            self.drop(subject.id)
+        return index
+
+    def account(self, subject_id: str) -> None:
+        """Count what an index has grown to, and evict the least recently used past the limit."""
+        with self._lock:
+            if index := self._held.get(subject_id):
+                size = index.size()
+                self._bytes += size - index.counted
+                index.counted = size
+            while self._bytes > self._max_bytes and len(self._held) > 1:
+                self._bytes -= self._held.pop(next(iter(self._held))).counted
+
+    def drop(self, subject_id: str) -> None:
+        with self._lock:
+            if index := self._held.pop(subject_id, None):
+                self._bytes -= index.counted

@@ -1,0 +1,46 @@
+"""A caller's filter, applied to a table's columns before anything is ranked."""
+
+import operator
+from datetime import datetime
+
+import numpy as np
+
+from mnemolog.recall.table import HASHED, KIND, STATUS, Mask, Table, entity_tag, field_hash, term_hashes
+from mnemolog.schemas.filters import Condition, Filter
+from mnemolog.schemas.sealing import Subject
+
+_COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def narrow(test: Filter | Condition, table: Table, subject: Subject, moment: datetime) -> tuple[Mask, bool]:
+    """The rows that may pass, and whether all of them do. If not, their records must be unsealed to tell."""
+    if isinstance(test, Condition):
+        mask = _decide(test, table, subject, moment)
+        return (np.ones(len(table.rows), bool), False) if mask is None else (mask, True)
+    mask, exact = np.full(len(table.rows), test.joiner == "$and"), True
+    for part in test.parts:
+        passing, decided = narrow(part, table, subject, moment)
+        mask, exact = mask & passing if test.joiner == "$and" else mask | passing, exact and decided
+    return mask, exact
+
+
+def _decide(test: Condition, table: Table, subject: Subject, moment: datetime) -> Mask | None:
+    rows = table.rows
+    if compare := _COMPARISONS.get(test.operator):
+        return compare(rows["time"], test.operand.timestamp()) if test.field == "time" else None
+    wanted = test.operand if test.operator == "$in" else (test.operand,)
+    if test.field in HASHED:
+        mask = np.isin(rows[test.field], [field_hash(subject, text) for text in wanted])
+    elif test.field == "kind":
+        mask = np.isin(rows["kind"], [KIND.get(name, -1) for name in wanted])
+    elif test.field == "status":
+        lapsed = (rows["status"] == STATUS["active"]) & (rows["expires"] <= moment.timestamp())
+        mask = np.isin(
+            np.where(lapsed, STATUS["expired"], rows["status"]), [STATUS.get(name, -1) for name in wanted]
+        )
+    elif test.field == "entities":
+        mask = np.zeros(len(rows), bool)
+        mask[table.find(term_hashes(subject, [entity_tag(name) for name in wanted if name]))[1]] = True
+    else:
+        return None
+    return ~mask if test.operator == "$ne" else mask

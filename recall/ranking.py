@@ -1,0 +1,128 @@
+"""Scores a view. No I/O: the caller fetches the vectors that `Draft.pool` names."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from mnemolog.recall import features, weights
+from mnemolog.recall.cues import Cues
+from mnemolog.recall.features import Features
+from mnemolog.recall.table import STATUS, Mask, Places, Scores
+from mnemolog.recall.view import View
+from mnemolog.recall.weights import Weights
+
+NEAREST = 24  # candidates by vector, for each subject
+BEST_WITHOUT_VECTORS = 160
+SAMPLE = 96  # rows that tell what is a usual similarity for this query
+# A score falls to 1/e of the best at this distance behind it.
+SCORE_SCALE = 6.0
+
+
+def best(values: Scores, allowed: Mask, count: int) -> Places:
+    """The places of the highest allowed values, best first. Ties go to the later row."""
+    places = np.flatnonzero(allowed)[::-1]
+    if len(places) > 4 * count:
+        places = places[values[places] >= np.partition(values[places], -count)[-count]]
+    return places[np.argsort(-values[places], kind="stable")[:count]]
+
+
+@dataclass(frozen=True, slots=True)
+class Vectors:
+    query: Scores
+    places: Places  # ascending
+    matrix: Scores  # a unit row for each of `places`
+
+
+class Draft:
+    """The part of a ranking that needs no vectors."""
+
+    def __init__(self, view: View, cues: Cues, now: datetime, fitted: Weights) -> None:
+        self.view, self.cues, self.fitted = view, cues, fitted
+        self.lexical = features.lexical(view, cues)
+        rows = view.rows
+        age = np.maximum(now.timestamp() - rows["said"], 0) / weights.FRESHNESS_HALF_LIFE
+        superseded = np.float32(weights.SUPERSEDED if cues.past else -weights.SUPERSEDED)
+        self.parts: Features = {
+            **self.weighted(self.lexical.features),
+            "exact": weights.EXACT * self.lexical.exact,
+            "importance": weights.IMPORTANCE * (rows["importance"] - 0.5),
+            "confidence": weights.CONFIDENCE * (rows["confidence"] - 1),
+            "freshness": weights.FRESHNESS * np.exp2(-np.minimum(age, 60), dtype=np.float32),
+            "superseded": superseded * (rows["status"] == STATUS["superseded"]),
+        }
+        self.total: Scores = sum(self.parts.values(), np.zeros(len(rows), np.float32))
+        embedded = np.flatnonzero(rows["embedded"])
+        self.sample = embedded[np.linspace(0, len(embedded) - 1, min(SAMPLE, len(embedded))).astype(np.intp)]
+
+    def weighted(self, found: Features) -> Features:
+        return {name: values * self.fitted.features.get(name, 0.0) for name, values in found.items()}
+
+    def pool(self, nearest: Places, wanted: int) -> Places:
+        """The rows whose vectors the ranking needs: both kinds of candidates, and the sample."""
+        chosen = np.zeros(len(self.total), bool)
+        chosen[nearest] = True
+        chosen |= self.lexical.threads.before(chosen) | self.lexical.threads.after(chosen)
+        chosen[best(self.total, self.view.eligible, max(BEST_WITHOUT_VECTORS, wanted))] = True
+        chosen[self.sample] = True
+        return np.flatnonzero(chosen & self.view.rows["embedded"])
+
+
+class Ranking:
+    def __init__(self, draft: Draft, vectors: Vectors | None) -> None:
+        self.draft, self.view, self.vectors = draft, draft.view, vectors
+        self.similarity: Scores = np.full(len(draft.total), np.nan, np.float32)
+        typical = self.similarity.copy()
+        self.centre: Scores | None = None
+        if vectors is not None and len(vectors.places):
+            sampled = np.isin(vectors.places, draft.sample)
+            self.centre = centre = (vectors.matrix[sampled] if sampled.any() else vectors.matrix).mean(axis=0)
+            self.similarity[vectors.places] = vectors.matrix @ vectors.query
+            typical[vectors.places] = vectors.matrix @ centre
+        self.dense = features.dense(draft.lexical, self.similarity, typical, draft.sample)
+        weighted = draft.weighted(self.dense)
+        self.parts = draft.parts | weighted
+        self.total: Scores = sum(weighted.values(), draft.total)
+
+    def add(self, name: str, places: Places, values: Scores) -> None:
+        self.parts[name] = np.zeros_like(self.total)
+        self.parts[name][places] = values
+        self.total = self.total + self.parts[name]
+
+    def signs_of_an_answer(self, places: Places) -> tuple[float, float]:
+        """The highest cosine (NaN without vectors) and keyword coverage among the first few of `places`."""
+        first = places[:3]
+        return float(np.fmax.reduce(self.similarity[first])), float(self.draft.lexical.coverage[first].max())
+
+    def answerability(self, places: Places) -> float:
+        """From 0 to 1, by measures that do not depend on how the other memories score."""
+        cosine, coverage = self.signs_of_an_answer(places)
+        fitted = self.draft.fitted
+        chances = [float(self.draft.lexical.exact[places[0]]), 0.95 * coverage**2]
+        if not np.isnan(cosine):
+            chances.append(_logistic(np.dot(fitted.answerable, (1, cosine, coverage))))
+        if np.isnan(self.similarity[places[0]]):
+            chances.append(_logistic(np.dot(fitted.answerable_by_keywords, (1, np.sqrt(coverage)))))
+        return max(chances)
+
+    def scores(self, places: Places) -> Scores:
+        """For `places` in order of rank. The first gets the chance that the query has an answer here."""
+        behind = self.total[places] - self.total[places[0]]
+        scores: Scores = np.exp(behind / SCORE_SCALE) * self.answerability(places)
+        return scores
+
+    def explain(self, place: int) -> dict[str, float]:
+        """The parts add up to `total`. `cosine` and `coverage` are the raw measures behind them."""
+        groups: defaultdict[str, float] = defaultdict(float)
+        for name, values in self.parts.items():
+            groups[name.partition(".")[0]] += float(values[place])
+        groups["total"] = float(self.total[place])
+        groups["coverage"] = float(self.draft.lexical.coverage[place])
+        if not np.isnan(self.similarity[place]):
+            groups["cosine"] = float(self.similarity[place])
+        return {name: round(value, 4) for name, value in groups.items()}
+
+
+def _logistic(value: float) -> float:
+    return float(1 / (1 + np.exp(-value)))

@@ -1,0 +1,76 @@
+"""Level 1: a conversation session's recent turns, from Valkey if it is up to date, and else from Postgres."""
+
+from mnemolog.language.terms import terms
+from mnemolog.recall import cue_words
+from mnemolog.recall.cues import Cues
+from mnemolog.recall.ordering import Hit
+from mnemolog.recall.run import Run
+from mnemolog.schemas.access import audience_of
+from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import BrokenSeal, Subject
+from mnemolog.sinks.cache.turns import TurnCache
+from mnemolog.sinks.postgres import rows, search
+from mnemolog.sinks.postgres.database import Database
+
+FADING = 0.9  # of a turn's score, for each turn that ranks above it
+
+
+def recent_turns(run: Run, database: Database, cache: TurnCache, subject: Subject, seq: int) -> list[Hit]:
+    """Oldest first. `seq` is the subject's `memory_seq`, just read from Postgres with its fence."""
+    records = _cached(run, cache, subject, seq) if run.request.cache else None
+    source = "valkey"
+    if records is None:
+        with database.connection() as connection:
+            records = search.read_turns(connection, subject, run.request.session_id, run.audiences, run.now)
+        source = "postgres"
+    records = [
+        record
+        for record in records
+        if (record.kind != "working" or run.include_working) and run.filter.matches(record, run.now)
+    ]
+    records.sort(key=lambda record: (max(record.time, record.confirmed_at or record.time), record.number))
+    run.step("recent", len(records), source)
+    return [Hit(subject, record) for record in records]
+
+
+def answer_from(turns: list[Hit], cues: Cues, run: Run) -> list[Hit]:
+    """Those that have the query's words first, then the newest. The query itself may be the last turn."""
+    wanted = set(terms(cue_words.JUST_NOW.sub(" ", cues.text.lower())))
+    others = [hit for hit in reversed(turns) if hit.record.text.strip() != cues.text]
+    shared = [len(wanted.intersection(terms(hit.record.text))) for hit in others]
+    hits = []
+    for rank, back in enumerate(
+        sorted(range(len(others)), key=lambda back: -shared[back])[: run.request.top_k]
+    ):
+        parts = (
+            {"shared_terms": float(shared[back]), "turns_back": float(back)} if run.request.explain else None
+        )
+        hits.append(
+            Hit(others[back].subject, others[back].record, score=round(FADING**rank, 4), explanation=parts)
+        )
+    return [hit for hit in hits if hit.score >= run.threshold]
+
+
+def _cached(run: Run, cache: TurnCache, subject: Subject, seq: int) -> list[Record] | None:
+    session = rows.session_hash(subject, run.request.session_id)
+    if session is None:
+        return None
+    try:
+        sealed = cache.read(subject.id, session, seq)
+        records = [rows.open_record(subject, *turn) for turn in sealed or ()]
+    except (ServiceUnavailable, BrokenSeal):
+        run.lose("valkey")
+        return None
+    allowed = [
+        record
+        for record in records
+        if record.status_at(run.now) == "active"
+        and not set(run.audiences).isdisjoint(
+            audience_of(record.visibility, record.agent_id, record.shared_with)
+        )
+    ]
+    # With some of a full window hidden, Postgres would reach further back.
+    if sealed is None or len(allowed) < len(records) == search.SESSION_TURNS:
+        return None
+    return allowed

@@ -1,0 +1,28 @@
+"""The ranking's weights. `python -m benchmarks.recall_fit` fits those in `weights.json`."""
+
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+
+# These are set, not fitted: no public set has labels for them. A clear match leads the next by 2 or more,
+# and each of the first three is bounded below that, so they order equal matches and bury no only answer.
+IMPORTANCE = 1.0
+CONFIDENCE = 1.5
+FRESHNESS = 0.3
+FRESHNESS_HALF_LIFE = 90 * 86_400.0
+EXACT = 5.0
+SUPERSEDED = 1.5  # added for a question about the past, and otherwise taken off
+
+
+class Weights(msgspec.Struct, frozen=True):
+    features: dict[str, float]
+    reranker: float
+    # Logistic weights for whether a query has an answer at all; see `ranking.answerability`.
+    answerable: list[float]
+    answerable_by_keywords: list[float]
+
+
+@cache
+def fitted() -> Weights:
+    return msgspec.json.decode(files(__package__).joinpath("weights.json").read_bytes(), type=Weights)
