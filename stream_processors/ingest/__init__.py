@@ -1,0 +1,1 @@
+"""The ingest processor: from sealed records to committed decisions."""

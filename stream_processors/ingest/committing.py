@@ -1,0 +1,97 @@
+"""Decides a batch of steps and writes it, inside the caller's transaction."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import Any
+
+from mnemolog.language.indexing import embedding_text, packed_terms
+from mnemolog.schemas.needs import Needs
+from mnemolog.schemas.record import Change
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres.database import Connection
+from mnemolog.sinks.postgres.log import Entry, Indexed, LogWriter, find_logged
+from mnemolog.sinks.postgres.subjects import Head, announce, lock_heads, save_heads
+from mnemolog.sinks.postgres.working_set import load_working_set
+from mnemolog.stream_processors.ingest.steps import Step
+from mnemolog.stream_processors.rules.state import Decision, State
+
+
+def commit_steps(connection: Connection, steps: Sequence[Step]) -> None:
+    subjects = {step.opened.subject.id: step.opened.subject for step in steps}
+    # 1. Lock. From here on no other worker decides for these subjects, and no fence can go up.
+    heads = lock_heads(connection, {id: subject.tenant for id, subject in subjects.items()})
+    # 2. Pass over what is fenced or already in the log.
+    seen = set(find_logged(connection, [(step.opened.subject.id, step.event_hash) for step in steps]))
+    queues: defaultdict[Subject, deque[Step]] = defaultdict(deque)
+    for step in steps:
+        id = step.opened.subject.id
+        if heads[id].fenced_at is None and (id, step.event_hash) not in seen:
+            seen.add((id, step.event_hash))
+            queues[subjects[id]].append(step)
+    # 3. Decide and append, each subject's steps in order.
+    while runs := {subject: _next_run(queue) for subject, queue in queues.items() if queue}:
+        _commit_runs(connection, runs, heads)
+    save_heads(connection, [heads[subject.id] for subject in queues])
+    announce(connection, subjects)
+
+
+def _next_run(queue: deque[Step]) -> list[Step]:
+    """Deletions follow what is drawn from what in Postgres, so the steps before them are written first."""
+    run = [queue.popleft()]
+    while queue and queue[0].deletes == run[0].deletes:
+        run.append(queue.popleft())
+    return run
+
+
+def _commit_runs(connection: Connection, runs: dict[Subject, list[Step]], heads: dict[str, Head]) -> None:
+    needs = {subject: Needs() for subject in runs}
+    for subject, run in runs.items():
+        for step in run:
+            if step.add_needs is not None:
+                step.add_needs(needs[subject])
+    loaded = load_working_set(connection, needs)
+    writer = LogWriter()
+    for subject, run in runs.items():
+        head = heads[subject.id]
+        state = State(loaded.records[subject.id].values(), head.last_number, loaded.history[subject.id])
+        for step in run:
+            decision = step.decide(state)
+            seqs = writer.append(subject, head, _entry(subject, step, decision))
+            for change, seq in zip(decision.changes, seqs, strict=True):
+                state.evolve(Change(change.action, change.record, seq))
+    writer.write(connection, loaded.seqs)
+
+
+def _entry(subject: Subject, step: Step, decision: Decision) -> Entry:
+    changes = [
+        Indexed(change, packed_terms(subject, change.record), embedding_text(change.record))
+        for change in decision.changes
+    ]
+    return Entry(
+        step.event_hash,
+        step.body_hash,
+        step.occasion.writer,
+        step.op,
+        step.occasion.now,
+        # A refused change is in no memory's history, so no deletion would ever reach its content.
+        None if decision.status in ("rejected", "conflict") else step.payload,
+        step.session_id,
+        _outcome(decision),
+        changes,
+        decision.redacts,
+    )
+
+
+def _outcome(decision: Decision) -> dict[str, Any]:
+    touched: dict[str, dict[str, Any]] = {}
+    for change in decision.changes:
+        record = change.record
+        touched.setdefault(record.id, {"id": record.id, "action": change.action})["version"] = record.version
+    outcome = {"status": decision.status, "rule": decision.rule, "reason": decision.reason}
+    if decision.main is not None:
+        return outcome | {
+            "memories": list(touched.values()),
+            "memory_id": decision.main.id,
+            "version": decision.main.version,
+        }
+    return outcome | {"memories": list(touched.values())}

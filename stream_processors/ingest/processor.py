@@ -1,0 +1,121 @@
+"""Opens, decides and commits the events topic, one transaction a batch."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import islice
+
+import psycopg
+
+from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
+from mnemolog.schemas.envelope import UnreadableEnvelope
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired, describe_failure
+from mnemolog.schemas.topics import cloud_event
+from mnemolog.sinks.kafka import Incoming
+from mnemolog.sinks.postgres.dead_letters import add_dead_letters
+from mnemolog.sinks.postgres.log import read_offsets, save_offsets
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.ingest.committing import commit_steps
+from mnemolog.stream_processors.ingest.opening import Opened, Unreadable, open_record
+from mnemolog.stream_processors.ingest.steps import Step, to_step
+from mnemolog.stream_processors.processor import Processor
+
+# Faults of a store or of its set-up, not of a record: these are retried, and never dead-lettered.
+_OUTAGES = (ServiceUnavailable, SetupRequired, psycopg.ProgrammingError, psycopg.InternalError, MemoryError)
+_CATCH_UP_RECORDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Ingest(Processor):
+    name = "ingest"
+    # Small enough that a live write does not wait long behind a bulk import.
+    max_batch_bytes = 128 * 1024
+
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self.topics = [stores.kafka.topics.events]
+        self._next_offsets: dict[int, int] = {}
+
+    def start(self) -> None:
+        self._stores.check_keyring()
+
+    def handle(self, batch: Sequence[Incoming]) -> None:
+        records = self._without_gaps(batch)
+        while part := list(islice(records, max(len(batch), _CATCH_UP_RECORDS))):
+            self._commit_or_isolate(part)
+            self._next_offsets.update((record.partition, record.offset + 1) for record in part)
+
+    def _without_gaps(self, batch: Sequence[Incoming]) -> Iterator[Incoming]:
+        """Postgres knows how far each partition is decided. Whatever Faust has passed over since, in a
+        rebalance or because Postgres was restored, is fetched and goes first."""
+        expected = dict(self._next_offsets)
+        for record in batch:
+            if record.offset > expected.get(record.partition, 0):
+                with self._stores.database.connection() as connection:
+                    decided = read_offsets(connection).get(record.partition, 0)
+                start = max(decided, expected.get(record.partition, 0))
+                if start < record.offset:
+                    yield from self._stores.kafka.read(self.topics[0], record.partition, start, record.offset)
+            expected[record.partition] = record.offset + 1
+            yield record
+
+    def _commit_or_isolate(self, records: Sequence[Incoming]) -> None:
+        """A record on which the rules fail must not hold up the others."""
+        found = [opened for record in records if (opened := open_record(self._stores.keyring, record))]
+        try:
+            self._commit(records, found)
+        except _OUTAGES:
+            raise
+        except Exception as error:  # noqa: BLE001
+            if len(records) > 1:
+                for record in records:
+                    self._commit_or_isolate([record])
+            else:
+                detail = describe_failure(error)
+                self._commit(
+                    records, [Unreadable(one.record, "failed", detail, one.subject) for one in found]
+                )
+
+    def _commit(self, records: Sequence[Incoming], found: Sequence[Opened | Unreadable]) -> None:
+        now = datetime.now(UTC)
+        steps: list[Step] = []
+        unreadable = [one for one in found if isinstance(one, Unreadable)]
+        for opened in (one for one in found if isinstance(one, Opened)):
+            policy = self._stores.policies.get(opened.subject.tenant)
+            for entry in opened.entries:
+                try:
+                    steps.append(to_step(opened, entry, policy, now))
+                except UnreadableEnvelope as error:
+                    if not unreadable or unreadable[-1].record is not opened.record:
+                        unreadable.append(Unreadable(opened.record, error.cause, str(error), opened.subject))
+        letters = [_dead_letter(one, now) for one in unreadable]
+        # Dead letters go out first: a crash before the commit repeats them, and cannot lose them.
+        self._publish(letters)
+        with self._stores.database.transaction() as connection:
+            if steps:
+                commit_steps(connection, steps)
+            if letters:
+                add_dead_letters(connection, letters)
+            save_offsets(connection, [(record.partition, record.offset) for record in records])
+
+    def _publish(self, letters: Sequence[DeadLetter]) -> None:
+        kafka = self._stores.kafka
+        for letter in letters:
+            logger.warning("Dead letter %s: %s (%s)", letter.id, letter.cause, letter.detail)
+        records = [cloud_event(DEAD_LETTER_TYPE, d.subject, d.model_dump_json().encode()) for d in letters]
+        kafka.publish(kafka.topics.dead_letters, records)
+
+
+def _dead_letter(unreadable: Unreadable, now: datetime) -> DeadLetter:
+    record, subject = unreadable.record, unreadable.subject
+    return DeadLetter(
+        id=f"{record.partition}-{record.offset}",
+        cause=unreadable.cause,
+        detail=unreadable.detail,
+        tenant=subject.tenant if subject else None,
+        subject=subject.id if subject else None,
+        size=len(record.value or b""),
+        time=now,
+        retryable=unreadable.cause != "not_sealed",
+    )

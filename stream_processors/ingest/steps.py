@@ -1,0 +1,99 @@
+"""Turns an envelope's entries into steps: validated, encoded, and ready to be decided."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import orjson
+
+from mnemolog.schemas.envelope import Entry, UnreadableEnvelope, entry
+from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.event import Event, fingerprint
+from mnemolog.schemas.fields import MAX_ID_CHARS, parse
+from mnemolog.schemas.needs import Needs
+from mnemolog.schemas.outcome import PREDATES_ERASURE
+from mnemolog.schemas.policy import Policy
+from mnemolog.sinks.postgres import rows
+from mnemolog.stream_processors.ingest.opening import Opened
+from mnemolog.stream_processors.rules import deciding
+from mnemolog.stream_processors.rules.commands import parse_command
+from mnemolog.stream_processors.rules.encoding import encode
+from mnemolog.stream_processors.rules.state import Decision, Occasion, State
+
+
+@dataclass(slots=True)
+class Step:
+    opened: Opened
+    event_hash: bytes
+    body_hash: bytes
+    occasion: Occasion
+    op: str
+    decide: Callable[[State], Decision]
+    add_needs: Callable[[Needs], None] | None = None
+    payload: bytes | None = None  # None where the content must not be kept
+    session_id: str | None = None
+    deletes: bool = False
+
+
+def to_step(opened: Opened, item: Entry, policy: Policy, now: datetime) -> Step:
+    fields = item.event if item.command is None else item.command
+    id = (fields or {}).get("id")
+    if fields is None or not isinstance(id, str) or not 0 < len(id) <= MAX_ID_CHARS:
+        raise UnreadableEnvelope("malformed", "an entry has no event with an id")
+    seed = rows.event_hash(opened.subject, id)
+    occasion = Occasion(opened.writer, policy, now, item.emitted_at, seed)
+    try:
+        return (_event if item.command is None else _command)(opened, fields, occasion)
+    except InvalidRequest as error:
+        return _refused(opened, orjson.dumps(fields), occasion, Decision("rejected", reason=str(error)))
+
+
+def _event(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step:
+    subject = opened.subject
+    event = parse(Event, fields)
+    body = event.encode()
+    happened = min(occasion.emitted_at, event.time or occasion.emitted_at)
+    if subject.not_before is not None and happened < subject.not_before:
+        return _refused(opened, body, occasion, Decision("erased", reason=PREDATES_ERASURE))
+    try:
+        event.refuse_future(occasion.now)
+        if event.user_id != subject.user_id:
+            raise InvalidRequest("user_id: is not the user that the envelope was sealed for")
+    except InvalidRequest as error:
+        return _refused(opened, body, occasion, Decision("rejected", reason=str(error)))
+    encoded = encode(event, occasion)
+    return Step(
+        opened,
+        occasion.seed,
+        rows.body_hash(subject, fingerprint(body)),
+        occasion,
+        "event",
+        lambda state: deciding.decide(state, encoded, occasion),
+        lambda needs: deciding.add_needs(needs, encoded),
+        entry(body, occasion.emitted_at),
+        event.session_id,
+    )
+
+
+def _command(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step:
+    command = parse_command(fields)
+    body = command.encode()
+    return Step(
+        opened,
+        occasion.seed,
+        rows.body_hash(opened.subject, fingerprint(body)),
+        occasion,
+        command.op,
+        partial(command.decide, occasion=occasion),
+        command.add_needs,
+        entry(body, occasion.emitted_at, "command"),
+        getattr(command, "session_id", None),
+        command.deletes,
+    )
+
+
+def _refused(opened: Opened, body: bytes, occasion: Occasion, decision: Decision) -> Step:
+    body_hash = rows.body_hash(opened.subject, fingerprint(body))
+    return Step(opened, occasion.seed, body_hash, occasion, "event", lambda _: decision)

@@ -1,0 +1,26 @@
+"""What a processor is: plain, blocking code that Faust feeds with batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from mnemolog.sinks.kafka import Incoming
+
+
+class Processor(ABC):
+    """Calls never overlap. One that raises is made again, so its effects must be idempotent."""
+
+    name: str  # also ends the name of its consumer group
+    topics: Sequence[str]
+    max_batch_records = 500
+    max_batch_bytes = 1024 * 1024
+    tick_seconds = 1.0
+
+    def start(self) -> None:  # noqa: B027
+        """Called once, before the first batch."""
+
+    @abstractmethod
+    def handle(self, batch: Sequence[Incoming]) -> None:
+        """The batch is acknowledged when this returns. It mixes partitions, each in order."""
+
+    def tick(self) -> None:  # noqa: B027
+        """Called about every `tick_seconds`, between batches."""

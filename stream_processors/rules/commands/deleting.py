@@ -1,0 +1,118 @@
+"""DELETE: a memory goes from every read and from the log, and so does what was drawn from it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from mnemolog.schemas.needs import Needs
+from mnemolog.schemas.record import Change, Record
+from mnemolog.stream_processors.rules.commands.command import MemoryCommand
+from mnemolog.stream_processors.rules.state import Decision, Occasion, State
+
+
+class DeleteMemory(MemoryCommand):
+    op = "delete"
+    deletes = True
+
+    def add_needs(self, needs: Needs) -> None:
+        super().add_needs(needs)
+        needs.descendants_of.add(self.memory_id)
+
+    def apply(self, record: Record, state: State, occasion: Occasion) -> Decision:
+        removal = Removal(state, occasion.now)
+        removal.delete([record])
+        if record.fact is not None and not record.inferred:
+            # Recall shows a fact and the turn that stated it as one, so the turn would take its place.
+            # The other facts of that turn stay.
+            origins = {id for past in state.history(record.id) for id in past.record.origins}
+            turns = [turn for id in sorted(origins) if (turn := state.by_id(id)) and turn.key is None]
+            removal.delete(turns, spare_facts=True)
+        return removal.decision(record.id, "delete")
+
+
+class Removal:
+    """Gathers a deletion's changes. `state` must hold the descendants of whatever is deleted."""
+
+    def __init__(self, state: State, now: datetime) -> None:
+        self._state = state
+        self._now = now
+        self._changes: dict[str, Change] = {}
+        self._redacts: dict[int, Change] = {}
+
+    def delete(self, records: Iterable[Record], *, spare_facts: bool = False) -> None:
+        doomed = list(records)
+        while doomed:
+            record = doomed.pop()
+            if self._is_deleted(record.id):
+                continue
+            self._changes[record.id] = Change("deleted", self._tombstone(record))
+            self._redacts.update((past.seq, past) for past in self._state.history(record.id))
+            for drawn in self._state.drawn_from(record.id):
+                if self._is_deleted(drawn.id) or (spare_facts and drawn.fact and not drawn.inferred):
+                    continue
+                if not self._detach(self._current(drawn), record):
+                    doomed.append(drawn)
+
+    def decision(self, main: str | None, rule: str) -> Decision:
+        record = self._changes[main].record if main in self._changes else None
+        changes, redacts = tuple(self._changes.values()), tuple(self._redacts.values())
+        return Decision("applied", changes, record, rule, redacts=redacts)
+
+    def _detach(self, drawn: Record, origin: Record) -> bool:
+        """Remove the origin's part in a memory. False if nothing else holds that memory up."""
+        if origin.id in drawn.origins:
+            holders = [
+                other
+                for id in drawn.origins
+                if not self._is_deleted(id) and (other := self._state.by_id(id)) and _holds_up(other, drawn)
+            ]
+            if not holders:
+                return False
+            drawn = replace(
+                drawn,
+                origins=tuple(id for id in drawn.origins if id != origin.id),
+                sources=tuple(id for id in drawn.sources if id != origin.event_id) or (holders[0].event_id,),
+            )
+            if drawn.event_id == origin.event_id:
+                heir = holders[0]
+                drawn = replace(
+                    drawn,
+                    event_id=heir.event_id,
+                    agent_id=heir.agent_id,
+                    session_id=heir.session_id,
+                    metadata=heir.metadata,
+                )
+            self._changes[drawn.id] = Change("amended", replace(drawn, updated_at=self._now))
+        history = self._state.history(drawn.id)
+        self._redacts.update((past.seq, past) for past in history if origin.id in past.record.origins)
+        return True
+
+    def _current(self, record: Record) -> Record:
+        return self._changes[record.id].record if record.id in self._changes else record
+
+    def _is_deleted(self, id: str) -> bool:
+        return id in self._changes and self._changes[id].action == "deleted"
+
+    def _tombstone(self, record: Record) -> Record:
+        now = self._now
+        return Record(
+            id=record.id,
+            number=record.number,
+            version=record.version,
+            status="deleted",
+            text="",
+            agent_id=record.agent_id,
+            event_id="",
+            time=now,
+            created_at=now,
+            updated_at=now,
+        )
+
+
+def _holds_up(origin: Record, drawn: Record) -> bool:
+    """Whether this origin alone would have given the memory. Where in doubt, the memory goes."""
+    said = origin.text.casefold()
+    if drawn.fact is not None and not drawn.inferred:
+        return origin.event_id in drawn.sources and drawn.fact.object.casefold() in said
+    return drawn.text.casefold() in said

@@ -1,0 +1,56 @@
+"""Feedback on a recall: use raises a memory's weight and renews it; being wrong lowers its weight."""
+
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from mnemolog.schemas.envelope import HexId
+from mnemolog.schemas.needs import Needs
+from mnemolog.schemas.record import Change, Record
+from mnemolog.stream_processors.rules.commands.command import Command, may_see
+from mnemolog.stream_processors.rules.state import Decision, Occasion, State
+
+# Each is the share of the way to the bound that one report moves a weight.
+USED_STEP = 0.15
+WRONG_STEP = 0.4
+
+
+class GiveFeedback(Command):
+    op = "feedback"
+
+    recall_id: str
+    used: tuple[HexId, ...] = ()
+    wrong: tuple[HexId, ...] = ()
+
+    def add_needs(self, needs: Needs) -> None:
+        needs.ids.update(self.used, self.wrong)
+
+    def decide(self, state: State, occasion: Occasion) -> Decision:
+        changes = []
+        for id in dict.fromkeys((*self.wrong, *self.used)):
+            record = state.by_id(id)
+            if record is None or not may_see(occasion.writer, record):
+                continue
+            if id in self.wrong:
+                changes.append(Change("amended", _doubted(record, occasion)))
+            elif record.status_at(occasion.now) == "active":
+                changes.append(Change("reinforced", _renewed(record, occasion)))
+        return Decision("applied" if changes else "ignored", tuple(changes), rule="feedback")
+
+
+def _doubted(record: Record, occasion: Occasion) -> Record:
+    importance, confidence = (round(x * (1 - WRONG_STEP), 4) for x in (record.importance, record.confidence))
+    return replace(record, importance=importance, confidence=confidence, updated_at=occasion.now)
+
+
+def _renewed(record: Record, occasion: Occasion) -> Record:
+    now = occasion.now
+    ends = [record.valid_until, now + timedelta(seconds=record.ttl) if record.ttl else None]
+    return replace(
+        record,
+        importance=round(record.importance + (1 - record.importance) * USED_STEP, 4),
+        reinforcements=record.reinforcements + 1,
+        reinforced_at=now,
+        updated_at=now,
+        expires_at=min((end for end in ends if end), default=None),
+    )

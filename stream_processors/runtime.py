@@ -1,0 +1,151 @@
+"""Runs processors as Faust agents, acknowledging a record only after its effects are committed.
+
+By default Faust drops the record or batch on which an agent raises. So the agent only feeds a bounded
+queue, and one task handles whatever is in it, retries in place, and acknowledges afterwards.
+"""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import faust
+import mode
+from faust.types import EventT, StreamT
+
+from mnemolog.schemas.errors import describe_failure
+from mnemolog.schemas.topics import Topics
+from mnemolog.sinks.kafka import Incoming
+from mnemolog.stream_processors.processor import Processor
+
+_MAX_RETRY_SECONDS = 2.0
+_STOP_SECONDS = 3.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Broker:
+    servers: str
+    topics: Topics
+    credentials: Any = None  # Faust's, for TLS and SASL
+    # A worker that keeps this name across restarts gets its partitions back with no wait.
+    instance: str | None = None
+
+
+class Agent:
+    """One processor, with a Faust app and so a consumer group of its own."""
+
+    def __init__(self, processor: Processor, broker: Broker) -> None:
+        self._processor = processor
+        self._thread = ThreadPoolExecutor(1, processor.name)
+        self._queue: asyncio.Queue[tuple[StreamT[bytes], EventT[bytes]]] = asyncio.Queue(
+            processor.max_batch_records
+        )
+        self._assigned = asyncio.Event()
+        self.app = faust.App(
+            broker.topics.group(processor.name),
+            broker=[f"kafka://{server.strip()}" for server in broker.servers.split(",")],
+            broker_credentials=broker.credentials,
+            consumer_group_instance_id=broker.instance,
+            agent_supervisor=mode.CrashingSupervisor,
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            table_standby_replicas=0,
+            key_serializer="raw",
+            value_serializer="raw",
+            broker_session_timeout=10,
+            broker_heartbeat_interval=1,
+            broker_request_timeout=30,
+            broker_rebalance_timeout=25,
+            broker_commit_interval=1,
+            broker_max_poll_records=processor.max_batch_records,
+            stream_buffer_maxsize=processor.max_batch_records,
+            stream_recovery_delay=0,
+            # During an outage the queue stays full. Records left unacknowledged are read again.
+            stream_wait_empty=False,
+        )
+        self.app.agent(self.app.topic(*processor.topics), name=processor.name)(self._feed)
+        self.app.on_rebalance_complete.connect(self._on_assigned, weak=False)
+
+    async def start(self) -> None:
+        """Returns once the processor is ready and has its share of the partitions."""
+        await asyncio.gather(self._call(self._processor.start), self.app.start())
+        await self._assigned.wait()
+
+    async def work(self) -> None:
+        while True:
+            items = [await self._queue.get()]
+            size = items[0][1].message.serialized_value_size
+            while size < self._processor.max_batch_bytes and not self._queue.empty():
+                items.append(self._queue.get_nowait())
+                size += items[-1][1].message.serialized_value_size
+            messages = (event.message for _, event in items)
+            batch = [Incoming(m.topic, m.partition, m.offset, m.key, m.value) for m in messages]
+            # 1. Commit the effects. 2. Acknowledge. A crash between the two repeats the batch.
+            await self._call(partial(self._processor.handle, batch))
+            for stream, event in items:
+                await stream.ack(event)
+
+    async def keep_time(self) -> None:
+        while True:
+            await asyncio.sleep(self._processor.tick_seconds)
+            await self._call(self._processor.tick)
+
+    async def watch(self) -> None:
+        while not self.app.crashed:
+            await asyncio.sleep(0.5)
+        raise RuntimeError(f"Faust stopped the {self._processor.name} processor")
+
+    async def _feed(self, stream: StreamT[bytes]) -> None:
+        unacknowledged = stream.noack()
+        async for event in unacknowledged.events():
+            await self._queue.put((unacknowledged, event))
+
+    async def _on_assigned(self, *_: object, **__: object) -> None:
+        self._assigned.set()
+
+    async def _call(self, call: Callable[[], None]) -> None:
+        """Until it succeeds: an outage of a store must lose nothing."""
+        delay, reported = 0.05, None
+        while True:
+            try:
+                return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+            except Exception as error:  # noqa: BLE001
+                if reported != (failure := describe_failure(error)):
+                    logger.warning("%s will retry: %s", self._processor.name, reported := failure)
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _MAX_RETRY_SECONDS)
+
+
+async def run_processors(processors: Sequence[Processor], broker: Broker, ready: Callable[[], None]) -> None:
+    """Until SIGTERM or SIGINT. Raises if Faust crashes, so that the process ends and is started again."""
+    agents = [Agent(processor, broker) for processor in processors]
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+
+    async def serve(agent: Agent, started: asyncio.Event) -> None:
+        await agent.start()
+        started.set()
+        await asyncio.gather(agent.work(), agent.keep_time())
+
+    async def announce() -> None:
+        for event in started:
+            await event.wait()
+        ready()
+        await stopping.wait()
+
+    started = [asyncio.Event() for _ in agents]
+    jobs = [announce(), *map(serve, agents, started), *(agent.watch() for agent in agents)]
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    done, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in running:
+        task.cancel()
+    await asyncio.wait([asyncio.ensure_future(agent.app.stop()) for agent in agents], timeout=_STOP_SECONDS)
+    done.pop().result()
