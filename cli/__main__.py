@@ -1,0 +1,3 @@
+from mnemolog.cli.entry import main
+
+main()

@@ -1,0 +1,71 @@
+"""Runs processors in this process."""
+
+import ssl
+from collections.abc import Sequence
+from pathlib import Path
+
+import faust
+import uvloop
+
+from mnemolog.infra.logs import start_logging
+from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.wiring import Wiring, required, revealed
+from mnemolog.infra.workers import PROCESSORS
+from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.stream_processors.processor import Processor
+from mnemolog.stream_processors.runtime import Broker, run_processors
+
+
+def run_worker(
+    settings: Settings, names: Sequence[str], instance: str | None, ready_file: Path | None
+) -> None:
+    if unknown := set(names) - set(PROCESSORS):
+        raise InvalidRequest(f"There is no processor {min(unknown)}. Choose from: {', '.join(PROCESSORS)}.")
+    start_logging()
+    wiring, kafka = Wiring(settings), settings.kafka
+    processors = [_build(wiring, name) for name in dict.fromkeys(names or PROCESSORS)]
+    broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
+    uvloop.run(run_processors(processors, broker, ready_file.touch if ready_file else lambda: None))
+
+
+def _build(wiring: Wiring, name: str) -> Processor:
+    """Imports only what the processor needs: a worker's memory is mostly its libraries."""
+    match name:
+        case "ingest":
+            from mnemolog.stream_processors.ingest.processor import Ingest
+
+            return Ingest(wiring.stores)
+        case "embed":
+            from mnemolog.stream_processors.embed import Embed
+
+            embedder = wiring.settings.embedder
+            return Embed(wiring.stores, wiring.embedders, embedder.model, embedder.url)
+        case "milvus":
+            from mnemolog.stream_processors.vectors import MilvusSink
+
+            return MilvusSink(wiring.stores, wiring.vector_index)
+        case "cache":
+            from mnemolog.infra.recall_wiring import build_cache_sink
+
+            return build_cache_sink(wiring)
+        case "erasure":
+            from mnemolog.stream_processors.erasure import Erase
+
+            return Erase(wiring.stores)
+    raise AssertionError(name)
+
+
+def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    context = None
+    if kafka.security_protocol.endswith("SSL"):
+        context = ssl.create_default_context(cafile=kafka.ca_file)
+        if kafka.cert_file is not None:
+            context.load_cert_chain(kafka.cert_file, kafka.key_file)
+    if kafka.security_protocol.startswith("SASL"):
+        return faust.SASLCredentials(
+            username=kafka.username,
+            password=revealed(kafka.password),
+            ssl_context=context,
+            mechanism=kafka.sasl_mechanism,
+        )
+    return faust.SSLCredentials(context) if context else None

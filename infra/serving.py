@@ -1,0 +1,77 @@
+"""Runs the HTTP service in this process."""
+
+import threading
+from contextlib import closing, suppress
+from functools import partial
+
+import uvicorn
+
+from mnemolog.infra.connector import connector_health
+from mnemolog.infra.logs import start_logging
+from mnemolog.infra.recall_wiring import build_cache, build_recall
+from mnemolog.infra.settings import Settings
+from mnemolog.infra.wiring import Wiring, required
+from mnemolog.schemas.errors import MnemologError
+from mnemolog.schemas.status import Part
+from mnemolog.service.app import create_app
+from mnemolog.service.context import Context
+from mnemolog.service.decisions import Decisions
+from mnemolog.service.health import Check, Health
+from mnemolog.service.read_audit import ReadAudit
+from mnemolog.service.writing import Writes
+from mnemolog.sinks.cache.moods import Moods
+
+
+def serve(settings: Settings) -> None:
+    start_logging()
+    with closing(Wiring(settings, embedder_threads=1)) as wiring:
+        app = create_app(build_context(wiring))
+        threading.Thread(target=_warm_up, args=(wiring,), name="warm-up", daemon=True).start()
+        # No access log: query strings hold user ids.
+        uvicorn.run(
+            app,
+            host=settings.service.host,
+            port=settings.service.port,
+            access_log=False,
+            log_config=None,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+        )
+
+
+def build_context(wiring: Wiring) -> Context:
+    settings, stores = wiring.settings, wiring.stores
+    audit, cache = ReadAudit(stores.database), build_cache(wiring)
+    checks: dict[str, Check] = {
+        "connector": partial(connector_health, settings),
+        "valkey": cache.ping,
+        "milvus": wiring.vector_index.ping,
+        "embedder": partial(_embedder_health, wiring),
+    }
+    return Context(
+        stores=stores,
+        writes=Writes(stores, Decisions(stores.database.url)),
+        recall=build_recall(wiring, audit.recalled),
+        audit=audit,
+        moods=Moods(cache),
+        health=Health(stores, checks),
+        kafka_servers=settings.kafka.public_servers or required(settings.kafka.servers, "kafka.servers"),
+    )
+
+
+def _embedder_health(wiring: Wiring) -> Part:
+    space, configured = wiring.spaces.active(), wiring.settings.embedder
+    if space is None:
+        return Part(healthy=False, detail="no embed worker has started yet")
+    differs = "model" in configured.model_fields_set and configured.model != space.model
+    return Part(healthy=True, detail=space.mismatch(configured.model) if differs else space.model)
+
+
+def _warm_up(wiring: Wiring) -> None:
+    """So that the first recall does not wait for the model. A failure here shows there, as `degraded`."""
+    with suppress(MnemologError):
+        configured = wiring.settings.embedder
+        space = wiring.spaces.active() or configured
+        if space.url is None:
+            wiring.embedders.get(space.model, None).embed(["ready"])

@@ -1,0 +1,89 @@
+"""The HTTP application."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from mnemolog.schemas.event import Event
+from mnemolog.service.context import Context
+from mnemolog.service.gate import Gate
+from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
+from mnemolog.service.routes import (
+    dead_letters,
+    erasures,
+    events,
+    feedback,
+    memories,
+    policy,
+    recall,
+    reference,
+    state,
+    status,
+)
+
+_ROUTES = (
+    events,
+    recall,
+    memories,
+    state,
+    feedback,
+    erasures,
+    policy,
+    dead_letters,
+    status,
+    reference,
+)
+# Calls that wait on a server that is away must not use up the threads that the others need.
+_THREADS = 64
+
+
+def create_app(context: Context) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        listening = asyncio.create_task(context.writes.decisions.listen())
+        auditing = threading.Thread(target=context.audit.run, name="read-audit")
+        auditing.start()
+        try:
+            yield
+        finally:
+            listening.cancel()
+            context.audit.stop()
+            await asyncio.to_thread(auditing.join)
+
+    # FastAPI's own pages load scripts from outside; `reference` serves one that does not.
+    app = FastAPI(
+        title="mnemolog", version=version("mnemolog"), lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    app.state.context = context
+    for module in _ROUTES:
+        app.include_router(module.router)
+    answer_with_problems(app)
+    app.add_middleware(Gate, keyring=context.stores.keyring)
+    generate = app.openapi
+    app.openapi = lambda: app.openapi_schema or _completed(generate())  # type: ignore[method-assign]
+    return app
+
+
+def _completed(document: dict[str, Any]) -> dict[str, Any]:
+    """Adds what FastAPI cannot see: the gate's keys, problem documents, and events validated one by one."""
+    schemas = document["components"]["schemas"]
+    for name in ("HTTPValidationError", "ValidationError"):
+        schemas.pop(name, None)
+    schemas |= {"Problem": Problem.model_json_schema(), "Event": Event.model_json_schema()}
+    schemas["EventsRequest"]["properties"]["events"]["items"] = {"$ref": "#/components/schemas/Event"}
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    for path, operations in document["paths"].items():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"]["default"] = {"description": "An error", "content": content}
+            if path.startswith("/v1/"):
+                operation["security"] = [{"key": []}]
+    return document

@@ -1,0 +1,52 @@
+"""What the routes are given: the wired parts, and the caller."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from mnemolog.recall.recall import Recall
+from mnemolog.schemas.access import ABILITIES, Ability, Credential
+from mnemolog.schemas.errors import NotPermitted
+from mnemolog.service.health import Health
+from mnemolog.service.read_audit import ReadAudit
+from mnemolog.service.writing import Writes
+from mnemolog.sinks.cache.moods import Moods
+from mnemolog.sinks.stores import Stores
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    stores: Stores
+    writes: Writes
+    recall: Recall
+    audit: ReadAudit
+    moods: Moods
+    health: Health
+    kafka_servers: str  # what producers are told
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.app.state.context
+    return context
+
+
+def _requiring(ability: Ability) -> Callable[[Request], Awaitable[Credential]]:
+    roles = " or ".join(role for role, abilities in ABILITIES.items() if ability in abilities)
+
+    async def caller(request: Request) -> Credential:
+        credential: Credential = request.state.credential
+        if not credential.may(ability):
+            raise NotPermitted(f"This needs a key with the role {roles}; this one's is {credential.role}.")
+        return credential
+
+    return caller
+
+
+Wired = Annotated[Context, Depends(_context)]
+Reader = Annotated[Credential, Depends(_requiring("read"))]
+Writer = Annotated[Credential, Depends(_requiring("write"))]
+Eraser = Annotated[Credential, Depends(_requiring("erase"))]
+Auditor = Annotated[Credential, Depends(_requiring("audit"))]
+Admin = Annotated[Credential, Depends(_requiring("administer"))]

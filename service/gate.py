@@ -1,0 +1,76 @@
+"""What every request passes first: its key is checked and its size bounded before the body is read."""
+
+import asyncio
+import logging
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mnemolog.schemas.errors import MnemologError, NotAuthenticated, RequestTooLarge, describe_failure
+from mnemolog.service.problems import problem
+from mnemolog.sinks.keyring import Keyring
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+_GUARDED = "/v1/"
+
+logger = logging.getLogger(__name__)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, keyring: Keyring) -> None:
+        self._app = app
+        self._keyring = keyring
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        try:
+            if scope["path"].startswith(_GUARDED):
+                await self._admit(scope)
+            await self._app(scope, _bounded(receive), send)
+        except MnemologError as error:
+            await problem(error)(scope, receive, send)
+        except Exception as error:  # noqa: BLE001
+            # Not re-raised: the server would log its message, which might hold a user's text.
+            logger.error("A request failed: %s", describe_failure(error))
+            await problem(MnemologError("The service failed; its log names the place."))(scope, receive, send)
+
+    async def _admit(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise NotAuthenticated(
+                "Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one."
+            )
+        credentials, key = self._keyring.credentials, key.strip()
+        if credentials.is_cached(key):
+            credential = credentials.authenticate(key)
+        else:
+            credential = await asyncio.to_thread(credentials.authenticate, key)
+        scope.setdefault("state", {})["credential"] = credential
+        if int(headers.get("content-length") or 0) > MAX_BODY_BYTES:
+            raise _too_large()
+        if "json" not in headers.get("content-type", ""):
+            # Bodies are always JSON, also from `curl -d`, which calls them a form.
+            others = [header for header in scope["headers"] if header[0] != b"content-type"]
+            scope["headers"] = [*others, (b"content-type", b"application/json")]
+
+
+def _bounded(receive: Receive) -> Receive:
+    """For a body that is sent in chunks, with no length."""
+    size = 0
+
+    async def bounded() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > MAX_BODY_BYTES:
+            raise _too_large()
+        return message
+
+    return bounded
+
+
+def _too_large() -> RequestTooLarge:
+    return RequestTooLarge(f"The body is over {MAX_BODY_BYTES // 2**20} MB. Send fewer events at a time.")

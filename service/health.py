@@ -1,0 +1,73 @@
+"""Looks at each part, all at once and each with a time limit."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from mnemolog.schemas.errors import describe_failure
+from mnemolog.schemas.status import Part, Pending, Status
+from mnemolog.sinks.postgres.log import read_offsets
+from mnemolog.sinks.postgres.vectors import count_pending
+from mnemolog.sinks.stores import Stores
+
+_LIMIT_SECONDS = 3.0
+
+Result = TypeVar("Result")
+# Raises, or gives an unhealthy Part, if its part is not well.
+Check = Callable[[], Part | None]
+
+
+class Health:
+    def __init__(self, stores: Stores, checks: Mapping[str, Check]) -> None:
+        self._stores = stores
+        self._checks = {"postgres": self._postgres, "kafka": self._kafka, "keyring": self._keyring, **checks}
+
+    async def status(self) -> Status:
+        parts, pending = await asyncio.gather(asyncio.gather(*map(self.part, self._checks)), self._pending())
+        healthy = all(part.healthy for part in parts)
+        return Status(healthy=healthy, parts=dict(zip(self._checks, parts, strict=True)), pending=pending)
+
+    async def part(self, name: str) -> Part:
+        found = await _attempt(self._checks[name])
+        return Part(healthy=False, detail=found) if isinstance(found, str) else found or Part(healthy=True)
+
+    async def _pending(self) -> Pending:
+        # Events first: one that is decided between the two counts then shows among the vectors.
+        events = await _attempt(self._pending_events)
+        vectors = await _attempt(self._pending_vectors)
+        return Pending(
+            events=None if isinstance(events, str) else events,
+            vectors=None if isinstance(vectors, str) else vectors,
+        )
+
+    def _pending_events(self) -> int:
+        kafka = self._stores.kafka
+        ends = kafka.offsets(kafka.topics.events)
+        with self._stores.database.connection() as connection:
+            decided = read_offsets(connection)
+        return sum(max(0, end - decided.get(partition, 0)) for partition, end in ends.items())
+
+    def _pending_vectors(self) -> int:
+        with self._stores.database.connection() as connection:
+            return count_pending(connection)
+
+    def _postgres(self) -> None:
+        with self._stores.database.connection() as connection:
+            read_offsets(connection)
+
+    def _kafka(self) -> None:
+        self._stores.kafka.offsets(self._stores.kafka.topics.deletes)
+
+    def _keyring(self) -> None:
+        self._stores.keyring.store.get("root")
+        self._stores.check_keyring()
+
+
+async def _attempt(call: Callable[[], Result]) -> Result | str:
+    """The result, or why there is none."""
+    try:
+        return await asyncio.wait_for(asyncio.to_thread(call), _LIMIT_SECONDS)
+    except TimeoutError:
+        return f"no answer within {_LIMIT_SECONDS:.0f} s"
+    except Exception as error:  # noqa: BLE001
+        return describe_failure(error)

@@ -1,0 +1,68 @@
+"""Records reads off the hot path: a request only queues its record."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.recall import Recalled, RecallRequest
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres.database import Database
+from mnemolog.sinks.postgres.reads import Read, Seen, add_reads
+
+FLUSH_SECONDS = 0.25
+_MAX_QUEUED = 50_000
+_BATCH = 1_000
+
+logger = logging.getLogger(__name__)
+
+
+class ReadAudit:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._queue: deque[Read] = deque()
+        self._flushing = threading.Lock()
+        self._stopped = threading.Event()
+
+    def recalled(
+        self, reader: Credential, subjects: Sequence[Subject], request: RecallRequest, answer: Recalled
+    ) -> None:
+        # Another subject's row must not name this one's user.
+        asked = request.model_dump(mode="json", exclude_unset=True, exclude={"user_id", "user_ids"})
+        now = datetime.now(UTC)
+        for subject in subjects:
+            versions = [(m.id, m.version) for m in answer.memories if m.user_id == subject.user_id]
+            if subject.user_id is not None:
+                self.add(Read(subject, answer.id, now, reader, Seen(asked, versions)))
+            elif versions:
+                # The tenant's own subject outlives the user, so it gets no word of the query.
+                self.add(Read(subject, answer.id, now, reader, Seen({}, versions)))
+
+    def add(self, read: Read) -> None:
+        if len(self._queue) >= _MAX_QUEUED:
+            raise ServiceUnavailable("Reads cannot be audited at the moment; retry later.")
+        self._queue.append(read)
+
+    def flush(self) -> None:
+        with self._flushing:
+            while batch := [self._queue[index] for index in range(min(len(self._queue), _BATCH))]:
+                with self._database.connection() as connection:
+                    add_reads(connection, batch)
+                for _ in batch:
+                    self._queue.popleft()
+
+    def run(self) -> None:
+        """Until `stop`, with one last flush."""
+        stopped = False
+        while not stopped:
+            stopped = self._stopped.wait(FLUSH_SECONDS)
+            try:
+                self.flush()
+            except ServiceUnavailable as error:
+                logger.warning("%d reads wait to be audited: %s", len(self._queue), error)
+
+    def stop(self) -> None:
+        self._stopped.set()

@@ -1,0 +1,154 @@
+"""Reads by id, key and page, in the form that callers see."""
+
+import re
+from collections import defaultdict
+from datetime import UTC, datetime
+
+import orjson
+from msgspec.structs import replace
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.errors import InvalidRequest, NotFound
+from mnemolog.schemas.filters import Filter, parse_filter
+from mnemolog.schemas.memory import History, Memory, MemoryPage, Version
+from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.reads import Clocks, MemoriesQuery
+from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import memories
+from mnemolog.sinks.postgres.database import Connection
+from mnemolog.sinks.postgres.working_set import read_histories
+from mnemolog.sinks.stores import Stores
+
+
+def _missing() -> NotFound:
+    return NotFound("There is no such memory.")
+
+
+def owner_of(stores: Stores, caller: Credential, id: str, *, deleted_too: bool = False) -> Subject:
+    """A memory that the caller may not see is not found, like one that does not exist."""
+    if re.fullmatch(r"[0-9a-f]{32}", id):
+        with stores.database.connection() as connection:
+            owners = memories.owners_of(connection, caller.tenant, id, caller.audiences, deleted_too)
+        for owner in owners:
+            if subject := stores.keyring.subjects.by_id(owner):
+                return subject
+    raise _missing()
+
+
+def get_memory(stores: Stores, reader: Credential, id: str, clocks: Clocks) -> Memory:
+    subject = owner_of(stores, reader, id)
+    with stores.database.connection() as connection:
+        record = memories.read_memory(connection, subject, id, reader.audiences)
+        found = _at(connection, subject, [record], clocks) if record else []
+    if not found:
+        raise _missing()
+    return found[0].public(subject.user_id, _moment(clocks))
+
+
+def is_as_written(stores: Stores, reader: Credential, memory: Memory) -> bool:
+    """A reinforcement, a supersession or an expiry changes a memory and leaves its version alone."""
+    outcome = Outcome(id=None, status="applied", memory_id=memory.id, version=memory.version)
+    return memory.status == "active" and memory == left_by(
+        stores, owner_of(stores, reader, memory.id), outcome
+    )
+
+
+def left_by(stores: Stores, subject: Subject, outcome: Outcome) -> Memory:
+    """The memory as this event left it, whatever has been written since."""
+    with stores.database.connection() as connection:
+        record = memories.read_version(connection, subject, outcome.memory_id or "", outcome.version or 0)
+    if record is None:
+        raise _missing()
+    return record.public(subject.user_id, datetime.now(UTC))
+
+
+def get_history(stores: Stores, reader: Credential, id: str) -> History:
+    subject, now = owner_of(stores, reader, id), datetime.now(UTC)
+    with stores.database.connection() as connection:
+        history = read_histories(connection, subject, [id])
+        # After the history, so that the fence and a deletion are checked last.
+        current = memories.read_memory(connection, subject, id, reader.audiences)
+    if current is None or not history:
+        raise _missing()
+    current = history[-1].record
+    made = {change.record.version: change for change in memories.versions_of(history)}
+    standing = max((n for n, change in made.items() if change.action != "backfilled"), default=0)
+    versions = []
+    for number in range(1, current.version + 1):
+        if change := made.get(number):
+            action: str = change.action
+            record = replace(
+                change.record, status=current.status_at(now) if number == standing else "superseded"
+            )
+        else:
+            action, record = "redacted", _redacted(current, number)
+        versions.append(Version(**dict(record.public(subject.user_id, now)), action=action, rule=record.rule))
+    return History(versions=versions)
+
+
+def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> MemoryPage:
+    if (query.user_id is None) == (query.visibility is None):
+        raise InvalidRequest("user_id: give one, or visibility=tenant for the tenant's own memories")
+    wanted, now = _filter(query.filters), _moment(query)
+    any_status = wanted.names("status")
+
+    def matches(record: Record) -> bool:
+        prefixed = query.key_prefix is None or (record.key or "").startswith(query.key_prefix)
+        return prefixed and (any_status or record.status_at(now) == "active") and wanted.matches(record, now)
+
+    found: list[Record] = []
+    if subject := stores.keyring.subjects.find(reader.tenant, query.user_id):
+        after, keyed = int(query.cursor or 0), query.key_prefix is not None
+        with stores.database.connection() as connection:
+            for page in memories.scan_memories(
+                connection, subject, reader.audiences, after=after, key=query.key, keyed=keyed
+            ):
+                found += filter(matches, _at(connection, subject, page, query))
+                if len(found) > query.limit:
+                    break
+    return MemoryPage(
+        memories=[record.public(query.user_id, now) for record in found[: query.limit]],
+        next_cursor=str(found[query.limit - 1].number) if len(found) > query.limit else None,
+    )
+
+
+def _at(connection: Connection, subject: Subject, records: list[Record], clocks: Clocks) -> list[Record]:
+    if clocks.as_of is None and clocks.known_at is None:
+        return records
+    histories: defaultdict[str, list[Change]] = defaultdict(list)
+    for change in read_histories(connection, subject, (record.id for record in records)):
+        histories[change.record.id].append(change)
+    found = (memories.record_at(histories[record.id], clocks.as_of, clocks.known_at) for record in records)
+    return [record for record in found if record]
+
+
+def _moment(clocks: Clocks) -> datetime:
+    """When expiry is judged."""
+    return clocks.as_of or clocks.known_at or datetime.now(UTC)
+
+
+def _filter(text: str | None) -> Filter:
+    try:
+        return parse_filter(None if text is None else orjson.loads(text))
+    except orjson.JSONDecodeError:
+        raise InvalidRequest('filters: is not JSON; write it as {"kind": "semantic"}') from None
+
+
+def _redacted(current: Record, version: int) -> Record:
+    """Stands in for a version whose source was deleted, so that the numbers have no gap."""
+    return Record(
+        id=current.id,
+        number=current.number,
+        version=version,
+        status="superseded",
+        kind=current.kind,
+        text="",
+        key=current.key,
+        visibility=current.visibility,
+        agent_id="",
+        event_id="",
+        time=current.created_at,
+        created_at=current.created_at,
+        updated_at=current.created_at,
+    )

@@ -1,0 +1,99 @@
+"""Reading, changing and deleting memories by id, and listing them."""
+
+import asyncio
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.errors import InvalidRequest, NotPermitted
+from mnemolog.schemas.event import new_id
+from mnemolog.schemas.memory import History, Memory, MemoryPage
+from mnemolog.schemas.reads import Clocks, MemoriesQuery
+from mnemolog.schemas.sealing import Subject
+from mnemolog.schemas.writes import Patch
+from mnemolog.service import reading
+from mnemolog.service.context import Context, Reader, Wired, Writer
+from mnemolog.stream_processors.rules.commands.deleting import DeleteMemory
+from mnemolog.stream_processors.rules.commands.patching import PatchMemory
+
+router = APIRouter(prefix="/v1/memories", tags=["Memories"])
+
+IfMatch = Annotated[str | None, Header(description='The version that must be current, as in `"3"`.')]
+Idempotency = Annotated[str | None, Header(max_length=200, description="Makes a retry harmless.")]
+
+
+@router.get("")
+def list_memories(query: Annotated[MemoriesQuery, Query()], reader: Reader, context: Wired) -> MemoryPage:
+    """A user's active memories, oldest first. A filter on `status` reaches the others."""
+    return reading.list_memories(context.stores, reader, query)
+
+
+@router.get("/{id}", response_model=Memory, responses={304: {"description": "Not modified"}})
+def get_memory(
+    id: str,
+    clocks: Annotated[Clocks, Query()],
+    reader: Reader,
+    context: Wired,
+    if_none_match: Annotated[str | None, Header()] = None,
+) -> Response:
+    """One memory. `ETag` carries its version."""
+    memory = reading.get_memory(context.stores, reader, id, clocks)
+    if if_none_match == f'"{memory.version}"' and reading.is_as_written(context.stores, reader, memory):
+        return Response(status_code=304, headers={"ETag": if_none_match})
+    return with_etag(memory)
+
+
+@router.patch("/{id}", response_model=Memory)
+async def update_memory(
+    id: str,
+    patch: Patch,
+    writer: Writer,
+    context: Wired,
+    if_match: IfMatch = None,
+    idempotency_key: Idempotency = None,
+) -> Response:
+    """Make a new version. With `If-Match`, a stale version is a 412."""
+    subject = await _writable(context, writer, id)
+    command = PatchMemory(
+        id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match), patch=patch
+    )
+    outcome = await context.writes.command(writer, subject, command)
+    return with_etag(await asyncio.to_thread(reading.left_by, context.stores, subject, outcome))
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_memory(
+    id: str, writer: Writer, context: Wired, if_match: IfMatch = None, idempotency_key: Idempotency = None
+) -> None:
+    """Delete a memory with its history, and what was drawn from it alone."""
+    subject = await _writable(context, writer, id, deleted_too=idempotency_key is not None)
+    command = DeleteMemory(id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match))
+    await context.writes.command(writer, subject, command)
+
+
+@router.get("/{id}/history")
+def get_history(id: str, reader: Reader, context: Wired) -> History:
+    """Every version, oldest first, each with the event and the agent behind it."""
+    return reading.get_history(context.stores, reader, id)
+
+
+def with_etag(memory: Memory) -> Response:
+    headers = {"ETag": f'"{memory.version}"'}
+    return Response(memory.model_dump_json(), headers=headers, media_type="application/json")
+
+
+async def _writable(context: Context, writer: Credential, id: str, *, deleted_too: bool = False) -> Subject:
+    subject = await asyncio.to_thread(reading.owner_of, context.stores, writer, id, deleted_too=deleted_too)
+    if subject.user_id is None and not writer.may("administer"):
+        raise NotPermitted("Only an admin's key may change the tenant's own memories.")
+    return subject
+
+
+def _expected(if_match: str | None) -> int | None:
+    if if_match is None or if_match.strip() == "*":
+        return None
+    if match := re.fullmatch(r'\s*(?:W/)?"?([0-9]{1,9})"?\s*', if_match):
+        return int(match[1])
+    raise InvalidRequest('If-Match: give one version, as in "3"')

@@ -1,0 +1,113 @@
+"""Task state, which is working memory by key, and passing state, which is no memory at all."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.errors import NotFound
+from mnemolog.schemas.memory import Memory
+from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.reads import MemoriesQuery, TaskStateQuery
+from mnemolog.schemas.writes import (
+    DEFAULT_WAIT_SECONDS,
+    SessionRequest,
+    SessionState,
+    SessionStateRequest,
+    TaskStateRequest,
+)
+from mnemolog.service import reading
+from mnemolog.service.context import Context, Reader, Wired, Writer
+from mnemolog.service.routes.memories import Idempotency, with_etag
+from mnemolog.service.writing import took_effect
+from mnemolog.stream_processors.rules.commands.sessions import EndSession
+
+router = APIRouter(prefix="/v1", tags=["State"])
+
+HANDOFF = "handoff"
+
+
+@router.get("/state", response_model=Memory)
+def get_state(query: Annotated[TaskStateQuery, Query()], reader: Reader, context: Wired) -> Response:
+    """The task state under a key."""
+    wanted = MemoriesQuery(user_id=query.user_id, key=_key(query.key, query.session_id))
+    found = reading.list_memories(context.stores, reader, wanted).memories
+    if not (memory := next((memory for memory in found if memory.visibility == "user"), None)):
+        raise NotFound("There is no state under this key.")
+    return with_etag(memory)
+
+
+@router.put("/state", response_model=Memory)
+async def put_state(
+    request: TaskStateRequest, writer: Writer, context: Wired, idempotency_key: Idempotency = None
+) -> Response:
+    """Set task state. It lasts `ttl` seconds, and stays out of long-term search."""
+    fields = request.model_dump(include={"value", "ttl", "expected_version"})
+    outcome = await _write(context, writer, request, idempotency_key, fields)
+    subject = await asyncio.to_thread(reading.owner_of, context.stores, writer, outcome.memory_id or "")
+    return with_etag(await asyncio.to_thread(reading.left_by, context.stores, subject, outcome))
+
+
+@router.delete("/state", status_code=204)
+async def clear_state(query: Annotated[TaskStateQuery, Query()], writer: Writer, context: Wired) -> None:
+    """End the task state under a key. Its history stays."""
+    await _write(context, writer, query, None, {"retract": True})
+
+
+@router.get("/session-state")
+def get_session_state(
+    query: Annotated[SessionRequest, Query()], reader: Reader, context: Wired
+) -> SessionState:
+    """A conversation session's passing state, such as the user's mood. It is empty if none is set."""
+    subject = context.stores.keyring.subjects.find(reader.tenant, query.user_id)
+    return SessionState(state=context.moods.get(subject, query.session_id) if subject else {})
+
+
+@router.put("/session-state")
+def put_session_state(request: SessionStateRequest, writer: Writer, context: Wired) -> SessionState:
+    """Replace the passing state. It lives sealed in Valkey until the session ends, and is never logged."""
+    subjects = context.stores.keyring.subjects
+    [subject] = subjects.ensure(writer.tenant, [request.user_id])
+    context.moods.put(subject, request.session_id, request.state)
+    # After the write: an erasure that began before it may have purged Valkey already.
+    if subjects.is_erased(subject.id):
+        context.moods.drop(subject, request.session_id)
+    return SessionState(state=request.state)
+
+
+@router.delete("/session-state", status_code=204)
+def clear_session_state(query: Annotated[SessionRequest, Query()], writer: Writer, context: Wired) -> None:
+    """Drop the passing state."""
+    if subject := context.stores.keyring.subjects.find(writer.tenant, query.user_id):
+        context.moods.drop(subject, query.session_id)
+
+
+@router.post("/sessions/end")
+async def end_session(request: SessionRequest, writer: Writer, context: Wired) -> Outcome:
+    """End a conversation session: its passing state goes, and distillation need not wait for more."""
+    subject = await asyncio.to_thread(context.stores.keyring.subjects.find, writer.tenant, request.user_id)
+    if subject is None:
+        return Outcome(id=None, status="ignored", reason="the user has no events")
+    await asyncio.to_thread(context.moods.drop, subject, request.session_id)
+    return await context.writes.command(writer, subject, EndSession(session_id=request.session_id))
+
+
+async def _write(
+    context: Context,
+    writer: Credential,
+    place: TaskStateQuery | TaskStateRequest,
+    id: str | None,
+    fields: dict[str, Any],
+) -> Outcome:
+    event = {"user_id": place.user_id, "session_id": place.session_id, "kind": "working", **fields}
+    event |= {"key": _key(place.key, place.session_id)} | ({"id": id} if id else {})
+    [outcome] = await context.writes.events(writer, [event], DEFAULT_WAIT_SECONDS)
+    return took_effect(outcome)
+
+
+def _key(name: str, session_id: str | None) -> str:
+    """The hand-off note is for the next agent, whatever its session."""
+    if session_id is None or name == HANDOFF:
+        return f"state/{name}"
+    return f"session-state/{len(session_id)}/{session_id}/{name}"

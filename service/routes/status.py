@@ -1,0 +1,30 @@
+"""Health."""
+
+from fastapi import APIRouter
+
+from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.status import Part, Status
+from mnemolog.service.context import Reader, Wired
+
+router = APIRouter(tags=["Operations"])
+
+
+@router.get("/v1/status")
+async def get_status(_: Reader, context: Wired) -> Status:
+    """The health of each part, and the work that is still pending."""
+    return await context.health.status()
+
+
+@router.get("/healthz")
+async def is_alive() -> Part:
+    """The process answers. It needs no key."""
+    return Part(healthy=True)
+
+
+@router.get("/readyz")
+async def is_ready(context: Wired) -> Part:
+    """Postgres and the keyring answer, which is all that a read needs. It needs no key."""
+    for name in ("postgres", "keyring"):
+        if not (await context.health.part(name)).healthy:
+            raise ServiceUnavailable(f"The service cannot use {name} yet; `mnemolog status` says why.")
+    return Part(healthy=True)

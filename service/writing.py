@@ -1,0 +1,164 @@
+"""Puts callers' events and commands on the events topic, and finds their outcomes."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.envelope import entry
+from mnemolog.schemas.errors import InvalidRequest, NotFound, ServiceUnavailable, VersionConflict
+from mnemolog.schemas.event import Event, fingerprint
+from mnemolog.schemas.fields import MAX_ID_CHARS, parse
+from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
+from mnemolog.schemas.sealing import Subject
+from mnemolog.schemas.writes import DEFAULT_WAIT_SECONDS
+from mnemolog.service.decisions import Decisions
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.log import find_logged
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.rules.commands.command import NOT_FOUND, Command
+
+_LOOK_SECONDS = 0.25
+
+
+@dataclass(slots=True)
+class Ticket:
+    """An event whose outcome is wanted. It has a subject, or else its outcome already."""
+
+    id: str | None
+    subject: Subject | None = None
+    fingerprint: str | None = None
+    outcome: Outcome | None = None
+
+    def settle(self, status: str, reason: str | None = None) -> None:
+        self.outcome = Outcome(id=self.id, status=status, reason=reason)
+
+    def result(self) -> Outcome:
+        return self.outcome or Outcome(id=self.id, status="accepted")
+
+
+class Writes:
+    def __init__(self, stores: Stores, decisions: Decisions) -> None:
+        self._stores = stores
+        self.decisions = decisions
+
+    async def events(self, writer: Credential, items: Sequence[Any], wait: float) -> list[Outcome]:
+        """Waits up to `wait` seconds for the decisions. A resend gets its first outcome even with 0."""
+        tickets, sent = await asyncio.to_thread(self._send_events, writer, items)
+        return await self._finish(tickets, sent, wait)
+
+    async def command(self, writer: Credential, subject: Subject, command: Command) -> Outcome:
+        """Waits for the decision, and raises unless the command took effect or had nothing to do."""
+        body = command.encode()
+        sent = self._stores.send(subject, writer.id, [entry(body, datetime.now(UTC), "command")])
+        tickets = [Ticket(command.id, subject, fingerprint(body))]
+        [outcome] = await self._finish(tickets, sent, DEFAULT_WAIT_SECONDS)
+        return took_effect(outcome)
+
+    async def outcomes(self, tickets: Sequence[Ticket], wait: float) -> list[Outcome]:
+        return await self._finish(tickets, [], wait)
+
+    async def _finish(
+        self, tickets: Sequence[Ticket], sent: list[Future[None]], wait: float
+    ) -> list[Outcome]:
+        loop = asyncio.get_running_loop()
+        with self.decisions.watching(ticket.subject.id for ticket in tickets if ticket.subject) as decided:
+            for acknowledgement in sent:
+                await asyncio.wrap_future(acknowledgement)
+            deadline = loop.time() + wait
+            if not (sent and wait):
+                await self._look(tickets, max(wait, _LOOK_SECONDS))
+            while any(t.outcome is None for t in tickets) and (left := deadline - loop.time()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(left, _LOOK_SECONDS)):
+                        await decided.wait()
+                decided.clear()
+                await self._look(tickets, max(left, _LOOK_SECONDS))
+        return [ticket.result() for ticket in tickets]
+
+    async def _look(self, tickets: Sequence[Ticket], seconds: float) -> None:
+        """The events are safe in Kafka, so while Postgres is away they are simply `accepted`."""
+        with suppress(TimeoutError, ServiceUnavailable):
+            async with asyncio.timeout(seconds):
+                await asyncio.to_thread(self.look_up, tickets, seconds)
+
+    def look_up(self, tickets: Sequence[Ticket], seconds: float | None = None) -> None:
+        """Settle the tickets whose events are decided or erased."""
+        open_ = [(t, t.subject, t.id) for t in tickets if t.outcome is None and t.subject and t.id]
+        if not open_:
+            return
+        wanted = [(subject.id, rows.event_hash(subject, id)) for _, subject, id in open_]
+        with self._stores.database.connection(seconds) as connection:
+            logged = find_logged(connection, wanted)
+        undecided = {key[0] for key in wanted if key not in logged}
+        erased = set(filter(self._stores.keyring.subjects.is_erased, undecided))
+        for (ticket, subject, id), key in zip(open_, wanted, strict=True):
+            found = logged.get(key)
+            if subject.id in erased:
+                ticket.settle("erased", PREDATES_ERASURE)
+            elif (
+                found
+                and ticket.fingerprint
+                and found.body_hash != rows.body_hash(subject, ticket.fingerprint)
+            ):
+                ticket.settle("rejected", "id: was already used for an event with other fields")
+            elif found:
+                ticket.outcome = found.outcome(subject, id)
+
+    def _send_events(
+        self, writer: Credential, items: Sequence[Any]
+    ) -> tuple[list[Ticket], list[Future[None]]]:
+        now, subjects = datetime.now(UTC), self._stores.keyring.subjects
+        tickets, valid = [], []
+        for item in items:
+            tickets.append(ticket := Ticket(_id_of(item)))
+            try:
+                event = parse(Event, item)
+                event.refuse_future(now)
+                body = event.encode()
+                if event.user_id is None and not writer.may("administer"):
+                    raise InvalidRequest("visibility: tenant needs an admin's key")
+            except InvalidRequest as error:
+                ticket.settle("rejected", str(error))
+                continue
+            ticket.id, ticket.fingerprint = event.id, fingerprint(body)
+            # Ingest refuses these too. Refusing here spares an erased user a new subject.
+            if event.time and not subjects.find(writer.tenant, event.user_id):
+                erased_at = subjects.erased_at(writer.tenant, event.user_id)
+                if erased_at and event.time < erased_at:
+                    ticket.settle("erased", PREDATES_ERASURE)
+                    continue
+            valid.append((ticket, event.user_id, body))
+        entries: defaultdict[Subject, list[bytes]] = defaultdict(list)
+        found = subjects.ensure(writer.tenant, [user_id for _, user_id, _ in valid])
+        for (ticket, _, body), subject in zip(valid, found, strict=True):
+            ticket.subject = subject
+            entries[subject].append(entry(body, now))
+        return tickets, [
+            sent for s, group in entries.items() for sent in self._stores.send(s, writer.id, group)
+        ]
+
+
+def took_effect(outcome: Outcome) -> Outcome:
+    """For the routes that answer with a memory or an error, not with an outcome."""
+    if outcome.status == "accepted":
+        raise ServiceUnavailable(
+            "The change is safe in Kafka but not decided yet. Retry with the same Idempotency-Key, or read again."
+        )
+    if outcome.status == "conflict":
+        raise VersionConflict(f"The memory has changed: {outcome.reason}. Read it again.")
+    if outcome.status == "erased" or outcome.rule == NOT_FOUND:
+        raise NotFound("There is no such memory.")
+    if outcome.status == "rejected":
+        raise InvalidRequest(outcome.reason)
+    return outcome
+
+
+def _id_of(item: Any) -> str | None:
+    id = item.get("id") if isinstance(item, dict) else None
+    return id if isinstance(id, str) and len(id) <= MAX_ID_CHARS and id.isprintable() else None
