@@ -122,7 +122,7 @@ def _application(home: Home, settings: Settings) -> list[Part]:
         ready = home.run / f"{name}.ready"
         return Part(
             name,
-            [*mnemolog, "worker", *processors, "--ready-file", str(ready)],
+            [*mnemolog, "worker", *processors, "--instance", name, "--ready-file", str(ready)],
             ready.exists,
             environment=_PYTHON_ENVIRONMENT,
             needs=needs,

@@ -26,6 +26,12 @@ POSTGRES_SETTINGS = {
     "log_min_error_statement": "panic",
     "log_error_verbosity": "terse",
 }
+MILVUS_LITE_ENVIRONMENT = {
+    # With the default, flushing the memtable stalls an upsert for seconds.
+    "MILVUS_LITE_MEMTABLE_MEMORY_LIMIT_BYTES": str(4 << 20),
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 def local_postgres_url(identity: Identity, database: str = "mnemolog") -> str:
@@ -125,7 +131,6 @@ def milvus(home: Home, identity: Identity) -> Part:
         lambda: listens(port),
         folder,
         port,
-        # With the default, flushing the memtable stalls an upsert for seconds.
-        environment={"MILVUS_LITE_MEMTABLE_MEMORY_LIMIT_BYTES": str(4 << 20), "OMP_NUM_THREADS": "1"},
+        environment=MILVUS_LITE_ENVIRONMENT,
         stopping=Stopping(signals=(SIGINT,)),
     )
