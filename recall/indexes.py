@@ -10,7 +10,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.cache import KeyCache
 from mnemolog.sinks.postgres import search
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.vectors import Space
+from mnemolog.sinks.postgres.spaces import Space
 
 MAX_BYTES = 256 * 2**20
 MAX_VECTORS = 4_096  # of one subject

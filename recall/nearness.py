@@ -17,7 +17,7 @@ from mnemolog.recall.view import View
 from mnemolog.schemas.errors import MnemologError
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.vectors import Space
+from mnemolog.sinks.postgres.spaces import Space
 
 # Up to this many memories are named to Milvus one by one, or without Milvus are compared here.
 FEW = 2_000

@@ -1,5 +1,7 @@
 """Level 1: a conversation session's recent turns, from Valkey if it is up to date, and else from Postgres."""
 
+from collections.abc import Sequence
+
 from mnemolog.language.terms import terms
 from mnemolog.recall import cue_words
 from mnemolog.recall.cues import Cues
@@ -34,7 +36,7 @@ def recent_turns(run: Run, database: Database, cache: TurnCache, subject: Subjec
     return [Hit(subject, record) for record in records]
 
 
-def answer_from(turns: list[Hit], cues: Cues, run: Run) -> list[Hit]:
+def answer_from(turns: Sequence[Hit], cues: Cues, run: Run) -> list[Hit]:
     """Those that have the query's words first, then the newest. The query itself may be the last turn."""
     wanted = set(terms(cue_words.JUST_NOW.sub(" ", cues.text.lower())))
     others = [hit for hit in reversed(turns) if hit.record.text.strip() != cues.text]

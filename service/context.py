@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from mnemolog.recall.recall import Recall
+from mnemolog.recall.engine import Recall
 from mnemolog.schemas.access import ABILITIES, Ability, Credential
 from mnemolog.schemas.errors import NotPermitted
 from mnemolog.service.health import Health

@@ -37,14 +37,14 @@ class TurnCache:
 
     def __init__(self, url: str, prefix: str = "mnemolog") -> None:
         self._prefix = prefix
-        self._client: Any = valkey.from_url(  # type: ignore[no-untyped-call]
+        self.client: Any = valkey.from_url(  # type: ignore[no-untyped-call]
             url, socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT, retry=Retry(NoBackoff(), 0)
         )
 
     def read(self, subject_id: str, session_hash: bytes, seq: int) -> list[SealedTurn] | None:
         """None unless it holds this session exactly as it stood at `seq`."""
-        with _reaching():
-            held, turns = self._client.hmget(self._key(subject_id), ["seq", session_hash.hex()])
+        with reaching():
+            held, turns = self.client.hmget(self.key(subject_id), ["seq", session_hash.hex()])
         if turns is None or held != b"%d" % seq:
             return None
         try:
@@ -53,41 +53,42 @@ class TurnCache:
             return None
 
     def write(self, subjects: Mapping[str, LiveSessions]) -> None:
-        with _reaching(), self._client.pipeline(transaction=False) as pipeline:
+        with reaching(), self.client.pipeline(transaction=False) as pipeline:
             for subject_id, live in subjects.items():
                 fields = [
                     (session.hex(), msgspec.msgpack.encode(turns)) for session, turns in live.turns.items()
                 ]
                 flat = [part for pair in fields for part in pair]
-                pipeline.eval(_REPLACE, 1, self._key(subject_id), live.seq, LIFETIME_SECONDS, *flat)
+                pipeline.eval(_REPLACE, 1, self.key(subject_id), live.seq, LIFETIME_SECONDS, *flat)
             pipeline.execute()
 
     def purge(self, subject_id: str) -> int:
-        """Removes the subject's entry, looks again, and says how many sessions it held."""
-        held = self.count(subject_id)
-        with _reaching():
-            self._client.delete(self._key(subject_id))
-        if self.count(subject_id):
-            raise ServiceUnavailable("Valkey still holds an erased subject's turns; retry.")
-        return held
+        """Removes every key of the subject, looks again, and says how many there were."""
+        with reaching():
+            held = self.keys_of(subject_id)
+            if held:
+                self.client.delete(*held)
+        if held and self.keys_of(subject_id):
+            raise ServiceUnavailable("Valkey still holds keys of an erased subject; retry.")
+        return len(held)
 
-    def count(self, subject_id: str) -> int:
-        with _reaching():
-            return max(int(self._client.hlen(self._key(subject_id))) - 1, 0)
+    def keys_of(self, subject_id: str) -> set[bytes]:
+        with reaching():
+            return set(self.client.scan_iter(self.key(subject_id, "*"), count=5_000))
 
     def ping(self) -> None:
-        with _reaching():
-            self._client.ping()
+        with reaching():
+            self.client.ping()
 
     def close(self) -> None:
-        self._client.close()
+        self.client.close()
 
-    def _key(self, subject_id: str) -> str:
-        return f"{self._prefix}:{{{subject_id}}}:turns"
+    def key(self, subject_id: str, name: str = "turns") -> str:
+        return f"{self._prefix}:{{{subject_id}}}:{name}"
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def reaching() -> Iterator[None]:
     try:
         yield
     except valkey.ValkeyError as error:

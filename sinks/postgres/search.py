@@ -12,7 +12,8 @@ from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.vectors import Space, open_vector
+from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.vectors import open_vector
 
 SESSION_TURNS = 40
 _PAGE = 5_000

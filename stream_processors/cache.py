@@ -1,0 +1,35 @@
+"""The Valkey sink: keeps each live conversation session's recent turns equal to those in Postgres."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.cache.turns import LIFETIME_SECONDS, TurnCache
+from mnemolog.sinks.postgres.search import read_live_sessions
+from mnemolog.sinks.postgres.subjects import Head, read_heads
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.following import Follower
+
+
+class CacheSink(Follower):
+    name = "cache"
+
+    def __init__(self, stores: Stores, cache: TurnCache) -> None:
+        super().__init__(stores)
+        self._cache = cache
+
+    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+        since = datetime.now(UTC) - timedelta(seconds=LIFETIME_SECONDS)
+        with self.stores.database.connection() as connection:
+            live = read_live_sessions(connection, (head.id for _, head in subjects), since)
+        self._cache.write(live)
+        # After the write: another worker may have purged the subject while this one was paused.
+        if written := [id for id, sessions in live.items() if sessions.turns]:
+            with self.stores.database.connection() as connection:
+                heads = read_heads(connection, written)
+            for head in heads.values():
+                if head.fenced_at is not None:
+                    self._cache.purge(head.id)
+
+    def purge(self, subject_id: str) -> int:
+        return self._cache.purge(subject_id)
