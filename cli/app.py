@@ -1,16 +1,16 @@
-"""Gathers the commands. Each module imports its heavy parts inside its commands, so that all start fast."""
+"""Calls each module's `register`. They import heavy parts inside their commands, so that all start fast."""
 
 from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
-_MODULES = (
-    "stack",
-    "keys",
-    "servers",
-)
+from mnemolog import cli
+
+# These lead the help; the other modules follow by name.
+_FIRST = ("stack", "demo", "memories", "importing")
 
 
 def create_app() -> typer.Typer:
@@ -25,8 +25,10 @@ def create_app() -> typer.Typer:
     ) -> None:
         """A memory service for AI agents. Start with `mnemolog up --detach`, then `mnemolog demo`."""
 
-    for name in _MODULES:
-        import_module(f"mnemolog.cli.{name}").register(app)
+    names = [module.name for module in iter_modules(cli.__path__) if module.name != "__main__"]
+    for name in sorted(names, key=lambda name: (*_FIRST, name).index(name)):
+        if register := getattr(import_module(f"{cli.__name__}.{name}"), "register", None):
+            register(app)
     return app
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 RECENT_RECORDS = 40
+LATEST_RECORDS = 40
 
 
 @dataclass(slots=True)
@@ -14,5 +15,7 @@ class Needs:
     repeat_keys: set[str] = field(default_factory=set)
     # The latest RECENT_RECORDS of each of these conversation sessions; None stands for no session.
     sessions: set[str | None] = field(default_factory=set)
+    # The subject's last LATEST_RECORDS by number, whatever their sessions.
+    latest: bool = False
     # All that was drawn from these memories, directly or not, with the histories of both.
     descendants_of: set[str] = field(default_factory=set)

@@ -5,40 +5,19 @@ import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 from typing import Any
 
 from fastapi import FastAPI
 
 from mnemolog.schemas.event import Event
+from mnemolog.service import routes
 from mnemolog.service.context import Context
 from mnemolog.service.gate import Gate
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
-from mnemolog.service.routes import (
-    dead_letters,
-    erasures,
-    events,
-    feedback,
-    memories,
-    policy,
-    recall,
-    reference,
-    state,
-    status,
-)
 
-_ROUTES = (
-    events,
-    recall,
-    memories,
-    state,
-    feedback,
-    erasures,
-    policy,
-    dead_letters,
-    status,
-    reference,
-)
 # Calls that wait on a server that is away must not use up the threads that the others need.
 _THREADS = 64
 
@@ -62,8 +41,8 @@ def create_app(context: Context) -> FastAPI:
         title="mnemolog", version=version("mnemolog"), lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.context = context
-    for module in _ROUTES:
-        app.include_router(module.router)
+    for module in iter_modules(routes.__path__):
+        app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
     answer_with_problems(app)
     app.add_middleware(Gate, keyring=context.stores.keyring)
     generate = app.openapi

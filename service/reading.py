@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from datetime import UTC, datetime
+from datetime import datetime
 
 import orjson
 from msgspec.structs import replace
@@ -43,7 +43,7 @@ def get_memory(stores: Stores, reader: Credential, id: str, clocks: Clocks) -> M
         found = _at(connection, subject, [record], clocks) if record else []
     if not found:
         raise _missing()
-    return found[0].public(subject.user_id, _moment(clocks))
+    return found[0].public(subject.user_id, _moment(stores, reader, clocks))
 
 
 def is_as_written(stores: Stores, reader: Credential, memory: Memory) -> bool:
@@ -60,11 +60,11 @@ def left_by(stores: Stores, subject: Subject, outcome: Outcome) -> Memory:
         record = memories.read_version(connection, subject, outcome.memory_id or "", outcome.version or 0)
     if record is None:
         raise _missing()
-    return record.public(subject.user_id, datetime.now(UTC))
+    return record.public(subject.user_id, stores.policies.now(subject.tenant))
 
 
 def get_history(stores: Stores, reader: Credential, id: str) -> History:
-    subject, now = owner_of(stores, reader, id), datetime.now(UTC)
+    subject, now = owner_of(stores, reader, id), stores.policies.now(reader.tenant)
     with stores.database.connection() as connection:
         history = read_histories(connection, subject, [id])
         # After the history, so that the fence and a deletion are checked last.
@@ -90,7 +90,7 @@ def get_history(stores: Stores, reader: Credential, id: str) -> History:
 def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> MemoryPage:
     if (query.user_id is None) == (query.visibility is None):
         raise InvalidRequest("user_id: give one, or visibility=tenant for the tenant's own memories")
-    wanted, now = _filter(query.filters), _moment(query)
+    wanted, now = _filter(query.filters), _moment(stores, reader, query)
     any_status = wanted.names("status")
 
     def matches(record: Record) -> bool:
@@ -123,9 +123,9 @@ def _at(connection: Connection, subject: Subject, records: list[Record], clocks:
     return [record for record in found if record]
 
 
-def _moment(clocks: Clocks) -> datetime:
+def _moment(stores: Stores, reader: Credential, clocks: Clocks) -> datetime:
     """When expiry is judged."""
-    return clocks.as_of or clocks.known_at or datetime.now(UTC)
+    return clocks.as_of or clocks.known_at or stores.policies.now(reader.tenant)
 
 
 def _filter(text: str | None) -> Filter:

@@ -148,7 +148,8 @@ def took_effect(outcome: Outcome) -> Outcome:
     """For the routes that answer with a memory or an error, not with an outcome."""
     if outcome.status == "accepted":
         raise ServiceUnavailable(
-            "The change is safe in Kafka but not decided yet. Retry with the same Idempotency-Key, or read again."
+            "The change is safe in Kafka but not decided yet. "
+            "Retry with the same Idempotency-Key, or read again."
         )
     if outcome.status == "conflict":
         raise VersionConflict(f"The memory has changed: {outcome.reason}. Read it again.")

@@ -7,9 +7,10 @@ from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord, Topics
@@ -37,7 +38,7 @@ class Kafka:
 
     def __init__(self, config: Mapping[str, str], topics: Topics) -> None:
         self.topics = topics
-        self._config = {**config, "logger": logger, "reconnect.backoff.max.ms": 1000}
+        self._config: dict[str, Any] = {**config, "logger": logger, "reconnect.backoff.max.ms": 1000}
         self._lock = threading.Lock()
         self._producer: Producer | None = None
         self._closed = False
@@ -64,20 +65,21 @@ class Kafka:
         for future in [self.send(topic, record) for record in records]:
             future.result()
 
-    def offsets(self, topic: str, which: OffsetSpec | None = None, timeout: float = 2.0) -> dict[int, int]:
-        """Each partition's end, or the offset that `which` names."""
+    def offsets(self, topic: str, *, earliest: bool = False, timeout: float = 2.0) -> dict[int, int]:
+        """Each partition's end, or its start."""
+        which: Any = OffsetSpec.earliest if earliest else OffsetSpec.latest
         try:
             partitions = self.admin.list_topics(topic, timeout).topics[topic].partitions
             if not partitions:
                 raise ServiceUnavailable(f"The topic {topic} is missing: run `mnemolog prepare`.")
-            wanted = {TopicPartition(topic, number): which or OffsetSpec.latest() for number in partitions}
+            wanted = {TopicPartition(topic, number): which() for number in partitions}
             answers = self.admin.list_offsets(wanted, request_timeout=timeout)
             return {place.partition: answer.result().offset for place, answer in answers.items()}
         except KafkaException as error:
             raise _away(error.args[0].name()) from error
 
     def starts(self, topic: str) -> dict[int, int]:
-        return self.offsets(topic, OffsetSpec.earliest())
+        return self.offsets(topic, earliest=True)
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Incoming]:
         """The records from `start` up to `end`, less those that retention has removed."""

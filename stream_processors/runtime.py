@@ -103,7 +103,7 @@ class Agent:
         raise RuntimeError(f"Faust stopped the {self._processor.name} processor")
 
     async def _feed(self, stream: StreamT[bytes]) -> None:
-        unacknowledged = stream.noack()
+        unacknowledged = stream.noack()  # type: ignore[attr-defined]
         async for event in unacknowledged.events():
             await self._queue.put((unacknowledged, event))
 

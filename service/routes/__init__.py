@@ -1,1 +1,1 @@
-"""One module of routes for each group of abilities."""
+"""One module for each group of abilities. The application mounts every module's `router`."""

@@ -1,6 +1,7 @@
 """Writing events, over HTTP or by a lease for Kafka."""
 
 import asyncio
+from collections.abc import Sequence
 
 from fastapi import APIRouter
 
@@ -47,7 +48,7 @@ def lease(request: LeaseRequest, writer: Writer, context: Wired) -> Leases:
 
 def _tickets(keyring: Keyring, writer: Credential, request: OutcomesRequest) -> list[Ticket]:
     subject = keyring.subjects.find(writer.tenant, request.user_id)
-    fingerprints = request.fingerprints or [None] * len(request.ids)
+    fingerprints: Sequence[str | None] = request.fingerprints or [None] * len(request.ids)
     tickets = [Ticket(id, subject, each) for id, each in zip(request.ids, fingerprints, strict=True)]
     if subject is None or request.subject not in (None, subject.id):
         erased = keyring.subjects.erased_at(writer.tenant, request.user_id) is not None

@@ -1,15 +1,16 @@
 """Swagger UI over the OpenAPI document, from the service's own files."""
 
+from importlib.resources import files
+
 from fastapi import APIRouter
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse
-from swagger_ui_bundle import swagger_ui_path
 
 from mnemolog.schemas.errors import NotFound
 
 router = APIRouter(include_in_schema=False)
 
-_ASSETS = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon-32x32.png")
+_ASSETS = ("swagger-ui-bundle.js", "swagger-ui.css", "favicon.png")
 
 
 @router.get("/docs")
@@ -29,4 +30,4 @@ async def page() -> HTMLResponse:
 async def asset(name: str) -> FileResponse:
     if name not in _ASSETS:
         raise NotFound("There is no such file.")
-    return FileResponse(swagger_ui_path / name)
+    return FileResponse(str(files("fastapi_offline") / "static" / name))

@@ -35,7 +35,7 @@ class Subjects:
             return None
         if entry is None:
             raise ServiceUnavailable(
-                f"The keyring lacks the key of subject {subject_id}, which was never erased: restore the keyring."
+                f"The keyring lacks the key of subject {subject_id}, which was never erased: restore it."
             )
         not_before = entry["not_before"] and datetime.fromisoformat(entry["not_before"])
         key = bytes.fromhex(entry["key"])

@@ -9,5 +9,5 @@ def require_keyring(connection: Connection, keyring_id: str) -> None:
     claimed = connection.execute(queries("operations")["claim_keyring"], (keyring_id,)).fetchone()
     if claimed is not None and claimed[0] != keyring_id:
         raise SetupRequired(
-            "This database was sealed with another keyring. Restore that keyring, or correct the keyring settings."
+            "This database was sealed with another keyring. Restore that one, or correct the settings."
         )

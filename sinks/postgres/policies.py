@@ -1,6 +1,7 @@
-"""Each tenant's policy. A change reaches every process within `REFRESH_SECONDS`."""
+"""Each tenant's policy and clock. A change reaches every process within `REFRESH_SECONDS`."""
 
 import time
+from datetime import UTC, datetime, timedelta
 
 from mnemolog.schemas.policy import Policy
 from mnemolog.sinks.postgres.database import Database, queries
@@ -12,6 +13,7 @@ class Policies:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cached: dict[str, tuple[float, str, Policy]] = {}
+        self._leads: dict[str, timedelta] = {}
 
     def get(self, tenant: str) -> Policy:
         """The same object for as long as the policy is unchanged, so callers may cache by it."""
@@ -22,8 +24,14 @@ class Policies:
                 row = connection.execute(queries("operations")["policy"], (tenant,)).fetchone()
             if row is not None and row[0] != text:
                 text, policy = row[0], Policy.model_validate_json(row[0])
+            self._leads[tenant] = row[1] if row else timedelta()
             self._cached[tenant] = now + REFRESH_SECONDS, text, policy
         return policy
+
+    def now(self, tenant: str) -> datetime:
+        """The time by which the tenant's memories are stored and expire."""
+        self.get(tenant)
+        return datetime.now(UTC) + self._leads[tenant]
 
     def put(self, tenant: str, policy: Policy) -> None:
         """Only what the tenant set is stored, so that the other defaults can improve.

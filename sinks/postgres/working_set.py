@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mnemolog.schemas.needs import RECENT_RECORDS, Needs
+from mnemolog.schemas.needs import LATEST_RECORDS, RECENT_RECORDS, Needs
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
@@ -55,9 +55,14 @@ def _load(connection: Connection, needs: Mapping[Subject, Needs], found: Working
         pairs["key"] += [(subject.id, rows.key_hash(subject, key)) for key in need.keys]
         pairs["repeat"] += [(subject.id, rows.repeat_hash(subject, key)) for key in need.repeat_keys]
         pairs["session"] += [(subject.id, rows.session_hash(subject, id) or b"") for id in need.sessions]
-    if not any(pairs.values()):
+    latest = [subject.id for subject, need in needs.items() if need.latest]
+    if not latest and not any(pairs.values()):
         return
-    parameters: dict[str, Any] = {"recent": RECENT_RECORDS}
+    parameters: dict[str, Any] = {
+        "recent": RECENT_RECORDS,
+        "latest": LATEST_RECORDS,
+        "latest_subjects": latest,
+    }
     for name, wanted in pairs.items():
         parameters[f"{name}_subjects"] = [subject for subject, _ in wanted]
         parameters[f"{name}s"] = [value for _, value in wanted]

@@ -38,7 +38,7 @@ def commit_steps(connection: Connection, steps: Sequence[Step]) -> None:
 def _next_run(queue: deque[Step]) -> list[Step]:
     """Deletions follow what is drawn from what in Postgres, so the steps before them are written first."""
     run = [queue.popleft()]
-    while queue and queue[0].deletes == run[0].deletes:
+    while queue and queue[0].follows_origins == run[0].follows_origins:
         run.append(queue.popleft())
     return run
 

@@ -78,14 +78,14 @@ class Ingest(Processor):
                 )
 
     def _commit(self, records: Sequence[Incoming], found: Sequence[Opened | Unreadable]) -> None:
-        now = datetime.now(UTC)
+        now, policies = datetime.now(UTC), self._stores.policies
         steps: list[Step] = []
         unreadable = [one for one in found if isinstance(one, Unreadable)]
         for opened in (one for one in found if isinstance(one, Opened)):
-            policy = self._stores.policies.get(opened.subject.tenant)
+            policy, decided_at = policies.get(opened.subject.tenant), policies.now(opened.subject.tenant)
             for entry in opened.entries:
                 try:
-                    steps.append(to_step(opened, entry, policy, now))
+                    steps.append(to_step(opened, entry, policy, decided_at))
                 except UnreadableEnvelope as error:
                     if not unreadable or unreadable[-1].record is not opened.record:
                         unreadable.append(Unreadable(opened.record, error.cause, str(error), opened.subject))

@@ -34,7 +34,7 @@ class Step:
     add_needs: Callable[[Needs], None] | None = None
     payload: bytes | None = None  # None where the content must not be kept
     session_id: str | None = None
-    deletes: bool = False
+    follows_origins: bool = False
 
 
 def to_step(opened: Opened, item: Entry, policy: Policy, now: datetime) -> Step:
@@ -89,8 +89,8 @@ def _command(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step
         partial(command.decide, occasion=occasion),
         command.add_needs,
         entry(body, occasion.emitted_at, "command"),
-        getattr(command, "session_id", None),
-        command.deletes,
+        command.session,
+        command.follows_origins,
     )
 
 

@@ -26,8 +26,9 @@ CREATE TABLE dead_letters (
 );
 
 CREATE TABLE policies (
-    tenant text PRIMARY KEY,
-    policy json NOT NULL
+    tenant     text PRIMARY KEY,
+    policy     json NOT NULL DEFAULT '{}',
+    clock_lead interval NOT NULL DEFAULT '0'  -- moves the tenant's clock, to rehearse lifetimes; no route sets it
 );
 
 -- The progress of a subject's erasure. The request itself is in the keyring's ledger.

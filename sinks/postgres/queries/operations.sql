@@ -3,7 +3,7 @@ WITH claimed AS (INSERT INTO deployment (keyring) VALUES (%s) ON CONFLICT DO NOT
 SELECT keyring FROM claimed UNION ALL SELECT keyring FROM deployment;
 
 -- name: policy
-SELECT policy::text FROM policies WHERE tenant = %s;
+SELECT policy::text, clock_lead FROM policies WHERE tenant = %s;
 
 -- name: save_policy
 INSERT INTO policies VALUES (%s, %s::json) ON CONFLICT (tenant) DO UPDATE SET policy = excluded.policy;

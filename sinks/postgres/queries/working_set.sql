@@ -17,7 +17,11 @@ SELECT m.subject, m.id, m.version, m.seq, m.sealed
 FROM unnest(%(session_subjects)s::uuid[], %(sessions)b::bytea[]) AS wanted (subject, hash),
      LATERAL (SELECT * FROM memories
               WHERE subject = wanted.subject AND coalesce(session_hash, '') = wanted.hash AND status <> 'deleted'
-              ORDER BY updated_at DESC, number DESC LIMIT %(recent)s) m;
+              ORDER BY updated_at DESC, number DESC LIMIT %(recent)s) m
+UNION ALL
+SELECT m.subject, m.id, m.version, m.seq, m.sealed
+FROM unnest(%(latest_subjects)s::uuid[]) AS wanted (subject),
+     LATERAL (SELECT * FROM memories WHERE subject = wanted.subject ORDER BY number DESC LIMIT %(latest)s) m;
 
 -- name: drawn_from
 -- A memory with several versions may have had other origins before; only its history can say.

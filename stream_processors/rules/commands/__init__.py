@@ -1,27 +1,24 @@
 """Commands: the changes that are not an agent's own words. They travel and are logged as events do."""
 
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.fields import parse
 from mnemolog.stream_processors.rules.commands.command import Command
-from mnemolog.stream_processors.rules.commands.deleting import DeleteMemory
-from mnemolog.stream_processors.rules.commands.feedback import GiveFeedback
-from mnemolog.stream_processors.rules.commands.patching import PatchMemory
-from mnemolog.stream_processors.rules.commands.sessions import EndSession
 
-_COMMANDS: tuple[type[Command], ...] = (
-    DeleteMemory,
-    EndSession,
-    GiveFeedback,
-    PatchMemory,
-)
-_BY_OP = {command.op: command for command in _COMMANDS}
+
+@cache
+def _by_op() -> dict[str, type[Command]]:
+    """Every class of this package's modules that names an `op`."""
+    modules = (import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__))
+    classes = (each for module in modules for each in vars(module).values() if isinstance(each, type))
+    return {each.op: each for each in classes if issubclass(each, Command) and "op" in vars(each)}
 
 
 def parse_command(fields: dict[str, Any]) -> Command:
-    if fields.get("op") not in _BY_OP:
-        raise SetupRequired(
-            "A newer service sent a command that this worker does not know: upgrade the worker."
-        )
-    return parse(_BY_OP[fields["op"]], {name: value for name, value in fields.items() if name != "op"})
+    if fields.get("op") not in _by_op():
+        raise SetupRequired("A newer service sent a command that this worker does not know: upgrade it.")
+    return parse(_by_op()[fields["op"]], {name: value for name, value in fields.items() if name != "op"})

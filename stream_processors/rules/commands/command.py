@@ -20,9 +20,14 @@ NOT_FOUND = "not_found"
 
 class Command(Request):
     op: ClassVar[str]
-    deletes: ClassVar[bool] = False  # whether it needs `Needs.descendants_of`
+    follows_origins: ClassVar[bool] = False  # whether it needs `Needs.descendants_of`
 
     id: Id = Field(default_factory=new_id)
+
+    @property
+    def session(self) -> str | None:
+        """The conversation session whose deletion takes this command's payload with it."""
+        return None
 
     def add_needs(self, needs: Needs) -> None:
         """Name all that `decide` may look at."""

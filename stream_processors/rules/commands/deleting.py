@@ -13,7 +13,7 @@ from mnemolog.stream_processors.rules.state import Decision, Occasion, State
 
 class DeleteMemory(MemoryCommand):
     op = "delete"
-    deletes = True
+    follows_origins = True
 
     def add_needs(self, needs: Needs) -> None:
         super().add_needs(needs)

@@ -18,7 +18,7 @@ from mnemolog.stream_processors.rules.state import Decision, Occasion, State
 
 class PatchMemory(MemoryCommand):
     op = "patch"
-    deletes = True  # it retires what was drawn from the old words
+    follows_origins = True  # it retires what was drawn from the old words
 
     patch: Patch
 

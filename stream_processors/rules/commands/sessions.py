@@ -12,5 +12,9 @@ class EndSession(Command):
 
     session_id: Id
 
+    @property
+    def session(self) -> str:
+        return self.session_id
+
     def decide(self, state: State, occasion: Occasion) -> Decision:
         return Decision("applied", rule="session.ended")
