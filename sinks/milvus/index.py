@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import encoding, masking
+from mnemolog.sinks.milvus.compactions import Compactions
 from mnemolog.sinks.milvus.connection import Connection
 from mnemolog.sinks.milvus.layouts import TIMEOUT, LiteLayout, ServerLayout
 from mnemolog.sinks.milvus.rows import VectorFilter, VectorRow
@@ -39,6 +40,7 @@ class VectorIndex:
         self._widths: dict[int, int] = {}
         self._loaded: set[str] = set()
         self._unflushed = True  # an earlier process may have left rows unflushed
+        self._compactions = Compactions()
 
     def ensure(self, space: int, width: int) -> None:
         collection = self._collection(space)
@@ -91,6 +93,7 @@ class VectorIndex:
         ids = [encoding.row_id(encoding.checked(subject_id), number) for number in numbers]
         collection = self._collection(space)
         if ids and self._exists(collection):
+            self._compactions.owe()
             with self._writing() as client:
                 for at in range(0, len(ids), _PAGE):
                     self._layout.delete(client, collection, subject_id, ids[at : at + _PAGE])
@@ -146,6 +149,7 @@ class VectorIndex:
     def purge(self, subject_id: str) -> int:
         """Removes the subject from every space, looks again, and says how many rows this call removed."""
         encoding.checked(subject_id)
+        self._compactions.owe()
         removed = 0
         for collection in self._collections():
             with self._client() as client:
@@ -173,12 +177,22 @@ class VectorIndex:
                 self._unflushed = True
                 raise
 
+    def compact_if_due(self) -> None:
+        """Has a server drop deleted rows from its files. A writer calls it often: it acts once a day."""
+        if not self._lite:
+            self._compactions.run_if_due(self._compact)
+
     def ping(self, timeout: float = 2.0) -> None:
         """Raises `ServiceUnavailable` unless Milvus answers. It also readies the first search."""
         self._connection.searcher.ping(timeout)
 
     def close(self) -> None:
         self._connection.close()
+
+    def _compact(self) -> None:
+        for collection in self._collections():
+            with self._client() as client:
+                client.compact(collection, timeout=TIMEOUT)
 
     def _collection(self, space: int) -> str:
         return f"{self._family}{masking.VERSION}_{space:d}"

@@ -113,11 +113,10 @@ class ServerLayout:
         return int(row["count(*)"])
 
     def purge(self, client: Any, collection: str, subject_id: str) -> None:
-        """The bytes stay until the server has compacted and collected its garbage."""
+        """The bytes stay until a compaction (see `Compactions`) and the server's garbage collection."""
         [scope] = self.scope(subject_id)
         # At the default level the delete could miss rows written a moment ago.
         client.delete(collection, filter=scope, consistency_level="Strong", timeout=TIMEOUT)
-        client.compact(collection, timeout=TIMEOUT)
 
 
 def _schema(width: int) -> Any:
