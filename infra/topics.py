@@ -34,7 +34,7 @@ def heartbeat_topic(kafka: Kafka) -> str:
     return f"{kafka.prefix}.heartbeats"
 
 
-def wanted_topics(kafka: Kafka, brokers: int) -> list[Topic]:
+def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
     names = kafka.topics
     # Kafka deletes whole segments, and a segment that gets a record now and then never fills.
     kept = {
@@ -43,7 +43,7 @@ def wanted_topics(kafka: Kafka, brokers: int) -> list[Topic]:
         "segment.ms": str(DAY_MS),
     }
     # Kafka acknowledges before it syncs, and relies on replicas for the rest.
-    synced = kept | {"flush.messages": "1"} if 1 in (brokers, kafka.replication) else kept
+    synced = kept | {"flush.messages": "1"} if replicas == 1 else kept
     brief = kept | {"retention.ms": str(HOUR_MS), "segment.ms": str(HOUR_MS)}
     # Debezium's topics are synced too: once Kafka has acknowledged a change, the slot lets go of it.
     durable = (
@@ -74,8 +74,12 @@ def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
     admin = admin_client(kafka)
     try:
         cluster = admin.list_topics(timeout=timeout)
-        wanted = wanted_topics(kafka, len(cluster.brokers))
-        _create(admin, [each for each in wanted if each.name not in cluster.topics], kafka, timeout)
+        # Not the cluster's default, which is one replica unless someone has changed it.
+        replicas = kafka.replication or min(3, len(cluster.brokers))
+        if (events := cluster.topics.get(kafka.topics.events)) and events.partitions:
+            replicas = min(len(each.replicas) for each in events.partitions.values())
+        wanted = wanted_topics(kafka, replicas)
+        _create(admin, [each for each in wanted if each.name not in cluster.topics], replicas, timeout)
         _configure(admin, [each for each in wanted if each.name in cluster.topics], timeout)
     except KafkaException as error:
         cause = error.args[0]
@@ -89,10 +93,10 @@ def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
         raise SetupRequired(f"Kafka refused to set up a topic: {cause.str()}") from None
 
 
-def _create(admin: AdminClient, topics: list[Topic], kafka: Kafka, timeout: float) -> None:
-    new = [
-        NewTopic(each.name, each.partitions, kafka.replication or -1, config=each.config) for each in topics
-    ]
+def _create(admin: AdminClient, topics: list[Topic], replicas: int, timeout: float) -> None:
+    # By default a leader that has lost its followers still acknowledges alone.
+    quorum = {"min.insync.replicas": "2"} if replicas > 2 else {}
+    new = [NewTopic(each.name, each.partitions, replicas, config=each.config | quorum) for each in topics]
     for future in admin.create_topics(new, request_timeout=timeout).values() if new else ():
         try:
             future.result()
