@@ -150,7 +150,7 @@ services:
 
   sinks:
     <<: *worker
-    command: [worker, SINKS, --ready-file, /tmp/ready]
+    command: [worker, milvus, cache, erasure, --ready-file, /tmp/ready]
 
   service:
     <<: *mnemolog

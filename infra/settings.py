@@ -24,6 +24,7 @@ def _scheme(*schemes: str) -> AfterValidator:
 
 HttpUrl = Annotated[str, _scheme("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+_VAULT_PATH = r"^[A-Za-z0-9_-][A-Za-z0-9_.-]*(/[A-Za-z0-9_-][A-Za-z0-9_.-]*)*$"
 
 
 class Section(BaseModel):
@@ -39,7 +40,9 @@ class Kafka(Section):
         description="Starts the name of every topic and consumer group.",
     )
     partitions: int = Field(8, ge=1, description="Of each topic, fixed at its creation.")
-    replication: int | None = Field(None, ge=1, description="Of new topics. Unset, the cluster's default.")
+    replication: int | None = Field(
+        None, ge=1, description="Of new topics. Unset, one a broker, up to three."
+    )
     retention_days: int = Field(28, ge=0, description="How long topics keep a record; 0 is for ever.")
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="How to reach an outside cluster."
@@ -103,6 +106,16 @@ class Milvus(Section):
 
 class Keyring(Section):
     path: FullPath | None = Field(None, description="The SQLite file. The default is under the home.")
+    url: HttpUrl | None = Field(None, description="Vault or OpenBao, to keep the keyring there instead.")
+    token: SecretStr | None = Field(None, description="For that server.")
+    token_file: FullPath | None = Field(
+        None,
+        description="Holds the token instead, as a Vault agent writes it. Read again when it is refused.",
+    )
+    mount: str = Field("secret", pattern=_VAULT_PATH, description="Where its KV version 2 engine is mounted.")
+    folder: str = Field("mnemolog", pattern=_VAULT_PATH, description="The keyring's place in that engine.")
+    namespace: str | None = Field(None, pattern=_VAULT_PATH, description="The engine's namespace, if any.")
+    ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the server.")
 
 
 class Embedder(Section):

@@ -14,7 +14,16 @@ from pydantic.fields import FieldInfo
 from mnemolog.schemas.errors import SetupRequired
 
 RESOLVED_FILE = "resolved.json"
-ADDRESSES = ("kafka.servers", "postgres.url", "connect.url", "valkey.url", "milvus.url")
+ADDRESSES = (
+    "kafka.servers",
+    "postgres.url",
+    "connect.url",
+    "valkey.url",
+    "milvus.url",
+    "keyring.url",
+    "embedder.url",
+    "chat.url",
+)
 
 
 @dataclass(frozen=True, slots=True)

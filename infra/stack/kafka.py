@@ -16,10 +16,8 @@ from mnemolog.infra.stack.state import Stopping
 PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
 
 
-def broker(home: Home, software: Software, identity: Identity) -> Part:
-    folder = home.folder("kafka")
-    port, controller = identity.ports["kafka"], identity.ports["kafka-controller"]
-    config = {
+def broker_config(port: int, controller: int) -> dict[str, object]:
+    return {
         "process.roles": "broker,controller",
         "node.id": 1,
         "controller.quorum.voters": f"1@{LOOPBACK}:{controller}",
@@ -46,6 +44,12 @@ def broker(home: Home, software: Software, identity: Identity) -> Part:
         "num.io.threads": 4,
     }
 
+
+def broker(home: Home, software: Software, identity: Identity) -> Part:
+    folder = home.folder("kafka")
+    port = identity.ports["kafka"]
+    config = broker_config(port, identity.ports["kafka-controller"])
+
     def configure() -> None:
         write_private(folder / "server.properties", properties(config))
         if not (folder / "data").exists():
@@ -53,11 +57,11 @@ def broker(home: Home, software: Software, identity: Identity) -> Part:
             shutil.rmtree(folder / "new", ignore_errors=True)
             write_private(folder / "format.properties", properties(config | {"log.dirs": "new"}))
             arguments = ("format", "-t", identity.cluster_id, "-c", "format.properties")
-            run_tool(home, "kafka", _java(software, "kafka.tools.StorageTool", *arguments), folder)
+            run_tool(home, "kafka", java(software, "kafka.tools.StorageTool", *arguments), folder)
             (folder / "format.properties").unlink()
             (folder / "new").rename(folder / "data")
 
-    command = _java(software, "kafka.Kafka", "server.properties")
+    command = java(software, "kafka.Kafka", "server.properties")
     # The broker opens its port only once it may serve.
     return Part("kafka", command, lambda: listens(port), folder, port, before_start=configure)
 
@@ -96,7 +100,7 @@ def connect(home: Home, software: Software, identity: Identity, settings: Settin
 
     return Part(
         "connect",
-        _java(software, "org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties"),
+        java(software, "org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties"),
         lambda: answers(port, "/health"),
         folder,
         port,
@@ -140,7 +144,7 @@ def properties(config: Mapping[str, object]) -> str:
     return "".join(f"{key}={''.join(map(escape, str(value)))}\n" for key, value in config.items())
 
 
-def _java(software: Software, main: str, *arguments: str) -> list[str]:
+def java(software: Software, main: str, *arguments: str) -> list[str]:
     return [
         software.program("java"),
         "-Xms64m",

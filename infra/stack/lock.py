@@ -44,11 +44,13 @@ def conda_channel(mirror: str | None) -> str:
     return mirror or str(Channel("conda-forge").base_url).rstrip("/")
 
 
-def solve_conda(channel: str, platform: Any, system: Sequence[Any]) -> list[Pinned]:
-    """The newest packages that meet `SPECS` on a system with these virtual packages."""
+def solve_conda(
+    channel: str, platform: Any, system: Sequence[Any], specs: Sequence[str] = SPECS
+) -> list[Pinned]:
+    """The newest packages that meet `specs` on a system with these virtual packages."""
     from rattler import solve
 
-    records = asyncio.run(solve([channel], SPECS, platforms=[platform, "noarch"], virtual_packages=system))
+    records = asyncio.run(solve([channel], specs, platforms=[platform, "noarch"], virtual_packages=system))
     pinned = [
         Pinned(path=f"{each.subdir}/{each.file_name}", size=each.size or 0, sha256=(each.sha256 or b"").hex())
         for each in records

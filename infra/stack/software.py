@@ -6,7 +6,7 @@ import platform
 import shutil
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -50,7 +50,7 @@ def install(settings: Settings) -> Software:
         return software
     software.prefix.parent.mkdir(parents=True, exist_ok=True)
     with locked(software.prefix.parent / "install.lock"):
-        for folder, step in ((software.prefix, _install_packages), (software.jars, _install_jars)):
+        for folder, step in ((software.prefix, _install_servers), (software.jars, _install_jars)):
             if not (folder / _COMPLETE).exists():
                 step(software, settings)
                 (folder / _COMPLETE).touch()
@@ -63,14 +63,21 @@ def _platform() -> str:
     raise SetupRequired("The local stack runs on Linux and macOS, on x86-64 and ARM64. On Windows, use WSL.")
 
 
-def _install_packages(software: Software, settings: Settings) -> None:
+def _install_servers(software: Software, settings: Settings) -> None:
+    install_packages("Postgres, Valkey and Java", read_lock().conda, SPECS, software.prefix, settings)
+
+
+def install_packages(
+    title: str, pins: Mapping[str, list[Pinned]], specs: Sequence[str], prefix: Path, settings: Settings
+) -> None:
+    """A platform with no pins gets what meets `specs`, checked against the channel's own hashes."""
     from mnemolog.infra.stack.download import Download, fetch_all
 
     channel = conda_channel(settings.downloads.conda_channel)
-    packages = read_lock().conda.get(_platform()) or _solve_here(channel)
-    staging = software.prefix.with_name(software.prefix.name + ".downloads")
+    packages = pins.get(_platform()) or _solve_here(channel, specs)
+    staging = prefix.with_name(prefix.name + ".downloads")
     fetch_all(
-        "Postgres, Valkey and Java",
+        title,
         [
             Download(f"{channel}/{each.path}", each.sha256, each.size, staging / each.file_name)
             for each in packages
@@ -78,19 +85,18 @@ def _install_packages(software: Software, settings: Settings) -> None:
     )
     print("Unpacking them", file=sys.stderr)
     # Programs have their prefix written into them, so it cannot be built aside and renamed.
-    for leftover in (software.prefix, staging / "unpacked"):
+    for leftover in (prefix, staging / "unpacked"):
         shutil.rmtree(leftover, ignore_errors=True)
-    _link(packages, staging, software.prefix)
+    _link(packages, staging, prefix)
     shutil.rmtree(staging)
 
 
-def _solve_here(channel: str) -> list[Pinned]:
-    """For a platform that the lock lacks: the same release lines, with the channel's own hashes."""
+def _solve_here(channel: str, specs: Sequence[str]) -> list[Pinned]:
     from rattler import VirtualPackage
     from rattler.exceptions import GatewayError, SolverError
 
     try:
-        return solve_conda(channel, _platform(), VirtualPackage.detect())
+        return solve_conda(channel, _platform(), VirtualPackage.detect(), specs)
     except (GatewayError, SolverError) as error:
         raise ServiceUnavailable(f"Cannot find the servers for {_platform()}: {error}") from None
 
