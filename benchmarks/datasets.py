@@ -42,6 +42,8 @@ class Corpus:
     questions: list[Question]
 
 
+# The shipped weights are fitted on the first of the LoCoMo conversations only.
+FITTED_CONVERSATIONS = 3
 LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
 
 

@@ -1,6 +1,5 @@
 """Makes the read path and the Valkey sink. Each imports only what its own process needs."""
 
-from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -45,5 +44,5 @@ def build_recall(wiring: Wiring, audit: "Audit") -> "Recall":
         ),
         assistance=Assistance(partial(load_reranker, settings.reranker.model, settings.cache), wiring.chat),
         audit=audit,
-        clock=partial(datetime.now, UTC),
+        clock=wiring.policies.now,
     )

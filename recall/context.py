@@ -47,7 +47,7 @@ def fenced(hits: Sequence[Hit], run: Run, max_tokens: int) -> str:
 
 
 def render(contents: Contents, run: Run, max_tokens: int) -> str:
-    """Empty if nothing fits. A memory appears once, and a fact not at all beside the turn that it came from."""
+    """Empty if nothing fits. A memory appears once."""
     evidence, whole = contents.evidence, contents.turns[-WHOLE_TURNS:]
     sections: dict[str, Sequence[Hit]] = {
         "Profile": contents.profile,

@@ -5,7 +5,8 @@ import re
 # The query points at the last few turns.
 JUST_NOW = re.compile(
     r"\bjust now\b|\b(?:a|one) (?:moment|minute|second|sec) ago\b|\b(?:a few )?(?:moments|minutes) ago\b"
-    r"|\bjust (?:say|said|tell|told|ask|asked|mention|mentioned|type|typed|send|sent|write|wrote|talk(?:ed|ing))\b"
+    r"|\bjust (?:say|said|tell|told|ask|asked|mention|mentioned|type|typed|send|sent|write|wrote)\b"
+    r"|\bjust talk(?:ed|ing)\b"
     r"|\b(?:my|your|the) (?:last|previous) (?:message|question|answer|reply)\b|\blast thing (?:i|you|we)\b"
     r"|刚才|剛才|方才|[刚剛]{1,2}[我你]?(?:说|說|问|問|提|讲|聊|告诉|那|的)|上一(?:句|条消息|个问题)"
 )
@@ -14,7 +15,8 @@ JUST_NOW = re.compile(
 PAST = re.compile(
     r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bam )(?<!\bget )\bused to\b|\bdid\b.{1,40}\buse to\b"
     r"|\b(?:previous(?:ly)?|former(?:ly)?|originally|in the past)\b|\b(?:my|his|her|their|our|'s) old\b"
-    r"|\b(?:did|was|were|had|has|have)\b.{1,80}\bbefore(?:\W*$| (?:that|this|moving|switching|changing|joining)\b"
+    r"|\b(?:did|was|were|had|has|have)\b.{1,80}\bbefore"
+    r"(?:\W*$| (?:that|this|moving|switching|changing|joining)\b"
     r"| \w+ (?:moved|switched|changed|joined|left)\b)"
     r"|(?<![点分号日天周月年])(?:以前|之前)|从前|原来|原先|曾经|过去(?:的|在|是|住|用)|上一(?:份|家|任)|旧的"
 )

@@ -40,10 +40,10 @@ class Recall:
     nearness: Nearness
     assistance: Assistance
     audit: Audit
-    clock: Callable[[], datetime]
+    clock: Callable[[str], datetime]  # by tenant
 
     def recall(self, credential: Credential, request: RecallRequest) -> Recalled:
-        run = Run(credential, request, self.policy_of(credential.tenant), self.clock())
+        run = Run(credential, request, self.policy_of(credential.tenant), self.clock(credential.tenant))
         cues = read_cues(request.query, run.asked_at)
         flow = preloading.flow_entered(run, cues)
         at_once = request.level == "L1" or (request.level is None and cues.just_now and flow is None)
@@ -100,7 +100,7 @@ class Recall:
         self.turn_cache.close()
 
     def _present(self, run: Run) -> dict[Subject, int]:
-        """The `memory_seq` of each user's subject and then of the tenant's, less the unknown and the fenced."""
+        """The `memory_seq` of each user's subject, then of the tenant's, less the unknown and fenced."""
         found = (self.subjects.find(run.credential.tenant, user_id) for user_id in (*run.request.users, None))
         subjects = [subject for subject in found if subject is not None]
         with self.database.connection() as connection:
@@ -140,7 +140,7 @@ class Recall:
 
 
 def _needed_first(needed: Sequence[Hit], found: list[Hit], top_k: int) -> list[Hit]:
-    """A third of the places is kept for what the query finds; the context has the rest of the flow's memories."""
+    """A third of the places is kept for what the query finds. The context has the rest of the flow's."""
     preloaded = {hit.identity for hit in needed}
     order = {hit.identity: rank for rank, hit in enumerate(found)}
     others = [hit for hit in found if hit.identity not in preloaded]

@@ -55,7 +55,8 @@ class Threads:
         )
 
     def best(self, values: NDArray[T]) -> NDArray[T]:
-        return np.maximum.reduceat(values, self._starts, axis=-1).take(self._session, axis=-1)
+        highest: NDArray[T] = np.maximum.reduceat(values, self._starts, axis=-1)
+        return highest.take(self._session, axis=-1)
 
 
 @dataclass(frozen=True, slots=True)

@@ -82,7 +82,7 @@ class Holding:
         ]
 
     def _as_then(self, record: Record) -> Record | None:
-        """Looking back, a row that stands for itself has one version. If it has just changed, it drops out."""
+        """Looking back, a row that stands for itself has one version. One just changed drops out."""
         request = self._run.request
         if not self._run.travels:
             return record

@@ -11,6 +11,7 @@ from mnemolog.sinks.keyring.cache import KeyCache
 from mnemolog.sinks.postgres import search
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.subjects import read_heads
 
 MAX_BYTES = 256 * 2**20
 MAX_VECTORS = 4_096  # of one subject
@@ -33,9 +34,15 @@ class Index:
     def current(self, database: Database, subject: Subject, memory_seq: int) -> tuple[Table, bool]:
         """The table at `memory_seq` or later, and whether it was here already."""
         with self.lock:
-            if self.seq >= memory_seq:
+            if self.seq == memory_seq:
                 return self.table, True
             with database.connection() as connection:
+                if self.seq > memory_seq:
+                    # Another recall has got ahead of this one, unless Postgres went back to a backup.
+                    head = read_heads(connection, [subject.id]).get(subject.id)
+                    if head is not None and head.memory_seq >= self.seq:
+                        return self.table, True
+                    self.seq, self.table, self.vectors, self.flows = 0, EMPTY, {}, {}
                 changed = {one.number: one for one in search.read_changed(connection, subject, self.seq)}
             added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
             self.table = self.table.changed(subject, added, np.isin(self.table.rows["number"], list(changed)))
@@ -76,7 +83,8 @@ class Indexes:
 
     def of(self, subject: Subject) -> Index:
         with self._lock:
-            index = self._held[subject.id] = self._held.pop(subject.id, None) or Index()
+            index = self._held.pop(subject.id) if subject.id in self._held else Index()
+            self._held[subject.id] = index
         # After it is in place: if the key left before this, nobody else would drop it.
         if self._keys.by_id(subject.id) is None:
             self.drop(subject.id)

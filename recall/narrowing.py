@@ -1,15 +1,25 @@
-"""A caller's filter, applied to a table's columns before anything is ranked."""
+"""A caller's filter, applied to a table's columns and in Milvus, before anything is ranked."""
 
 import operator
-from datetime import datetime
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Literal
 
 import numpy as np
 
 from mnemolog.recall.table import HASHED, KIND, STATUS, Mask, Table, entity_tag, field_hash, term_hashes
 from mnemolog.schemas.filters import Condition, Filter
 from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.milvus import VectorFilter
+from mnemolog.sinks.tags import tag
 
 _COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_TAGGED: dict[str, Literal["session_id", "intent", "entities"]] = {
+    "session_id": "session_id",
+    "intent": "intent",
+    "entities": "entities",
+}
 
 
 def narrow(test: Filter | Condition, table: Table, subject: Subject, moment: datetime) -> tuple[Mask, bool]:
@@ -22,6 +32,34 @@ def narrow(test: Filter | Condition, table: Table, subject: Subject, moment: dat
         passing, decided = narrow(part, table, subject, moment)
         mask, exact = mask & passing if test.joiner == "$and" else mask | passing, exact and decided
     return mask, exact
+
+
+def pushed_down(test: Filter, subject: Subject, where: VectorFilter) -> VectorFilter:
+    """`where`, with those of the filter's conditions that Milvus can test. It refuses no row that passes."""
+    for condition in _required(test):
+        field, operand = condition.field, condition.operand
+        wanted = operand if condition.operator == "$in" else (operand,)
+        if field == "time" and condition.operator in ("$gt", "$gte"):
+            where = replace(where, since=operand)
+        elif field == "time" and condition.operator in ("$lt", "$lte") and operand.year < datetime.max.year:
+            where = replace(where, until=operand + timedelta(microseconds=1))
+        elif condition.operator not in ("$eq", "$in") or None in wanted:
+            continue
+        elif field == "kind":
+            where = replace(where, kinds=wanted)
+        elif field == "agent_id":
+            where = replace(where, agents=wanted)
+        elif tagged := _TAGGED.get(field):
+            where = replace(where, any_tags=(*where.any_tags, [tag(subject, tagged, one) for one in wanted]))
+    return where
+
+
+def _required(test: Filter | Condition) -> Iterator[Condition]:
+    if isinstance(test, Condition):
+        yield test
+    elif test.joiner == "$and" or len(test.parts) == 1:
+        for part in test.parts:
+            yield from _required(part)
 
 
 def _decide(test: Condition, table: Table, subject: Subject, moment: datetime) -> Mask | None:

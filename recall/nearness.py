@@ -1,4 +1,4 @@
-"""The vector side of a recall. The embedder and Milvus work on other threads, and are never waited for long."""
+"""The vector side of a recall. The embedder and Milvus work on other threads, against a deadline."""
 
 import logging
 import time
@@ -10,6 +10,7 @@ import numpy as np
 
 from mnemolog.language.models import Embedder
 from mnemolog.recall.holdings import Holding
+from mnemolog.recall.narrowing import pushed_down
 from mnemolog.recall.ranking import NEAREST, Draft, Vectors
 from mnemolog.recall.run import Run
 from mnemolog.recall.table import KIND, Places, Scores
@@ -27,7 +28,7 @@ Result = TypeVar("Result")
 
 
 def awaited(run: Run, part: str, future: Future[Result], seconds: float) -> Result | None:
-    """The result, or None with the loss of `part` noted. An error's message may hold text, so it is not logged."""
+    """The result, or None with the loss of `part` noted. An error's message may hold a user's text."""
     try:
         return future.result(max(seconds, 0))
     except (TimeoutError, MnemologError):
@@ -99,12 +100,14 @@ class Probe:
                 alive_at=holding.alive_at,
                 numbers=set(numbers.tolist()) if named else None,
             )
+            if not named and not run.travels:
+                where = pushed_down(run.filter, holding.subject, where)
             widening = 1.0 if named else min(len(holding.table.rows) / len(numbers), 16)
             limit = int(max(NEAREST, run.request.top_k) * widening)
             self._searches[place] = self._nearness.searching.submit(self._search, holding, limit, where)
 
     def collect(self, holdings: Sequence[Holding], draft: Draft) -> Vectors | None:
-        """Milvus only proposes: the vectors that are scored come from Postgres, and are of the current text."""
+        """Milvus only proposes: the vectors that are scored are Postgres's, of the current text."""
         run, view, wanted = self._run, draft.view, 2 * self._run.request.top_k
         query = awaited(run, "embedder", self._query, self._until - time.monotonic())
         if query is None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnemolog.recall.ranking import Ranking
+from mnemolog.recall.table import Scores
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 
-# Two results state one thing if they are this alike, once what all of the subject's memories share is taken out,
+# Two results state one thing if they are this alike, less what all of the subject's memories share,
 ALIKE = 0.25
-# and the newer has this share of the older's keywords from the query, and is at most this much further from it.
+# and the newer has this share of the older's keywords, and is at most this much further from the query.
 KEYWORD_SHARE, COSINE_GAP = 0.7, 0.06
 PAIRED_RESULTS = 20
 
@@ -92,11 +93,11 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     return [head[at] for at in order] + hits[PAIRED_RESULTS:]
 
 
-def _alike(ranking: Ranking, hits: list[Hit]) -> np.ndarray:
+def _alike(ranking: Ranking, hits: list[Hit]) -> Scores:
     """Pairwise. Where a vector is missing, a pair is alike if it has most of the query's keywords."""
     places = np.array([hit.place for hit in hits])
     covered = ranking.draft.lexical.coverage[places] >= 0.6
-    alike = (covered & covered[:, None]).astype(np.float32)
+    alike: Scores = (covered & covered[:, None]).astype(np.float32)
     known = ~np.isnan(ranking.similarity[places])
     if ranking.vectors is not None and ranking.centre is not None:
         # The mean of a few memories is mostly those memories, so it counts for less.

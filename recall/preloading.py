@@ -83,7 +83,7 @@ def _first(run: Run, holding: Holding, holdings: Sequence[Holding], places: Plac
 
 
 def _needed(run: Run, database: Database, holding: Holding, flow: Flow) -> frozenset[int]:
-    """The numbers of the memories that the flow needs. Only those changed since its last entry are unsealed."""
+    """The numbers of the memories that the flow needs. Only those changed since last time are unsealed."""
     index, definition, test = holding.index, flow.model_dump_json(), parse_filter(flow.filters)
 
     def needs(record: Record) -> bool:

@@ -61,7 +61,8 @@ class Table:
 
     def visible(self, audiences: Iterable[str]) -> Mask:
         allowed = np.array([not audience.isdisjoint(audiences) for audience in self.audiences], bool)
-        return allowed[self.rows["audience"]]
+        mask: Mask = allowed[self.rows["audience"]]
+        return mask
 
     def find(self, wanted: NDArray[np.uint32]) -> tuple[Places, NDArray[np.int32]]:
         """For each occurrence of a wanted term: its place in `wanted`, and its row."""
@@ -206,7 +207,7 @@ def _speaker_hashes(subject: Subject, speaker: str | None) -> list[int]:
 
 
 def _manner(text: str) -> tuple[float, bool, float]:
-    """The share of the text that is no question, whether it asks one, and whom it is about (1: the speaker)."""
+    """The share that is no question, whether it asks one, and whom it is about (1: the speaker)."""
     text = text[:_SAMPLED_CHARS].lower()
     asked = 0
     if "?" in text or "？" in text:
