@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The folder of public evaluation data: see docs/benchmarks.md.
+DATA ?= data
+
+.PHONY: install demo test check lock faults clusters chaos bench
+
+install: $(VENV)/.server
+
+demo: install
+	$(BIN)/mnemolog up --detach
+	$(BIN)/mnemolog demo
+
+test: $(VENV)/.dev
+	$(BIN)/pytest tests/unit tests/integration
+
+check: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: $(VENV)/.dev
+	$(BIN)/pytest tests/faults
+
+clusters: $(VENV)/.dev
+	$(BIN)/pytest tests/clusters
+
+# Needs uv.
+lock:
+	uv pip compile -q pyproject.toml --extra server $(LOCKING) -o requirements/server.txt
+	uv pip compile -q pyproject.toml --all-extras -c requirements/server.txt $(LOCKING) -o requirements/dev.txt
+LOCKING := --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mnemolog needs Python 3.11 or newer: name one, as in make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); exit 1; }
+
+$(VENV)/.%: requirements/%.txt pyproject.toml | $(BIN)/python
+	@echo "Installing into $(VENV); the first time takes a minute or two."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --require-hashes --no-deps -r $<
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps -e .
+	@touch $@
