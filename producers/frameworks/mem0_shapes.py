@@ -1,11 +1,13 @@
 """mem0's records and filters, to and from mnemolog's."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time
 from typing import Any
 
+from mnemolog.producers.frameworks.content import spoken_text
 from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.event import new_id
 from mnemolog.schemas.memory import Memory, Version
 
 KEY_PREFIX = "mem0/"
@@ -54,6 +56,25 @@ def fields_of_export(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def events_of(messages: Any, infer: bool) -> Iterator[dict[str, Any]]:
+    """The fields of an event for each message in which something is said. mem0 skips system prompts."""
+    if isinstance(messages, str):
+        messages = {"role": "user", "content": messages}
+    for message in messages if isinstance(messages, list | tuple) else [messages]:
+        if not isinstance(message, Mapping):
+            raise InvalidRequest("messages: must be text, a message with role and content, or a list of them")
+        role, text = message.get("role", "user"), spoken_text(message.get("content"))
+        if text and not text.isspace() and role not in ("system", "developer"):
+            key = None if infer else f"{KEY_PREFIX}{new_id()}"
+            yield {"text": text, "role": role, "speaker": message.get("name"), "key": key}
+
+
+def without_told(memories: Sequence[Memory]) -> list[Memory]:
+    """Leaves out the turns that a fact among these was drawn from."""
+    told = {source for memory in memories if memory.fact for source in memory.sources}
+    return [memory for memory in memories if memory.key or memory.fact or memory.event_id not in told]
+
+
 def record_of(memory: Memory) -> dict[str, Any]:
     metadata = dict(memory.metadata)
     optional = {"agent_id": metadata.pop("agent_id", None), "run_id": memory.session_id}
@@ -97,6 +118,8 @@ def history_of(versions: list[Version]) -> list[dict[str, Any]]:
 
 def scope_of(filters: Mapping[str, Any] | None, **entities: str | None) -> tuple[str, dict[str, Any] | None]:
     """The user that mem0's `filters` name, and the rest of them in mnemolog's filter language."""
+    if unknown := sorted(entities.keys() - set(ENTITIES)):
+        raise InvalidRequest(f"{unknown[0]}: is not a supported argument")
     terms = _conjuncts(filters or {}) + [(name, id) for name, id in entities.items() if id is not None]
     named = {
         name: test for name, test in terms if name in ENTITIES and isinstance(test, str | int) and test != "*"

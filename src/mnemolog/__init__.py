@@ -1,6 +1,7 @@
 """mnemolog: a memory service for AI agents."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,6 +10,10 @@ if TYPE_CHECKING:
     from mnemolog.producers.files.importer import ImportReport, import_file
     from mnemolog.producers.files.reader import read_events
     from mnemolog.producers.files.rows import BadRow
+    from mnemolog.producers.frameworks.langgraph_store import LangGraphStore as LangGraphStore
+    from mnemolog.producers.frameworks.mem0 import AsyncMem0Memory, Mem0Memory
+    from mnemolog.producers.frameworks.openai_agents import AgentsSession as AgentsSession
+    from mnemolog.producers.frameworks.tools import AsyncMemoryTools, MemoryTools
     from mnemolog.producers.producer import Producer
     from mnemolog.schemas.erasure import Erasure
     from mnemolog.schemas.errors import (
@@ -31,6 +36,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "AsyncMem0Memory",
+    "AsyncMemoryTools",
     "BadRow",
     "BufferFull",
     "Client",
@@ -39,8 +46,10 @@ __all__ = [
     "Event",
     "ImportReport",
     "InvalidRequest",
+    "Mem0Memory",
     "Memory",
     "MemoryPage",
+    "MemoryTools",
     "MnemologError",
     "NotAuthenticated",
     "NotDelivered",
@@ -67,6 +76,10 @@ _MODULES = {
     "producers.files.importer": ("ImportReport", "import_file"),
     "producers.files.reader": ("read_events",),
     "producers.files.rows": ("BadRow",),
+    "producers.frameworks.langgraph_store": ("LangGraphStore",),
+    "producers.frameworks.mem0": ("AsyncMem0Memory", "Mem0Memory"),
+    "producers.frameworks.openai_agents": ("AgentsSession",),
+    "producers.frameworks.tools": ("AsyncMemoryTools", "MemoryTools"),
     "producers.producer": ("Producer",),
     "schemas.erasure": ("Erasure",),
     "schemas.event": ("Event",),
@@ -74,11 +87,17 @@ _MODULES = {
     "schemas.outcome": ("Outcome",),
     "schemas.recall": ("Recalled",),
 }
+# The extra that a name needs, and the package in it. These stay out of `__all__`, so that `*` needs neither.
+_EXTRAS = {"LangGraphStore": ("langgraph", "langgraph"), "AgentsSession": ("openai-agents", "agents")}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in __all__:
+        if name in _EXTRAS:
+            extra, package = _EXTRAS[name]
+            if find_spec(package) is None:
+                raise ImportError(f'{name} needs an extra: install "mnemolog[{extra}]"')
+        elif name not in __all__:
             raise AttributeError(f"module 'mnemolog' has no attribute {name!r}")
         module = next((module for module, names in _MODULES.items() if name in names), "schemas.errors")
         found = globals()[name] = getattr(import_module(f"mnemolog.{module}"), name)

@@ -1,0 +1,215 @@
+"""mem0's `Memory` and `AsyncMemory`, on mnemolog. It does not need mem0."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Any, TypeVar
+
+from mnemolog.producers.arguments import PatchFields
+from mnemolog.producers.calls import Calls
+from mnemolog.producers.calls.memories import PAGE_SIZE
+from mnemolog.producers.client import AsyncClient, Client
+from mnemolog.producers.frameworks import mem0_shapes as shapes
+from mnemolog.producers.frameworks.writes import require_stored
+from mnemolog.producers.plan import Plan, call
+from mnemolog.schemas.errors import InvalidRequest, NotFound
+from mnemolog.schemas.memory import Memory
+from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.recall import MAX_TOP_K
+
+T = TypeVar("T")
+Record = dict[str, Any]
+Filters = Mapping[str, Any] | None
+
+_EVENTS = {"created": "ADD", "updated": "UPDATE", "retracted": "DELETE"}
+_LONG_TERM = {"kind": {"$ne": "working"}}
+_ANY_STATUS = {"status": {"$in": ["active", "pending", "quarantined", "superseded", "expired"]}}
+_UNSET: Any = object()
+_NONE = "There is no such memory."
+
+
+class _Mem0:
+    """The entities may be given in `filters`, as mem0 2 wants them, or as arguments, as mem0 1 did."""
+
+    _calls: Calls
+
+    @call
+    def add(
+        self,
+        messages: str | Mapping[str, Any] | Sequence[Mapping[str, Any]],
+        *,
+        user_id: str | None = None,
+        agent_id: str | None = None,
+        run_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        timestamp: Any = None,
+        expiration_date: date | str | None = None,
+        infer: bool = True,
+    ) -> Plan[dict[str, list[Record]]]:
+        """With `infer` the rules draw facts from the messages; without it each is stored as it is."""
+        owner, _ = shapes.scope_of(None, user_id=user_id, agent_id=agent_id, run_id=run_id)
+        shared = {
+            "user_id": owner,
+            "session_id": run_id,
+            "time": timestamp,
+            "valid_until": shapes.end_of(expiration_date) if expiration_date else None,
+            "metadata": {**(metadata or {}), **({"agent_id": agent_id} if agent_id else {})},
+        }
+        events = [shared | fields for fields in shapes.events_of(messages, infer)]
+        outcomes = yield from Calls.send.plan(self._calls, events, wait=True)
+        require_stored(outcomes, fail_open=self._calls.fail_open)
+        results: list[Record] = []
+        for outcome in outcomes:
+            results += yield from self._changes(outcome)
+        return {"results": results}
+
+    @call
+    def search(
+        self,
+        /,
+        query: str,
+        *,
+        filters: Filters = None,
+        top_k: int = 20,
+        limit: int | None = None,
+        threshold: float | None = None,
+        rerank: bool | None = None,
+        **entities: str | None,
+    ) -> Plan[dict[str, list[Record]]]:
+        """The best first, each with its `score`."""
+        owner, conditions = shapes.scope_of(filters, **entities)
+        found = yield from Calls.recall.plan(
+            self._calls,
+            query,
+            user_id=owner,
+            filters=conditions,
+            top_k=min(limit or top_k, MAX_TOP_K),
+            threshold=threshold,
+            rerank=rerank,
+            max_tokens=0,
+        )
+        return {"results": [shapes.record_of(memory) for memory in found.memories]}
+
+    @call
+    def get_all(
+        self, /, *, filters: Filters = None, top_k: int = 20, limit: int | None = None, **entities: str | None
+    ) -> Plan[dict[str, list[Record]]]:
+        """The oldest first. A fact stands for the turn that it was drawn from."""
+        owner, conditions = shapes.scope_of(filters, **entities)
+        most = limit or top_k
+        memories = yield from self._list(owner, (conditions or {}) | _LONG_TERM, most)
+        return {"results": [shapes.record_of(memory) for memory in shapes.without_told(memories)[:most]]}
+
+    @call
+    def get(self, memory_id: str) -> Plan[Record | None]:
+        try:
+            return shapes.record_of((yield from Calls.get.plan(self._calls, memory_id)))
+        except NotFound:
+            return None
+
+    @call
+    def update(
+        self,
+        memory_id: str,
+        text: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        expiration_date: date | str | None = _UNSET,
+        data: str | None = None,
+    ) -> Plan[dict[str, str]]:
+        """`metadata` is merged into what is there. An `expiration_date` of None lifts it."""
+        fields: PatchFields = {}
+        if (words := data if text is None else text) is not None:
+            fields["text"] = words
+        if expiration_date is not _UNSET:
+            fields["valid_until"] = shapes.end_of(expiration_date) if expiration_date else None
+        if not fields and metadata is None:
+            raise InvalidRequest("give text, metadata or an expiration_date")
+
+        def change(memory: Memory) -> PatchFields:
+            return fields if metadata is None else {**fields, "metadata": {**memory.metadata, **metadata}}
+
+        try:
+            yield from Calls.modify.plan(self._calls, memory_id, change)
+        except NotFound:
+            raise _NoSuchMemory(_NONE) from None
+        return {"message": "Memory updated successfully!"}
+
+    @call
+    def delete(self, memory_id: str) -> Plan[dict[str, str]]:
+        """Unlike mem0's, this deletes the memory's history too."""
+        try:
+            yield from Calls.delete.plan(self._calls, memory_id)
+        except NotFound:
+            raise _NoSuchMemory(_NONE) from None
+        return {"message": "Memory deleted successfully!"}
+
+    @call
+    def delete_all(
+        self, user_id: str | None = None, agent_id: str | None = None, run_id: str | None = None
+    ) -> Plan[dict[str, str]]:
+        """Delete the memories one by one, of any status. `Client.erase` is faster, and proves it."""
+        owner, conditions = shapes.scope_of(None, user_id=user_id, agent_id=agent_id, run_id=run_id)
+        for memory in (yield from self._list(owner, (conditions or {}) | _ANY_STATUS, None)):
+            # A fact goes with its turn, and so may be gone already.
+            with suppress(NotFound):
+                yield from Calls.delete.plan(self._calls, memory.id)
+        return {"message": "Memories deleted successfully!"}
+
+    @call
+    def history(self, memory_id: str) -> Plan[list[Record]]:
+        try:
+            return shapes.history_of((yield from Calls.history.plan(self._calls, memory_id)))
+        except NotFound:
+            return []
+
+    def _list(self, owner: str, filters: dict[str, Any], most: int | None) -> Plan[list[Memory]]:
+        found: list[Memory] = []
+        cursor = None
+        while True:
+            page = yield from Calls.memories.plan(
+                self._calls, user_id=owner, filters=filters, limit=PAGE_SIZE, cursor=cursor
+            )
+            found += page.memories
+            cursor = page.next_cursor
+            # More than `most`, since a turn's facts come just after it.
+            if cursor is None or (most is not None and len(shapes.without_told(found)) > most):
+                return found
+
+    def _changes(self, outcome: Outcome) -> Plan[list[Record]]:
+        changed: list[tuple[Memory, Record]] = []
+        for touched in outcome.memories if outcome.status == "applied" else ():
+            if (event := _EVENTS.get(touched.action)) is None:
+                continue
+            with suppress(NotFound):
+                versions = (yield from Calls.history.plan(self._calls, touched.id))[: touched.version]
+                entry = shapes.history_of(versions)[-1]
+                record = {"id": touched.id, "memory": versions[-1].text, "event": event}
+                if event == "UPDATE":
+                    record["previous_memory"] = entry["old_memory"]
+                changed.append((versions[-1], record))
+        shown = {memory.id for memory in shapes.without_told([memory for memory, _ in changed])}
+        return [record for memory, record in changed if memory.id in shown]
+
+
+class Mem0Memory(_Mem0):
+    """Takes the place of `mem0.Memory`."""
+
+    def __init__(self, client: Client | None = None) -> None:
+        self._calls = self.client = client or Client()
+
+    def _run(self, plan: Plan[T]) -> T:
+        return self.client._run(plan)
+
+
+class AsyncMem0Memory(_Mem0):
+    """Takes the place of `mem0.AsyncMemory`."""
+
+    def __init__(self, client: AsyncClient | None = None) -> None:
+        self._calls = self.client = client or AsyncClient()
+
+    async def _await(self, plan: Plan[T]) -> T:
+        return await self.client._await(plan)
+
+
+class _NoSuchMemory(NotFound, ValueError):
+    """Code that was written for mem0 catches `ValueError`."""
