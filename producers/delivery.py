@@ -13,7 +13,7 @@ from mnemolog.producers.kafka.sender import Sender
 from mnemolog.producers.plan import Plan, Send
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
 from mnemolog.schemas.event import fingerprint
-from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.writes import Results
 
 NO_ANSWER = "Kafka has not acknowledged it yet"
@@ -77,6 +77,8 @@ class Delivery:
         Raises the error for which it was given up, or `ServiceUnavailable` while it is still being tried.
         """
         self._sender.buffer.wait([self._held], timeout)
+        if self._held.erased:
+            return Outcome(id=self.id, status="erased", reason=PREDATES_ERASURE)
         if self.acknowledged:
             return Outcome(id=self.id, status="accepted")
         error = self._held.error or ServiceUnavailable(self._sender.cause or NO_ANSWER)
@@ -95,7 +97,7 @@ class Delivery:
                     break
         except OUTAGES as error:
             self._client._go_on(error, "an outcome")
-        if outcome.status == "erased":
+        if outcome.status == "erased" and not self._held.erased:
             # The user may come back, as a new subject.
             self._sender.leases.drop(self._held.user_id)
         return outcome

@@ -17,8 +17,10 @@ from mnemolog.producers.kafka.buffer import Buffer, Held, User
 from mnemolog.producers.kafka.config import kafka_config
 from mnemolog.producers.kafka.sender import Sender
 from mnemolog.producers.plan import Plan, Send
-from mnemolog.schemas.erasure import Erasure
+from mnemolog.schemas.erasure import Erasure, ErasureRequest
 from mnemolog.schemas.errors import BufferFull, InvalidRequest, ServiceUnavailable
+from mnemolog.schemas.event import new_id
+from mnemolog.schemas.fields import parse
 from mnemolog.schemas.lease import Leases
 
 
@@ -93,15 +95,19 @@ class Producer:
     def erase(
         self, *, user_id: str, reference: str | None = None, wait: bool = True, timeout: float = 60.0
     ) -> Erasure:
-        """Erase a user, as `Client.erase` does, after the events that were emitted for them before."""
-        sender = self._sender()
-        if not sender.buffer.wait(sender.buffer.newest([user_id]), min(timeout, self._client.timeout)):
-            cause = sender.cause or NO_ANSWER
-            raise ServiceUnavailable(f"nothing was erased, since the user's events still wait: {cause}")
-        try:
-            return self._client.erase(user_id=user_id, reference=reference, wait=wait, timeout=timeout)
-        finally:
-            sender.leases.drop(user_id)
+        """Erase a user, as `Client.erase` does, and drop the events that are still held for them.
+
+        It waits neither for those events nor for Kafka. If the request fails, nothing is dropped.
+        """
+        parse(ErasureRequest, {"scope": "user", "user_id": user_id, "reference": reference})
+        sender, reference = self._sender(), reference or new_id()
+        emitted = sender.buffer.added
+        with sender.leases.withheld(user_id, self._client.timeout):
+            erasure = self._client.erase(user_id=user_id, reference=reference, wait=False)
+            with sender.erasing:
+                sender.buffer.erase(user_id, emitted)
+        # The same reference names the same erasure, even if the user has come back meanwhile.
+        return self._client.erase(user_id=user_id, reference=reference, timeout=timeout) if wait else erasure
 
     def close(self, timeout: float | None = None) -> None:
         """Flush and stop. Raises `NotDelivered` with what is left or, in fail-open mode, logs it."""

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
 from mnemolog.schemas.errors import MnemologError
 
@@ -13,7 +14,7 @@ User = str | None
 
 @dataclass(slots=True, eq=False, repr=False)
 class Held:
-    """One event. It is settled once it has a `subject` (Kafka has it) or an `error` (it was given up)."""
+    """One event. It settles with a `subject` (Kafka has it), an `error` (it was given up), or as `erased`."""
 
     id: str
     user_id: User
@@ -22,10 +23,11 @@ class Held:
     number: int = 0
     subject: str | None = None
     error: MnemologError | None = None
+    erased: bool = False
 
     @property
     def settled(self) -> bool:
-        return self.subject is not None or self.error is not None
+        return self.subject is not None or self.error is not None or self.erased
 
 
 class Buffer:
@@ -45,6 +47,11 @@ class Buffer:
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def added(self) -> int:
+        """The number of the latest event."""
+        return self._added
 
     def add(self, held: Held) -> bool | None:
         """Whether it is its user's only event, which the sender must be told of. None if there is no room."""
@@ -84,7 +91,7 @@ class Buffer:
                 self._size -= len(held.encoded)
                 if isinstance(result, str):
                     held.subject = result
-                else:
+                elif not held.erased:
                     self.give_up(held, result)
             if not queue:
                 del self._queues[user]
@@ -100,6 +107,24 @@ class Buffer:
             self._failed_size += len(held.encoded)
             while len(self._failed) > self._max_events or self._failed_size > self._max_bytes:
                 self._failed_size -= len(self._failed.popleft().encoded)
+
+    def erase(self, user: User, up_to: int) -> None:
+        """Mark a user's events as far as the number `up_to`, and forget those that were given up.
+
+        They stay in the queue until `drop_erased`, since a record in flight settles by its count.
+        """
+        with self._lock:
+            for held in self._queues.get(user, ()):
+                held.erased |= held.number <= up_to
+            self._failed = deque(held for held in self._failed if held.user_id != user)
+            self._failed_size = sum(len(held.encoded) for held in self._failed)
+            self._changed.notify_all()
+
+    def drop_erased(self, user: User) -> None:
+        """Only for a user with no record in flight."""
+        with self._lock:
+            if count := sum(1 for _ in takewhile(lambda held: held.erased, self._queues.get(user, ()))):
+                self.settle(user, count, MnemologError("the user was erased"))
 
     def users(self) -> list[User]:
         with self._lock:
@@ -133,6 +158,6 @@ class Buffer:
                 held
                 for last in up_to
                 for held in self._queues.get(last.user_id, ())
-                if held.number <= last.number
+                if held.number <= last.number and not held.erased
             ]
         return failed + sorted(waiting, key=lambda held: held.number)

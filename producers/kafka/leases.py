@@ -3,7 +3,8 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
@@ -44,6 +45,8 @@ class LeaseKeeper:
         self._expiries: deque[tuple[float, User]] = deque()
         self._wanted: dict[User, None] = {}  # a set that keeps its order
         self._dropped: set[User] = set()  # since the current request began
+        self._asking: list[User] = []
+        self._withheld: list[User] = []
         self._stopped = threading.Event()
 
     def get(self, user: User) -> Grant | None:
@@ -51,8 +54,9 @@ class LeaseKeeper:
         grant, now = self._grants.get(user), time.monotonic()
         if grant is None or now >= grant.renew_at:
             with self._changed:
-                self._wanted[user] = None
-                self._changed.notify()
+                if user not in self._withheld:
+                    self._wanted[user] = None
+                    self._changed.notify_all()
         return grant if grant and now < grant.expires_at else None
 
     def drop(self, user: User) -> None:
@@ -61,22 +65,42 @@ class LeaseKeeper:
             self._grants.pop(user, None)
             self._dropped.add(user)
 
+    @contextmanager
+    def withheld(self, user: User, timeout: float) -> Iterator[None]:
+        """No lease is held or asked for within this. One that crossed an erasure would make a new subject."""
+        with self._changed:
+            self._withheld.append(user)
+            self._wanted.pop(user, None)
+        try:
+            with self._changed:
+                self.drop(user)
+                self._changed.wait_for(lambda: user not in self._asking, timeout)
+            yield
+        finally:
+            with self._changed:
+                self._withheld.remove(user)
+            self._answered(user, None)
+
     def stop(self) -> None:
         with self._changed:
             self._stopped.set()
             self._grants.clear()
-            self._changed.notify()
+            self._changed.notify_all()
 
     def run(self) -> None:
         failures = 0
         while users := self._next_batch():
             try:
                 self._lease(users)
-                failures = 0
+                failures, pause = 0, 0.0
             except OUTAGES as error:
                 failures += 1
                 self._delayed(f"no lease: {error}")
-                self._stopped.wait(max(backoff(failures, most=1.0), getattr(error, "retry_after", 0.0)))
+                pause = max(backoff(failures, most=1.0), getattr(error, "retry_after", 0.0))
+            with self._changed:
+                self._asking = []
+                self._changed.notify_all()
+            self._stopped.wait(pause)
 
     def _next_batch(self) -> list[User]:
         """Blocks until leases are wanted, and forgets the keys that expire meanwhile. Empty once stopped."""
@@ -89,7 +113,8 @@ class LeaseKeeper:
                         del self._grants[user]
                 if self._wanted:
                     self._dropped.clear()
-                    return list(islice(self._wanted, BATCH))
+                    self._asking = list(islice(self._wanted, BATCH))
+                    return self._asking
                 self._changed.wait(self._expiries[0][0] - now if self._expiries else None)
             return []
 

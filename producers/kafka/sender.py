@@ -40,6 +40,7 @@ class Sender:
         self.buffer = buffer
         self.leases = LeaseKeeper(fetch, self._answered, self.delayed)
         self.cause: str | None = None  # of the latest delay, until an event gets through
+        self.erasing = threading.Lock()
         self._config = config
         self._ready: queue.SimpleQueue[tuple[User, MnemologError | None]] = queue.SimpleQueue()
         self._in_flight: set[User] = set()
@@ -119,9 +120,12 @@ class Sender:
         return users
 
     def _send(self, user: User) -> None:
-        waiting = self.buffer.head(user, MAX_ENVELOPE_ENTRIES, MAX_ENVELOPE_BYTES)
-        if not waiting or (grant := self.leases.get(user)) is None:
-            return
+        # Under the lock, so that no event is taken before its erasure and given a lease after it.
+        with self.erasing:
+            self.buffer.drop_erased(user)
+            waiting = self.buffer.head(user, MAX_ENVELOPE_ENTRIES, MAX_ENVELOPE_BYTES)
+            if not waiting or (grant := self.leases.get(user)) is None:
+                return
         packed = next(pack(grant.lease, (entry(held.encoded, held.emitted_at) for held in waiting)))
         record, report = packed.record, partial(self._reported, user, packed.count, grant.lease.subject)
         try:
