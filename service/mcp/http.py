@@ -1,0 +1,69 @@
+"""MCP over streamable HTTP.
+
+It keeps no session, so any instance of the service can answer any request. A tool calls the service's own
+routes in this process, with the caller's key, through the same middleware as a request from outside.
+"""
+
+from typing import Any
+
+import httpx
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from mnemolog.producers.client import AsyncClient
+from mnemolog.producers.locate import Address, Locator
+from mnemolog.producers.wire import AsyncWire
+from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotAuthenticated
+from mnemolog.service.mcp.caller import Caller
+from mnemolog.service.mcp.server import build_server
+from mnemolog.service.problems import problem
+
+_INSIDE = "http://localhost"  # only a name in the request: nothing connects to it
+
+
+class _InProcess(AsyncWire):
+    def __init__(self, app: ASGIApp, key: str, peer: tuple[str, int]) -> None:
+        super().__init__(Locator(_INSIDE, key, {}), None)
+        self._transport = httpx.ASGITransport(app, client=peer)
+
+    def _open(self, owner: Any) -> tuple[Address, Any]:
+        return self._locator.find(), self._transport
+
+
+async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+    request = Request(scope)
+    try:
+        caller = await _admit(request)
+    except MnemologError as error:
+        await problem(error)(scope, receive, send)
+        return
+
+    async def identify() -> Caller:
+        return caller
+
+    # A key is sent by hand and never by a browser of its own accord, so any name for this host will do.
+    host = request.headers.get("host", "")
+    origins = [f"http://{host}", f"https://{host}", "http://localhost:*", "http://127.0.0.1:*"]
+    security = TransportSecuritySettings(validate_host=False, allowed_origins=origins)
+    manager = StreamableHTTPSessionManager(
+        build_server(identify), json_response=True, stateless=True, security_settings=security
+    )
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)
+
+
+async def _admit(request: Request) -> Caller:
+    """Before the body is read."""
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise NotAuthenticated("Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one.")
+    # A mistyped binding must not leave the model free to name any user.
+    if (asked := request.query_params.multi_items()) and (len(asked) > 1 or asked[0][0] != "user_id"):
+        raise InvalidRequest("The only parameter of /mcp is user_id, which binds it to one user.")
+    if asked and not asked[0][1]:
+        raise InvalidRequest("user_id: is empty")
+    client = AsyncClient(_INSIDE, key, timeout=15.0, retries=0)
+    client._wire = _InProcess(request.app, key, request.client or ("", 0))
+    return await Caller.identify(client, request.query_params.get("user_id"))
