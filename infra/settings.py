@@ -116,6 +116,22 @@ class Keyring(Section):
     folder: str = Field("mnemolog", pattern=_VAULT_PATH, description="The keyring's place in that engine.")
     namespace: str | None = Field(None, pattern=_VAULT_PATH, description="The engine's namespace, if any.")
     ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the server.")
+    ledger_mirror: FullPath | None = Field(
+        None, description="A folder that gets each entry of the erasure ledger. Mount it from another host."
+    )
+    backup_days: int = Field(
+        30, ge=1, description="`backup --keyring` removes keyring backups older than this."
+    )
+
+
+class Audit(Section):
+    checkpoint_seconds: float = Field(300.0, gt=0, description="How often the log's heads are signed.")
+    checkpoint_folder: FullPath | None = Field(
+        None, description="Gets a copy of each checkpoint. Mount it from another host."
+    )
+    reconcile_seconds: float = Field(
+        3600.0, gt=0, description="The pause between two comparisons of all of Milvus with Postgres."
+    )
 
 
 class Embedder(Section):
@@ -138,6 +154,13 @@ class Chat(Section):
 class Service(Section):
     host: str = Field("127.0.0.1", description="The address that the HTTP API binds.")
     port: int = Field(8420, ge=1, le=65535, description="Unset, `up` takes another if this one is busy.")
+    requests_per_second: float = Field(
+        2000.0,
+        gt=0,
+        description="The most for each tenant in one service process, with bursts of ten seconds' worth. "
+        "A tenant's policy can lower it.",
+    )
+    events_per_second: float = Field(20_000.0, gt=0, description="Likewise, for events over HTTP.")
 
 
 class Downloads(Section):
@@ -162,6 +185,7 @@ class Settings(Section):
     valkey: Valkey = Valkey()
     milvus: Milvus = Milvus()
     keyring: Keyring = Keyring()
+    audit: Audit = Audit()
     embedder: Embedder = Embedder()
     reranker: Reranker = Reranker()
     chat: Chat = Chat()
