@@ -1,9 +1,10 @@
 """From an encoded event and the state before it to the changes that it makes."""
 
+from mnemolog.schemas.needs import Needs
 from mnemolog.stream_processors.rules.draft import Draft
 from mnemolog.stream_processors.rules.encoded import Encoded
 from mnemolog.stream_processors.rules.keyed import decide_keyed
-from mnemolog.stream_processors.rules.state import Decision, Needs, Occasion, State
+from mnemolog.stream_processors.rules.state import Decision, Occasion, State
 
 
 def add_needs(needs: Needs, encoded: Encoded) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.needs import RECENT_RECORDS
+from mnemolog.schemas.needs import LATEST_RECORDS, RECENT_RECORDS
 from mnemolog.schemas.outcome import Decided
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import Change, Record
