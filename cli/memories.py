@@ -117,7 +117,7 @@ def history(
         raise InvalidRequest("Give a memory's id, or --user with --key.")
     with Client() as client:
         if id is None:
-            any_status = {"status": {"$ne": "deleted"}}
+            any_status = {"status": {"$in": ["active", "pending", "quarantined", "superseded", "expired"]}}
             if not (found := client.memories(user_id=user, key=key, filters=any_status).memories):
                 raise NotFound("This user has no memory under that key.")
             id = found[0].id

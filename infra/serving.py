@@ -17,6 +17,7 @@ from mnemolog.service.app import create_app
 from mnemolog.service.context import Context
 from mnemolog.service.decisions import Decisions
 from mnemolog.service.health import Check, Health
+from mnemolog.service.limits import Limits
 from mnemolog.service.read_audit import ReadAudit
 from mnemolog.service.writing import Writes
 from mnemolog.sinks.cache.moods import Moods
@@ -49,13 +50,17 @@ def build_context(wiring: Wiring) -> Context:
         "milvus": wiring.vector_index.ping,
         "embedder": partial(_embedder_health, wiring),
     }
+    rates = settings.service.requests_per_second, settings.service.events_per_second
     return Context(
         stores=stores,
         writes=Writes(stores, Decisions(stores.database.url)),
         recall=build_recall(wiring, audit.recalled),
         audit=audit,
         moods=Moods(cache),
+        turns=cache,
+        index=wiring.vector_index,
         health=Health(stores, checks),
+        limits=Limits(lambda tenant: stores.policies.get(tenant).limits, *rates),
         kafka_servers=settings.kafka.public_servers or required(settings.kafka.servers, "kafka.servers"),
     )
 

@@ -16,6 +16,7 @@ from mnemolog.schemas.event import Event
 from mnemolog.service import routes
 from mnemolog.service.context import Context
 from mnemolog.service.gate import Gate
+from mnemolog.service.mcp.mounting import mount_mcp
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
 
 # Calls that wait on a server that is away must not use up the threads that the others need.
@@ -43,6 +44,7 @@ def create_app(context: Context) -> FastAPI:
     app.state.context = context
     for module in iter_modules(routes.__path__):
         app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
+    mount_mcp(app)
     answer_with_problems(app)
     app.add_middleware(Gate, keyring=context.stores.keyring)
     generate = app.openapi

@@ -10,9 +10,12 @@ from mnemolog.recall.engine import Recall
 from mnemolog.schemas.access import ABILITIES, Ability, Credential
 from mnemolog.schemas.errors import NotPermitted
 from mnemolog.service.health import Health
+from mnemolog.service.limits import Limits
 from mnemolog.service.read_audit import ReadAudit
 from mnemolog.service.writing import Writes
 from mnemolog.sinks.cache.moods import Moods
+from mnemolog.sinks.cache.turns import TurnCache
+from mnemolog.sinks.milvus import VectorIndex
 from mnemolog.sinks.stores import Stores
 
 
@@ -23,7 +26,10 @@ class Context:
     recall: Recall
     audit: ReadAudit
     moods: Moods
+    turns: TurnCache
+    index: VectorIndex
     health: Health
+    limits: Limits
     kafka_servers: str  # what producers are told
 
 
@@ -41,6 +47,7 @@ def _requiring(ability: Ability) -> Callable[[Request], Awaitable[Credential]]:
             raise NotPermitted(f"This needs a key with the role {roles}; this one's is {credential.role}.")
         return credential
 
+    caller.__name__ = f"may_{ability}"
     return caller
 
 

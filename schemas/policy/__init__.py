@@ -2,6 +2,7 @@
 
 from mnemolog.schemas.fields import Request
 from mnemolog.schemas.policy.guard import GuardPolicy
+from mnemolog.schemas.policy.limits import LimitsPolicy
 from mnemolog.schemas.policy.perception import PerceptionPolicy
 from mnemolog.schemas.policy.recall import RecallPolicy
 
@@ -10,3 +11,4 @@ class Policy(Request):
     perception: PerceptionPolicy = PerceptionPolicy()
     recall: RecallPolicy = RecallPolicy()
     guard: GuardPolicy = GuardPolicy()
+    limits: LimitsPolicy = LimitsPolicy()
