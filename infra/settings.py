@@ -124,6 +124,18 @@ class Keyring(Section):
     )
 
 
+class Erasure(Section):
+    tombstone_days: int = Field(
+        365,
+        ge=1,
+        description="How long the keyed hash of an erased user id is kept, to refuse events from before "
+        "the erasure.",
+    )
+    overdue_seconds: float = Field(
+        3600.0, gt=0, description="An erasure that is open for longer makes the status unhealthy."
+    )
+
+
 class Audit(Section):
     checkpoint_seconds: float = Field(300.0, gt=0, description="How often the log's heads are signed.")
     checkpoint_folder: FullPath | None = Field(
@@ -185,6 +197,7 @@ class Settings(Section):
     valkey: Valkey = Valkey()
     milvus: Milvus = Milvus()
     keyring: Keyring = Keyring()
+    erasure: Erasure = Erasure()
     audit: Audit = Audit()
     embedder: Embedder = Embedder()
     reranker: Reranker = Reranker()

@@ -1,6 +1,7 @@
 """Creates the Kafka topics, and keeps their retention at the setting."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException
@@ -18,6 +19,10 @@ from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
+_REFUSALS = {
+    KafkaError._AUTHENTICATION: "refused the user name or password, or the SASL mechanism",
+    KafkaError._SSL: "failed the TLS handshake. Check MNEMOLOG_KAFKA_CA_FILE and the security protocol",
+}
 
 _client_log = logging.getLogger("mnemolog.kafka.admin")
 _client_log.addHandler(logging.NullHandler())
@@ -41,6 +46,8 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
         "cleanup.policy": "delete",
         "retention.ms": str(kafka.retention_days * DAY_MS or -1),
         "segment.ms": str(DAY_MS),
+        # Else a producer whose clock is far behind or ahead decides when a segment goes.
+        "message.timestamp.type": "LogAppendTime",
     }
     # Kafka acknowledges before it syncs, and relies on replicas for the rest.
     synced = kept | {"flush.messages": "1"} if replicas == 1 else kept
@@ -60,18 +67,22 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
     ]
 
 
-def admin_client(kafka: Kafka) -> AdminClient:
+def admin_client(kafka: Kafka, on_error: Callable[[KafkaError], None] = lambda _: None) -> AdminClient:
+    """`on_error` hears of failed connections, when the client is polled."""
     if not kafka.servers:
         raise SetupRequired("No Kafka is known. Run `mnemolog up`, or set MNEMOLOG_KAFKA_SERVERS.")
     try:
-        return AdminClient({**kafka.client_config(), "enable.metrics.push": False}, logger=_client_log)
+        return AdminClient(
+            {**kafka.client_config(), "enable.metrics.push": False, "error_cb": on_error}, logger=_client_log
+        )
     except KafkaException as error:
         raise SetupRequired(f"Correct the Kafka settings: {error.args[0].str()}") from None
 
 
 def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
     """Idempotent. A topic that exists keeps its partitions, since they hold each subject's order."""
-    admin = admin_client(kafka)
+    refusals: set[int] = set()
+    admin = admin_client(kafka, lambda error: refusals.add(error.code()))
     try:
         cluster = admin.list_topics(timeout=timeout)
         # Not the cluster's default, which is one replica unless someone has changed it.
@@ -83,6 +94,9 @@ def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
         _configure(admin, [each for each in wanted if each.name in cluster.topics], timeout)
     except KafkaException as error:
         cause = error.args[0]
+        admin.poll(0)
+        for code in refusals & _REFUSALS.keys():
+            raise ServiceUnavailable(f"Kafka at {kafka.servers} {_REFUSALS[code]}.") from None
         if (
             cause.code() < 0 or cause.retriable()
         ):  # Negative codes are the client's own: time-outs, transport.

@@ -146,6 +146,10 @@ class VectorIndex:
                 pages.close()
         return found
 
+    def held(self, space: int, subject_id: str, numbers: Collection[int]) -> int:
+        """How many of these rows exist, by a strong read."""
+        return len(self.versions(space, subject_id).keys() & set(numbers))
+
     def purge(self, subject_id: str) -> int:
         """Removes the subject from every space, looks again, and says how many rows this call removed."""
         encoding.checked(subject_id)
