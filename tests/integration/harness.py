@@ -13,6 +13,7 @@ import httpx
 
 from mnemolog.infra.settings import load_settings
 from mnemolog.infra.stack.home import Home
+from mnemolog.infra.stack.processes import wait_gone
 from mnemolog.infra.stack.state import read_state
 
 COMMAND = (sys.executable, "-P", "-m", "mnemolog.cli")
@@ -90,16 +91,25 @@ class Stack:
     def pid(self, part):
         return self.state.parts[part].process.pid
 
-    def kill(self, part):
-        """Sends SIGKILL, and waits until the launcher has the part ready again."""
-        before = self.state.parts[part].process
-        before.send(signal.SIGKILL)
+    def kill(self, *parts):
+        """Sends SIGKILL, and waits until the launcher has the parts ready again."""
+        before = {part: self.state.parts[part].process for part in parts}
+        for process in before.values():
+            process.send(signal.SIGKILL)
 
-        def is_back():
-            now = self.state.parts[part]
-            return now.process != before and now.ready
+        def are_back():
+            now = self.state.parts
+            return all(now[part].process != before[part] and now[part].ready for part in parts)
 
-        eventually(is_back, 120)
+        eventually(are_back, 120)
+
+    def kill_launcher(self):
+        """Returns the processes that it leaves behind."""
+        launcher = self.state.launcher
+        family = launcher.descendants()
+        launcher.send(signal.SIGKILL)
+        assert wait_gone([launcher], 10)
+        return family
 
     def status(self):
         """The answer of `GET /v1/status`."""

@@ -15,9 +15,10 @@ from confluent_kafka.admin import ConfigResource
 
 from mnemolog import Client
 from mnemolog.infra.topics import admin_client
+from mnemolog.infra.workers import LOCAL_GROUPS
 from tests.integration.harness import Stack
 
-PARTS = {"kafka", "connect", "postgres", "valkey", "milvus", "ingest", "embed", "sinks", "service"}
+PARTS = {"kafka", "connect", "postgres", "valkey", "milvus", *LOCAL_GROUPS, "service"}
 
 
 def test_up_and_prepare_change_nothing_on_a_running_stack(stack):

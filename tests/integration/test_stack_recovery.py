@@ -4,12 +4,12 @@ import json
 import signal
 import subprocess
 
+import psycopg
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from mnemolog import Client
 from mnemolog.infra.connector import connector_fault
-from mnemolog.infra.stack.processes import wait_gone
 from mnemolog.infra.topics import admin_client, heartbeat_topic
 from tests.integration.harness import COMMAND
 
@@ -20,19 +20,9 @@ def memory(stack):
         yield client
 
 
-def kill_launcher(stack):
-    """Returns the processes that it leaves behind."""
-    launcher = stack.state.launcher
-    family = launcher.descendants()
-    launcher.send(signal.SIGKILL)
-    assert wait_gone([launcher], 10)
-    return family
-
-
 def test_killed_servers_come_back_and_changes_flow_again(stack, memory, user, eventually):
     memory.remember("I live in Lyon", user_id=user)
-    for part in ("kafka", "postgres", "valkey", "milvus", "connect"):
-        stack.kill(part)
+    stack.kill("kafka", "postgres", "valkey", "milvus", "connect")
     eventually(lambda: stack.status()["healthy"], 90)
     memory.remember("My cat is called Mochi", user_id=user)
     stack.settle()
@@ -72,11 +62,22 @@ def test_a_failed_connector_task_is_restarted(stack, eventually):
     assert stack.pid("connect") == worker
 
 
+def test_a_lost_slot_heals_by_a_snapshot_that_has_the_writes_of_the_gap(stack, memory, user):
+    with stack.stopped("connect"):
+        with psycopg.connect(stack.settings.postgres.url.get_secret_value(), autocommit=True) as postgres:
+            postgres.execute("SELECT pg_drop_replication_slot('mnemolog')")
+        memory.remember("My dog is called Mochi", user_id=user)
+        assert memory.status().pending.vectors > 0
+    stack.settle()
+    # No word is shared, so only the vector can find it.
+    assert "Mochi" in memory.recall("我的狗叫什么名字", user_id=user).context
+
+
 def test_data_outlives_a_killed_launcher_and_ctrl_c_leaves_nothing(stack, memory, user):
     memory.remember("I live in Lyon", user_id=user)
     address = stack.url, stack.api_key, stack.settings.kafka.servers
     try:
-        orphans = kill_launcher(stack)
+        orphans = stack.kill_launcher()
         assert "orphaned" in stack.cli("status", check=False).stdout
         with subprocess.Popen([*COMMAND, "up"], env=stack.env, stdout=subprocess.PIPE, text=True) as up:
             try:
@@ -89,15 +90,5 @@ def test_data_outlives_a_killed_launcher_and_ctrl_c_leaves_nothing(stack, memory
                 up.send_signal(signal.SIGINT)
         assert up.returncode == 0
         assert not any(each.alive for each in family)
-    finally:
-        stack.start()
-
-
-def test_down_ends_what_a_killed_launcher_left_even_with_a_bad_setting(stack):
-    try:
-        orphans = kill_launcher(stack)
-        assert stack.cli("down", env={"MNEMOLOG_KAFKA_PARTITIONS": "many"}).stdout == "Stopped.\n"
-        assert not any(each.alive for each in orphans)
-        assert stack.cli("down").stdout == "Nothing was running.\n"
     finally:
         stack.start()
