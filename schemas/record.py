@@ -6,9 +6,15 @@ from typing import Any, Literal
 import msgspec
 
 from mnemolog.schemas.fields import EventType, Kind, Source, SpeakerRole, Visibility
+from mnemolog.schemas.hold import Hold
 from mnemolog.schemas.memory import Memory
 
 Status = Literal["active", "pending", "quarantined", "superseded", "expired", "deleted"]
+# Why upkeep took a memory out of sight, out of Milvus, or cut its life short.
+Forgetting = Literal["lifetime", "quota", "budget", "dormant", "merged"]
+
+# The intent tags of derived memories. Ordinary recall and listing leave overviews out.
+OVERVIEW, DIGEST, SUMMARY = "~overview", "~digest", "~summary"
 
 # These add an entry to a memory's history, and raise its version by one.
 VERSION_ACTIONS = ("created", "updated", "retracted", "backfilled")
@@ -92,6 +98,38 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     valid_until: datetime | None = None
     expires_at: datetime | None = None
 
+    undone: tuple[int, int] | None = None  # the first and last version that a rollback undid
+    hold: Hold | None = None
+    approved_by: str | None = None  # the agent that cleared this text in a review
+
+    # Decay, dormancy and use leave `updated_at` alone, since recent turns are ordered by it.
+    used_at: datetime | None = None  # when a recall last found it
+    faded: tuple[float, float] | None = None  # its importance before decay, and as decay left it
+    mark: tuple[Forgetting, datetime] | None = None
+
+    @property
+    def last_used(self) -> datetime:
+        return max(self.updated_at, self.used_at or self.updated_at)
+
+    @property
+    def full_importance(self) -> float:
+        """Its importance with no decay. One that was set since the last decay counts as it is."""
+        return self.faded[0] if self.faded and self.faded[1] == self.importance else self.importance
+
+    @property
+    def forgetting(self) -> Forgetting | None:
+        """Any later change wakes a dormant memory, and one that is active again has lost its mark."""
+        if self.mark is None:
+            return None
+        reason, since = self.mark
+        if reason == "dormant":
+            return reason if self.last_used <= since else None
+        return reason if reason == "budget" or self.status != "active" else None
+
+    @property
+    def wants_vector(self) -> bool:
+        return self.status != "expired" and self.forgetting != "dormant" and self.intent != OVERVIEW
+
     @property
     def scope(self) -> str:
         return scope_of(self.visibility, self.agent_id, self.shared_with)
@@ -104,6 +142,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def public(self, user_id: str | None, now: datetime) -> Memory:
         fields = msgspec.structs.asdict(self) | {"user_id": user_id, "status": self.status_at(now)}
+        fields["forgetting"] = self.forgetting
+        if self.hold:
+            fields["key"] = self.hold.key
         return Memory.model_validate(fields, from_attributes=True)
 
 
