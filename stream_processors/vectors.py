@@ -43,6 +43,7 @@ class MilvusSink(Follower):
         # Milvus Lite searches unflushed rows thirty times slower.
         if time.monotonic() - self._written_at > _IDLE_SECONDS:
             self._index.flush()
+        self._index.compact_if_due()
 
     def _spaces(self) -> list[Space]:
         spaces = self.stores.spaces.all(fresh=True)

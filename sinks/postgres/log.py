@@ -1,7 +1,5 @@
 """Appends decided events to the log, with the changes that they make."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,11 +14,12 @@ from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.published import LogEntry, publish
 from mnemolog.sinks.postgres.rows import ChangeRow, LogRow, MemoryRow, PayloadRow
 from mnemolog.sinks.postgres.subjects import Head
 
 _COLUMN_TYPES = {
-    "log": "uuid int8 bytea bytea timestamptz text text text text bytea bytea bytea",
+    "log": "uuid int8 bytea bytea timestamptz text text text text bytea bytea bytea int8[] int8[]",
     "payloads": "uuid int8 bytea bytea",
     "changes": "uuid uuid int8 int8 int4 text timestamptz bytea",
     "memories": "uuid uuid int4 int8 int4 text text text text[] text bytea bytea bytea uuid[]"
@@ -50,12 +49,15 @@ class Entry:
     outcome: dict[str, Any]  # an Outcome's fields, less its id
     changes: Sequence[Indexed] = ()
     redacts: Sequence[Change] = ()
+    redacts_payloads: Sequence[int] = ()  # by position, beside those of `redacts`
+    redacts_sessions: Sequence[str] = ()  # every earlier payload of these conversation sessions
 
 
 class Logged(NamedTuple):
     body_hash: bytes
     position: int
     sealed: bytes
+    agent: str
 
     def outcome(self, subject: Subject, event_id: str) -> Outcome:
         fields = orjson.loads(subject.open(self.sealed, f"outcome/{self.position}"))
@@ -75,55 +77,44 @@ class LogWriter:
     """Gathers rows for subjects whose heads the caller has locked, and writes them with COPY."""
 
     def __init__(self) -> None:
-        self.log: list[LogRow] = []
-        self.payloads: list[PayloadRow] = []
-        self.changes: list[ChangeRow] = []
+        self._appended: list[tuple[Subject, Head, Entry, LogEntry]] = []
         self.memories: dict[tuple[str, str], MemoryRow] = {}
-        self.redactions: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
 
     def append(self, subject: Subject, head: Head, entry: Entry) -> list[int]:
-        """Advances `head`. Gives the seq of each change."""
+        """Advances `head`, but for its hash, which `write` sets. Gives the seq of each change."""
         head.log_position = position = head.log_position + 1
-        payload = b""
+        payload = None
         if entry.payload is not None:
-            payload = subject.seal(entry.payload, f"payload/{position}")
-            session = rows.session_hash(subject, entry.session_id)
-            self.payloads.append(PayloadRow(subject.id, position, session, payload))
-        digests = [hashlib.sha256(payload).digest()]
-        seqs = []
+            sealed = subject.seal(entry.payload, f"payload/{position}")
+            payload = PayloadRow(subject.id, position, rows.session_hash(subject, entry.session_id), sealed)
+        changes, when = [], entry.recorded_at
         for change, terms, text in entry.changes:
             record = change.record
             head.memory_seq = head.seq = seq = head.seq + 1
             head.last_number = max(head.last_number, record.number)
             sealed = rows.seal_record(subject, record)
-            row = ChangeRow(
-                subject.id, record.id, seq, position, record.version, change.action, entry.recorded_at, sealed
+            changes.append(
+                ChangeRow(subject.id, record.id, seq, position, record.version, change.action, when, sealed)
             )
-            self.changes.append(row)
-            digests.append(row.digest())
-            seqs.append(seq)
             if change.action != "backfilled":
                 memory = rows.memory_row(subject, record, seq, sealed, terms, text)
                 self.memories[subject.id, record.id] = memory
-        for change in entry.redacts:
-            self.redactions[subject.id, change.record.id].append(change.seq)
         logged = LogRow(
             subject.id,
             position,
             entry.event_hash,
             entry.body_hash,
-            entry.recorded_at,
+            when,
             entry.writer.id,
             entry.writer.agent,
             entry.op,
             entry.outcome["status"],
             subject.seal(orjson.dumps(entry.outcome), f"outcome/{position}"),
-            b"".join(digests),
+            rows.digests_of(payload, changes),
             b"",
         )
-        head.chain_head = logged.link(head.chain_head)
-        self.log.append(LogRow(*logged[:-1], head.chain_head))
-        return seqs
+        self._appended.append((subject, head, entry, LogEntry(subject.tenant, logged, payload, changes)))
+        return [change.seq for change in changes]
 
     def write(self, connection: Connection, read_seqs: Mapping[tuple[str, str], int]) -> None:
         """`read_seqs` gives the seq at which each (subject id, memory id) was read for the decisions."""
@@ -134,17 +125,39 @@ class LogWriter:
             cursor.executemany(sql["retire_memories"], replaced)
             if cursor.rowcount != len(replaced):
                 raise ServiceUnavailable("A memory changed while its subject was locked; deciding again.")
-        copy_rows(connection, "log", self.log)
-        copy_rows(connection, "payloads", self.payloads)
-        copy_rows(connection, "changes", self.changes)
+        logged = [each for *_, each in self._appended]
+        copy_rows(connection, "payloads", [each.payload for each in logged if each.payload])
+        copy_rows(connection, "changes", [change for each in logged for change in each.changes])
         copy_rows(connection, "memories", list(self.memories.values()))
-        # After the copies, since an event of this batch may be among those redacted.
-        for (subject, memory), seqs in self.redactions.items():
-            cursor.execute(sql["redact"], {"subject": subject, "memory": memory, "seqs": seqs})
+        # After the copies, since an event of this batch may be among those redacted. The log comes last,
+        # since its hashes cover what was.
+        for subject, head, entry, each in self._appended:
+            row = each.row
+            if entry.redacts or entry.redacts_payloads or entry.redacts_sessions:
+                row = _redact(connection, subject, entry, row)
+            head.chain_head = row.link(head.chain_head)
+            each.row = LogRow(*row[:-3], head.chain_head, *row[-2:])
+        copy_rows(connection, "log", [each.row for each in logged])
+        publish(connection, logged)
         if deleted := [
             (row.subject, row.number) for row in self.memories.values() if row.status == "deleted"
         ]:
             cursor.executemany(sql["drop_vectors"], deleted)
+
+
+def _redact(connection: Connection, subject: Subject, entry: Entry, row: LogRow) -> LogRow:
+    """Takes the content out, and gives the log's row with what went."""
+    parameters = {
+        "subject": subject.id,
+        "before": row.position,
+        "memories": [change.record.id for change in entry.redacts],
+        "seqs": [change.seq for change in entry.redacts],
+        "positions": list(entry.redacts_payloads),
+        "sessions": [rows.session_hash(subject, id) for id in entry.redacts_sessions],
+    }
+    positions = [position for (position,) in connection.execute(queries("log")["redact"], parameters)]
+    seqs = sorted({change.seq for change in entry.redacts})
+    return row._replace(redacted_changes=seqs, redacted_payloads=sorted(positions))
 
 
 def copy_rows(connection: Connection, table: str, values: Sequence[tuple[Any, ...]]) -> None:

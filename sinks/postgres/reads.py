@@ -1,9 +1,9 @@
-"""The record of each recall: who asked what, and which versions came back."""
+"""The record of each read: who asked what, and which versions came back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,6 +11,8 @@ from mnemolog.schemas.access import Credential
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.subjects import lock_heads
+
+_PAGE = 2_000
 
 
 class Seen(msgspec.Struct, frozen=True):
@@ -26,6 +28,16 @@ class Read:
     id: str
     time: datetime
     reader: Credential
+    seen: Seen
+    op: str = "recall"
+
+
+class StoredRead(NamedTuple):
+    time: datetime
+    id: str
+    credential: str
+    agent: str
+    op: str
     seen: Seen
 
 
@@ -46,6 +58,24 @@ def open_seen(subject: Subject, id: str, sealed: bytes) -> Seen:
     return msgspec.json.decode(subject.open(sealed, f"read/{id}"), type=Seen)
 
 
+def scan_reads(connection: Connection, subject: Subject) -> Iterator[StoredRead]:
+    """Oldest first."""
+    parameters = {"subject": subject.id, "time": datetime.fromtimestamp(0, UTC), "id": "0" * 32}
+    while page := connection.execute(
+        queries("reads")["of_subject"], parameters | {"limit": _PAGE}
+    ).fetchall():
+        for time, id, credential, agent, op, sealed in page:
+            yield StoredRead(time, id, credential, agent, op, open_seen(subject, id, sealed))
+        parameters |= {"time": time, "id": id}
+
+
+def drop_session_reads(connection: Connection, subject: Subject, session_id: str) -> int:
+    """The queries that were asked in a conversation session are part of it. Gives their number."""
+    found = scan_reads(connection, subject)
+    ids = [read.id for read in found if read.seen.request.get("session_id") == session_id]
+    return connection.execute(queries("reads")["drop"], (subject.id, ids)).rowcount
+
+
 def note_feedback(connection: Connection, subject_id: str, id: str, used: int, wrong: int) -> None:
     connection.execute(queries("reads")["note_feedback"], (used, wrong, id, subject_id))
 
@@ -60,4 +90,6 @@ def _row(read: Read) -> tuple[object, ...]:
         read.reader.agent,
         len(read.seen.versions),
         sealed,
+        read.subject.tenant,
+        read.op,
     )

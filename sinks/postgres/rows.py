@@ -1,6 +1,7 @@
 """How records and log entries become rows: what is sealed, what is hashed, and the chain."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import msgspec
 from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
+
+NO_PAYLOAD = hashlib.sha256().digest()
 
 _encode = msgspec.json.Encoder().encode
 _decode_record = msgspec.json.Decoder(Record).decode
@@ -27,6 +30,8 @@ class LogRow(NamedTuple):
     outcome: bytes
     digests: bytes
     hash: bytes
+    redacted_changes: list[int] | None = None
+    redacted_payloads: list[int] | None = None
 
     def link(self, previous: bytes) -> bytes:
         """The chain's hash after this row: it covers every other column, and the hash before."""
@@ -34,6 +39,8 @@ class LogRow(NamedTuple):
         header = (
             f"{self.subject} {self.position} {when} {self.credential} {self.agent} {self.op} {self.status}"
         )
+        if self.redacted_changes is not None or self.redacted_payloads is not None:
+            header += f" {self.redacted_changes} {self.redacted_payloads}"
         outcome = hashlib.sha256(self.outcome).digest()
         parts = (previous, self.event_hash, self.body_hash, outcome, header.encode(), b"\n", self.digests)
         return hashlib.sha256(b"".join(parts)).digest()
@@ -44,6 +51,9 @@ class PayloadRow(NamedTuple):
     position: int
     session_hash: bytes | None
     sealed: bytes
+
+    def digest(self) -> bytes:
+        return hashlib.sha256((self.session_hash or b"") + self.sealed).digest()
 
 
 class ChangeRow(NamedTuple):
@@ -57,8 +67,19 @@ class ChangeRow(NamedTuple):
     sealed: bytes | None
 
     def digest(self) -> bytes:
-        header = f"{self.memory_id} {self.seq} {self.version} {self.action}\n"
-        return hashlib.sha256(header.encode() + (self.sealed or b"")).digest()
+        return hashlib.sha256(self.sealed or b"").digest()
+
+
+def headers_digest(changes: Iterable[ChangeRow]) -> bytes:
+    """Apart from the changes' own digests, so that it can be checked after a redaction."""
+    headers = "\n".join([f"{c.memory_id} {c.seq} {c.version} {c.action}" for c in changes])
+    return hashlib.sha256(headers.encode()).digest()
+
+
+def digests_of(payload: PayloadRow | None, changes: Sequence[ChangeRow]) -> bytes:
+    """The `digests` column of the log: of the payload, of the changes' headers, then of each change."""
+    first = NO_PAYLOAD if payload is None else payload.digest()
+    return b"".join([first, headers_digest(changes), *[change.digest() for change in changes]])
 
 
 class MemoryRow(NamedTuple):

@@ -1,5 +1,5 @@
 -- name: outcomes
-SELECT l.subject, l.event_hash, l.body_hash, l.position, l.outcome
+SELECT l.subject, l.event_hash, l.body_hash, l.position, l.outcome, l.agent
 FROM unnest(%s::uuid[], %b::bytea[]) AS wanted (subject, event_hash),
      LATERAL (SELECT * FROM log WHERE subject = wanted.subject AND event_hash = wanted.event_hash LIMIT 1) l;
 
@@ -10,13 +10,22 @@ DELETE FROM memories WHERE subject = %s AND id = %s AND seq = %s;
 -- name: redact
 -- The event behind a redacted value goes with it. One that only superseded the memory is another's.
 WITH redacted AS (
-    UPDATE changes SET sealed = NULL
-    WHERE subject = %(subject)s AND memory_id = %(memory)s AND seq = ANY (%(seqs)s::bigint[])
-    RETURNING position, action
+    UPDATE changes c SET sealed = NULL
+    FROM unnest(%(memories)s::uuid[], %(seqs)s::bigint[]) AS wanted (memory_id, seq)
+    WHERE c.subject = %(subject)s AND c.memory_id = wanted.memory_id AND c.seq = wanted.seq
+    RETURNING c.position, c.action
 )
 DELETE FROM payloads
-WHERE subject = %(subject)s
-  AND position = ANY (ARRAY(SELECT position FROM redacted WHERE action NOT IN ('superseded', 'expired')));
+WHERE subject = %(subject)s AND position = ANY (ARRAY(
+    SELECT position FROM redacted WHERE action NOT IN ('superseded', 'expired')
+    UNION SELECT unnest(%(positions)s::bigint[])
+    UNION SELECT position FROM payloads
+          WHERE cardinality(%(sessions)b::bytea[]) > 0 AND subject = %(subject)s
+            AND session_hash = ANY (%(sessions)b::bytea[]) AND position < %(before)s))
+RETURNING position;
+
+-- name: publish
+SELECT publish(%b);
 
 -- name: drop_vectors
 DELETE FROM vectors WHERE subject = %s AND space = ANY (ARRAY(SELECT id FROM spaces)) AND number = %s;
