@@ -57,6 +57,7 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
         names.events,
         names.deletes,
         names.delete_receipts,
+        names.erasure_results,
         names.dead_letters,
         names.changes,
         names.log,

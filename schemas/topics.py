@@ -32,6 +32,11 @@ class Topics:
         return f"{self.prefix}.delete-receipts"
 
     @property
+    def erasure_results(self) -> str:
+        """How each erasure ended, keyed by its reference."""
+        return f"{self.prefix}.erasure-results"
+
+    @property
     def dead_letters(self) -> str:
         return f"{self.prefix}.dead-letters"
 

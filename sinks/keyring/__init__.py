@@ -1,10 +1,10 @@
 """The keyring: subjects' keys, API keys' records and the erasure ledger, kept apart from the data."""
 
+from mnemolog.sinks.keyring.confinement import ConfinedSubjects
 from mnemolog.sinks.keyring.credentials import Credentials
 from mnemolog.sinks.keyring.ledger import Ledger
 from mnemolog.sinks.keyring.root import Root
 from mnemolog.sinks.keyring.store import Store
-from mnemolog.sinks.keyring.subjects import Subjects
 
 
 class Keyring:
@@ -13,8 +13,8 @@ class Keyring:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.root = Root(store)
-        self.subjects = Subjects(store, self.root)
-        self.credentials = Credentials(store)
+        self.subjects = ConfinedSubjects(store, self.root)
+        self.credentials = Credentials(store, self.root)
         self.ledger = Ledger(store, self.root, self.subjects)
 
     def close(self) -> None:
