@@ -10,13 +10,17 @@ import typer
 from mnemolog.infra.workers import PROCESSORS
 from mnemolog.schemas.errors import MnemologError, describe_failure
 
+MetricsPort = Annotated[
+    int | None, typer.Option(min=1, max=65535, help="Serve metrics there too, with no key, on service.host.")
+]
 
-def serve() -> None:
+
+def serve(metrics_port: MetricsPort = None) -> None:
     """Run the HTTP service."""
     from mnemolog.infra import serving
     from mnemolog.infra.settings import load_settings
 
-    serving.serve(load_settings())
+    serving.serve(load_settings(), metrics_port)
 
 
 def worker(
@@ -28,6 +32,7 @@ def worker(
         str | None, typer.Option(help="A name of this worker alone, so that a restart needs no rebalance.")
     ] = None,
     ready_file: Annotated[Path | None, typer.Option(help="Touched once it has its partitions.")] = None,
+    metrics_port: MetricsPort = None,
 ) -> None:
     """Run stream processors."""
     from mnemolog.infra.running import run_worker
@@ -35,7 +40,7 @@ def worker(
 
     code = 0
     try:
-        run_worker(load_settings(), names or [], instance, ready_file)
+        run_worker(load_settings(), names or [], instance, ready_file, metrics_port)
     except MnemologError:
         raise
     except Exception as error:  # noqa: BLE001

@@ -7,21 +7,27 @@ from pathlib import Path
 import faust
 import uvloop
 
-from mnemolog.infra.logs import start_logging
+from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.settings import Kafka, Settings
 from mnemolog.infra.wiring import Wiring, required, revealed
 from mnemolog.infra.workers import PROCESSORS
 from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.sinks import metrics
 from mnemolog.stream_processors.processor import Processor
 from mnemolog.stream_processors.runtime import Broker, run_processors
 
 
 def run_worker(
-    settings: Settings, names: Sequence[str], instance: str | None, ready_file: Path | None
+    settings: Settings,
+    names: Sequence[str],
+    instance: str | None,
+    ready_file: Path | None,
+    metrics_port: int | None,
 ) -> None:
     if unknown := set(names) - set(PROCESSORS):
         raise InvalidRequest(f"There is no processor {min(unknown)}. Choose from: {', '.join(PROCESSORS)}.")
-    start_logging()
+    start_monitoring(settings, "worker")
+    expose(settings, metrics.PROCESS, metrics_port)
     wiring, kafka = Wiring(settings), settings.kafka
     processors = [_build(wiring, name) for name in dict.fromkeys(names or PROCESSORS)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)

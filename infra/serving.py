@@ -1,13 +1,14 @@
 """Runs the HTTP service in this process."""
 
 import threading
+import time
 from contextlib import closing, suppress
 from functools import partial
 
 import uvicorn
 
 from mnemolog.infra.connector import connector_health
-from mnemolog.infra.logs import start_logging
+from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.recall_wiring import build_cache, build_recall
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.wiring import Wiring, required
@@ -16,6 +17,7 @@ from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
 from mnemolog.service.context import Context
 from mnemolog.service.decisions import Decisions
+from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Check, Health
 from mnemolog.service.limits import Limits
 from mnemolog.service.read_audit import ReadAudit
@@ -23,10 +25,12 @@ from mnemolog.service.writing import Writes
 from mnemolog.sinks.cache.moods import Moods
 
 
-def serve(settings: Settings) -> None:
-    start_logging()
+def serve(settings: Settings, metrics_port: int | None) -> None:
+    start_monitoring(settings, "service")
     with closing(Wiring(settings, embedder_threads=1)) as wiring:
-        app = create_app(build_context(wiring))
+        context = build_context(wiring)
+        app = create_app(context)
+        expose(settings, context.gauges, metrics_port)
         threading.Thread(target=_warm_up, args=(wiring,), name="warm-up", daemon=True).start()
         # No access log: query strings hold user ids.
         uvicorn.run(
@@ -50,6 +54,7 @@ def build_context(wiring: Wiring) -> Context:
         "milvus": wiring.vector_index.ping,
         "embedder": partial(_embedder_health, wiring),
     }
+    health = Health(stores, checks)
     rates = settings.service.requests_per_second, settings.service.events_per_second
     return Context(
         stores=stores,
@@ -59,7 +64,8 @@ def build_context(wiring: Wiring) -> Context:
         moods=Moods(cache),
         turns=cache,
         index=wiring.vector_index,
-        health=Health(stores, checks),
+        health=health,
+        gauges=Gauges(stores, health),
         limits=Limits(lambda tenant: stores.policies.get(tenant).limits, *rates),
         kafka_servers=settings.kafka.public_servers or required(settings.kafka.servers, "kafka.servers"),
     )
@@ -74,9 +80,12 @@ def _embedder_health(wiring: Wiring) -> Part:
 
 
 def _warm_up(wiring: Wiring) -> None:
-    """So that the first recall does not wait for the model. A failure here shows there, as `degraded`."""
-    with suppress(MnemologError):
-        configured = wiring.settings.embedder
-        space = wiring.spaces.active() or configured
-        if space.url is None:
-            wiring.embedders.get(space.model, None).embed(["ready"])
+    """So that no recall waits for a model to load, also after `reembed`. A failure shows as `degraded`."""
+    warm: set[str] = set()
+    while True:
+        with suppress(MnemologError):
+            for space in wiring.spaces.all() or [wiring.settings.embedder]:
+                if space.url is None and space.model not in warm:
+                    wiring.embedders.get(space.model, None).embed(["ready"])
+                    warm.add(space.model)
+        time.sleep(2)

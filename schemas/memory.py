@@ -56,6 +56,9 @@ class Memory(Answer):
     created_at: datetime = Field(description="When it was first stored.")
     updated_at: datetime = Field(description="When it last changed.")
     expires_at: datetime | None = Field(None, description="Null if it is kept until deleted.")
+    forgetting: str | None = Field(
+        None, description="What upkeep did to it: `lifetime`, `quota`, `budget`, `dormant` or `merged`."
+    )
     score: float | None = Field(None, description="In recall only: its relevance.")
     explanation: dict[str, float] | None = Field(None, description="With `explain`: the score's parts.")
 

@@ -17,6 +17,7 @@ from mnemolog.service import routes
 from mnemolog.service.context import Context
 from mnemolog.service.gate import Gate
 from mnemolog.service.mcp.mounting import mount_mcp
+from mnemolog.service.observing import Observer
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
 
 # Calls that wait on a server that is away must not use up the threads that the others need.
@@ -47,6 +48,7 @@ def create_app(context: Context) -> FastAPI:
     mount_mcp(app)
     answer_with_problems(app)
     app.add_middleware(Gate, keyring=context.stores.keyring)
+    app.add_middleware(Observer)
     generate = app.openapi
     app.openapi = lambda: app.openapi_schema or _completed(generate())  # type: ignore[method-assign]
     return app

@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from mnemolog.recall.engine import Recall
 from mnemolog.schemas.access import ABILITIES, Ability, Credential
 from mnemolog.schemas.errors import NotPermitted
+from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
 from mnemolog.service.read_audit import ReadAudit
@@ -29,6 +30,7 @@ class Context:
     turns: TurnCache
     index: VectorIndex
     health: Health
+    gauges: Gauges
     limits: Limits
     kafka_servers: str  # what producers are told
 

@@ -14,6 +14,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord, Topics
+from mnemolog.sinks import tracing
 
 TIMEOUT_SECONDS = 8.0
 
@@ -54,9 +55,9 @@ class Kafka:
             else:
                 future.set_exception(_away(error.name()))
 
-        producer = self._started()
+        producer, headers = self._started(), record.headers + tracing.headers()
         try:
-            producer.produce(topic, record.value, record.key, headers=record.headers, on_delivery=delivered)
+            producer.produce(topic, record.value, record.key, headers=headers, on_delivery=delivered)
         except (BufferError, KafkaException) as error:
             future.set_exception(_away(error))
         return future

@@ -40,8 +40,8 @@ feedback = _counter("feedback_total", "Recalls with feedback: `useful`, `wrong` 
 events = _counter(
     "events_total", "Decided events by outcome, `conflict` and `quarantined` among them.", "status"
 )
-commit_delay = _seconds(
-    "commit_delay_seconds", "From a record's arrival in Kafka until it is handled.", "processor"
+delays = _seconds(
+    "delay_seconds", "From the arrival of a batch's first record in Kafka until it is handled.", "processor"
 )
 batches = _seconds("batch_seconds", "The handling of one batch.", "processor")
 records = _counter("records_total", "Kafka records handled.", "processor")
@@ -52,6 +52,7 @@ slow_queries = _counter("slow_queries_total", f"Postgres statements that took ov
 
 part_up = _gauge("part_up", "1 if the part is healthy.", "part")
 lag = _gauge("lag_records", "Kafka records that a processor has yet to handle.", "processor")
+workers = _gauge("workers", "The workers that run a processor.", "processor")
 pending = _gauge("pending", "What `GET /v1/status` counts: `events` or `vectors`.", "work")
 slot_bytes = _gauge("replication_slot_bytes", "The WAL that Debezium's slot holds back.")
 table_bytes = _gauge("table_bytes", "A table's size with its indexes.", "table")

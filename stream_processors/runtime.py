@@ -7,6 +7,7 @@ queue, and one task handles whatever is in it, retries in place, and acknowledge
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,10 +16,11 @@ from typing import Any
 
 import faust
 import mode
-from faust.types import EventT, StreamT
+from faust.types import EventT, Message, StreamT
 
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.topics import Topics
+from mnemolog.sinks import metrics, tracing
 from mnemolog.sinks.kafka import Incoming
 from mnemolog.stream_processors.processor import Processor
 
@@ -85,12 +87,13 @@ class Agent:
             while size < self._processor.max_batch_bytes and not self._queue.empty():
                 items.append(self._queue.get_nowait())
                 size += items[-1][1].message.serialized_value_size
-            messages = (event.message for _, event in items)
+            messages, started = [event.message for _, event in items], time.time_ns()
             batch = [Incoming(m.topic, m.partition, m.offset, m.key, m.value) for m in messages]
             # 1. Commit the effects. 2. Acknowledge. A crash between the two repeats the batch.
             await self._call(partial(self._processor.handle, batch))
             for stream, event in items:
                 await stream.ack(event)
+            self._observe(messages, started)
 
     async def keep_time(self) -> None:
         while True:
@@ -101,6 +104,14 @@ class Agent:
         while not self.app.crashed:
             await asyncio.sleep(0.5)
         raise RuntimeError(f"Faust stopped the {self._processor.name} processor")
+
+    def _observe(self, messages: Sequence[Message], started_ns: int) -> None:
+        name, now = self._processor.name, time.time()
+        metrics.records.labels(name).inc(len(messages))
+        metrics.batches.labels(name).observe(now - started_ns / 1e9)
+        metrics.delays.labels(name).observe(now - messages[0].timestamp)
+        parents = (dict(message.headers or ()).get(tracing.HEADER) for message in messages)
+        tracing.handled(name, parents, started_ns)
 
     async def _feed(self, stream: StreamT[bytes]) -> None:
         unacknowledged = stream.noack()  # type: ignore[attr-defined]
@@ -117,6 +128,7 @@ class Agent:
             try:
                 return await asyncio.get_running_loop().run_in_executor(self._thread, call)
             except Exception as error:  # noqa: BLE001
+                metrics.retries.labels(self._processor.name).inc()
                 if reported != (failure := describe_failure(error)):
                     logger.warning("%s will retry: %s", self._processor.name, reported := failure)
             await asyncio.sleep(delay)

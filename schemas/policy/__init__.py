@@ -5,6 +5,7 @@ from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.policy.limits import LimitsPolicy
 from mnemolog.schemas.policy.perception import PerceptionPolicy
 from mnemolog.schemas.policy.recall import RecallPolicy
+from mnemolog.schemas.policy.upkeep import UpkeepPolicy
 
 
 class Policy(Request):
@@ -12,3 +13,4 @@ class Policy(Request):
     recall: RecallPolicy = RecallPolicy()
     guard: GuardPolicy = GuardPolicy()
     limits: LimitsPolicy = LimitsPolicy()
+    upkeep: UpkeepPolicy = UpkeepPolicy()

@@ -1,11 +1,12 @@
 """The connection pool, and the named queries in `queries/`."""
 
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 from psycopg.abc import Buffer
@@ -14,6 +15,7 @@ from psycopg.pq import Format
 from psycopg_pool import ConnectionPool
 
 from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.sinks import metrics
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -72,6 +74,16 @@ class Database:
         self._pool.close()
 
 
+class _TimedCursor(psycopg.Cursor[tuple[Any, ...]]):
+    def execute(self, *args: Any, **options: Any) -> Self:
+        started = time.monotonic()
+        try:
+            return super().execute(*args, **options)
+        finally:
+            if time.monotonic() - started > metrics.SLOW_QUERY_SECONDS:
+                metrics.slow_queries.inc()
+
+
 class _HexLoader(Loader):
     def load(self, data: Buffer) -> str:
         return bytes(data).replace(b"-", b"").decode()
@@ -93,6 +105,7 @@ class _HexBinaryDumper(Dumper):
 
 
 def _configure(connection: Connection) -> None:
+    connection.cursor_factory = _TimedCursor
     connection.adapters.register_loader("uuid", _HexLoader)
     connection.adapters.register_loader("uuid", _HexBinaryLoader)
     connection.adapters.register_dumper(None, _HexBinaryDumper)  # by type only: for COPY

@@ -1,0 +1,73 @@
+"""What a scrape of the service gives: its own counts, and gauges that are read from the stores."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from prometheus_client import Gauge, Metric
+from prometheus_client.registry import Collector
+
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+from mnemolog.service.health import Health
+from mnemolog.sinks import metrics
+from mnemolog.sinks.consumer_groups import read_standings
+from mnemolog.sinks.postgres.statistics import read_statistics
+from mnemolog.sinks.stores import Stores
+
+_REUSE_SECONDS = 2.0
+
+
+class Gauges(Collector):
+    """While a store is away its gauges keep their last values, and `part_up` says so."""
+
+    def __init__(self, stores: Stores, health: Health) -> None:
+        self._stores = stores
+        self._health = health
+        self._lock = threading.Lock()
+        self._until = 0.0
+
+    def collect(self) -> Iterator[Metric]:
+        """Blocks, so it is never called on the event loop."""
+        with self._lock:
+            if time.monotonic() > self._until:
+                self._refresh()
+                self._until = time.monotonic() + _REUSE_SECONDS
+        yield from metrics.PROCESS.collect()
+        yield from metrics.DEPLOYMENT.collect()
+
+    def _refresh(self) -> None:
+        status = asyncio.run(self._health.status())
+        _set(metrics.part_up, {name: part.healthy for name, part in status.parts.items()})
+        _set(metrics.pending, status.pending.model_dump(exclude_none=True))
+        readers = {"postgres": self._postgres, "kafka": self._kafka, "keyring": self._erasures}
+        for part, read in readers.items():
+            if status.parts[part].healthy:
+                with suppress(ServiceUnavailable, SetupRequired):
+                    read()
+
+    def _postgres(self) -> None:
+        with self._stores.database.connection() as connection:
+            found = read_statistics(connection)
+        _set(metrics.table_bytes, found.table_bytes)
+        _set(metrics.table_rows, found.table_rows)
+        metrics.slot_bytes.set(found.slot_bytes)
+        metrics.dead_letters.set(found.dead_letters)
+
+    def _kafka(self) -> None:
+        standings = read_standings(self._stores.kafka)
+        _set(metrics.lag, {name: standing.lag for name, standing in standings.items()})
+        _set(metrics.workers, {name: standing.workers for name, standing in standings.items()})
+
+    def _erasures(self) -> None:
+        now = datetime.now(UTC)
+        ages = [now - each.requested_at for each in self._stores.keyring.ledger.open_deletions()]
+        metrics.open_erasures.set(len(ages))
+        metrics.oldest_erasure.set(max(ages).total_seconds() if ages else 0)
+
+
+def _set(gauge: Gauge, values: Mapping[str, float]) -> None:
+    for label, value in values.items():
+        gauge.labels(label).set(value)

@@ -1,0 +1,46 @@
+"""Where each processor's consumer group stands."""
+
+from dataclasses import dataclass
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+
+from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.sinks.kafka import Kafka
+
+_TIMEOUT = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    workers: int
+    handled: int  # the sum of its offsets, which only grows
+    lag: int  # in records; workers commit their offsets once a second
+
+
+def read_standings(kafka: Kafka) -> dict[str, Standing]:
+    """By processor, for those that have ever run."""
+    prefix = kafka.topics.group("")
+    try:
+        listed = kafka.admin.list_consumer_groups(request_timeout=_TIMEOUT).result()
+        groups = sorted(group.group_id for group in listed.valid if group.group_id.startswith(prefix))
+        described = kafka.admin.describe_consumer_groups(groups, request_timeout=_TIMEOUT) if groups else {}
+        bounds: dict[str, tuple[dict[int, int], dict[int, int]]] = {}
+        standings = {}
+        for group, description in described.items():
+            members = description.result().members
+            asked = [ConsumerGroupTopicPartitions(group)]
+            answer = kafka.admin.list_consumer_group_offsets(asked, request_timeout=_TIMEOUT)[group].result()
+            done = {(place.topic, place.partition): place.offset for place in answer.topic_partitions}
+            topics = {topic for topic, _ in done}
+            topics.update(place.topic for member in members for place in member.assignment.topic_partitions)
+            lag = 0
+            for topic in topics:
+                if topic not in bounds:
+                    bounds[topic] = kafka.starts(topic), kafka.offsets(topic)
+                starts, ends = bounds[topic]
+                lag += sum(max(0, end - max(starts[p], done.get((topic, p), 0))) for p, end in ends.items())
+            handled = sum(max(0, offset) for offset in done.values())
+            standings[group.removeprefix(prefix)] = Standing(len(members), handled, lag)
+    except KafkaException as error:
+        raise ServiceUnavailable(f"Kafka did not answer ({error.args[0].name()}); retry later.") from error
+    return standings
