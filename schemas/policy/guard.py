@@ -1,7 +1,23 @@
 """A tenant's guard policy."""
 
-from mnemolog.schemas.fields import Request
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from mnemolog.schemas.fields import Id, Request
+
+Secret = Literal["api_key", "private_key", "password", "card", "national_id"]
+KeyPatterns = Annotated[list[Id], Field(max_length=100)]
 
 
 class GuardPolicy(Request):
-    pass
+    quarantine: bool = Field(
+        True, description="Hold planted instructions on write, and withhold them on read."
+    )
+    redact: list[Secret] = Field(
+        ["api_key", "private_key", "password", "card"], description="The secrets to remove before storing."
+    )
+    strict_lane: bool = Field(True, description="Hold changes to payment details and permissions.")
+    strict_keys: KeyPatterns = Field([], description="More keys for the strict lane, as in `shipping/*`.")
+    routine_keys: KeyPatterns = Field([], description="Keys that never take it.")
+    use_model: bool = Field(True, description="Let the configured model clear what is in the strict lane.")

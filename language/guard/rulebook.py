@@ -1,0 +1,172 @@
+"""Compiles rules.toml over the classes of en.toml and zh.toml.
+
+One pass of an automaton tells which classes a text has at all. Only a line that has all of its classes
+is then tried, so an ordinary turn costs little more than that pass. RE2 keeps every step linear.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise
+from typing import Any
+
+import re2
+
+from mnemolog.language.guard.folding import data, disguise_pattern, fold, unmasked
+
+# The automaton keeps the states that it has met, up to this many bytes.
+_SCANNER_MEMORY = 32 << 20
+# About one English word with its space, or one Chinese word of two characters.
+_WORD_BYTES = 7
+_DISGUISED = "disguised"
+# Reading a text anew costs a hundred times the scan, so only this much of one gets it.
+_MOST_UNMASKED_CHARS = 8_000
+_SENTENCE = re.compile(rb"(?<=[.!?])\s+|\n+")
+_PASSAGE = re.compile(r".{1,400}(?:\s|$)|.{1,400}", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    reason: str
+    verified_passes: bool = False
+
+
+def _options(memory: int) -> Any:
+    options = re2.Options()
+    options.max_mem, options.never_capture, options.log_errors = memory, True, False
+    return options
+
+
+def alternatives(lines: str) -> str:
+    return "|".join(lines.strip("\n").split("\n"))
+
+
+def _spaced(lines: str) -> str:
+    """A space outside brackets stands for any run of spaces and hyphens."""
+    return re.sub(
+        r"\\.|\[(?:\\.|[^\]])*\]| ", lambda m: r"(?:[\s-]+)" if m[0] == " " else m[0], alternatives(lines)
+    )
+
+
+@dataclass
+class _Term:
+    """Classes in sequence."""
+
+    source: str | None  # None for a single place, which the scan has answered already
+    masks: tuple[int, ...]  # for each place, the classes that may stand there
+    negated: bool
+
+    @cached_property
+    def _pattern(self) -> Any:
+        return re2.compile((self.source or "").encode(), _options(4 << 20))
+
+    def holds(self, text: bytes, found: int) -> bool:
+        present = all(found & mask for mask in self.masks)
+        return self.negated != (present and (self.source is None or self._pattern.search(text) is not None))
+
+
+@dataclass(frozen=True, slots=True)
+class _Line:
+    order: int
+    rule: Rule
+    terms: tuple[_Term, ...]
+    needs: tuple[int, ...]
+
+
+class Rulebook:
+    def __init__(self) -> None:
+        english, chinese = data("en"), data("zh")
+        classes: defaultdict[str, list[str]] = defaultdict(list)
+        for name, lines in english["words"].items():
+            classes[name].append(rf"\b(?:{_spaced(lines)})(?:\b|\B[^a-z0-9]|$)")
+        for name, lines in (*english["shapes"].items(), *chinese["shapes"].items()):
+            classes[name].append(_spaced(lines))
+        self._classes = {name: "|".join(parts) for name, parts in classes.items()}
+        self._classes[_DISGUISED] = disguise_pattern()
+        self._lead = f"(?:{_spaced(english['lead'])}|{_spaced(chinese['lead'])})"
+        self._bits = {name: 1 << place for place, name in enumerate(self._classes)}
+        self._scanner = re2.Set.SearchSet(_options(_SCANNER_MEMORY))
+        for source in self._classes.values():
+            self._scanner.Add(source.encode())
+        self._scanner.Compile()
+        self._lines: list[_Line] = []
+        for entry in data("rules")["rule"]:
+            rule = Rule(entry["name"], entry["reason"], entry.get("verified_passes", False))
+            for line in entry["when"].strip().split("\n"):
+                # Those that the scan answers come first.
+                terms = sorted(map(self._term, line.split(" & ")), key=lambda term: term.source is not None)
+                needs = tuple(mask for term in terms if not term.negated for mask in term.masks)
+                self._lines.append(_Line(len(self._lines), rule, tuple(terms), needs))
+        self._possible = lru_cache(8192)(self._lines_with)
+
+    def fired(self, text: str) -> list[Rule]:
+        """The rules that fire on any reading of the text, in their order."""
+        folded = fold(text)
+        found = self._scan(folded)
+        fired = self._fired(folded, found)
+        if found & self._bits[_DISGUISED]:
+            for reading in self._other_readings(text):
+                fired += self._fired(reading, self._scan(reading))
+        return [line.rule for line in sorted(fired, key=lambda line: line.order)]
+
+    def _other_readings(self, text: str) -> Iterator[bytes]:
+        passages, left = _PASSAGE.findall(text), _MOST_UNMASKED_CHARS
+        for place, passage in enumerate(passages):
+            if left > 0 and self._scan(fold(passage)) & self._bits[_DISGUISED]:
+                stretch = "".join(passages[place : place + 2])
+                left -= len(stretch)
+                yield from unmasked(stretch, self._vocabulary)
+
+    def _fired(self, folded: bytes, found: int) -> list[_Line]:
+        if not self._possible(found):
+            return []
+        sentences = _SENTENCE.split(folded)
+        # Each alone too, so that a harmless neighbour cannot excuse it.
+        pairs = [b"\n".join(pair) for pair in pairwise(sentences)]
+        fired = []
+        for window in (*sentences, *pairs):
+            here = found if len(sentences) == 1 else self._scan(window)
+            fired += [line for line in self._possible(here) if all(t.holds(window, here) for t in line.terms)]
+        return fired
+
+    def _scan(self, folded: bytes) -> int:
+        found = 0
+        for place in self._scanner.Match(folded) or ():
+            found |= 1 << place
+        return found
+
+    def _lines_with(self, found: int) -> tuple[_Line, ...]:
+        return tuple(
+            line for line in self._lines if found & line.needs[0] and all(found & mask for mask in line.needs)
+        )
+
+    def _term(self, text: str) -> _Term:
+        steps, source, masks = text.removeprefix("!").split(), "", []
+        for step in steps:
+            if step.startswith("~"):
+                source += rf"\C{{0,{int(step[1:]) * _WORD_BYTES}}}"
+                continue
+            names = step.removeprefix("^").split("|")
+            masks.append(sum(self._bits[name] for name in names))
+            either = "|".join(self._classes[name] for name in names)
+            source += f"{self._lead if step.startswith('^') else ''}(?:{either})"
+        scanned = len(steps) == 1 and "^" not in text
+        return _Term(None if scanned else source, tuple(masks), text.startswith("!"))
+
+    @cached_property
+    def _vocabulary(self) -> frozenset[str]:
+        """The English words of the patterns, each with and without its optional ending."""
+        english = data("en")
+        source = " ".join((english["lead"], *english["words"].values())).replace("[sz]", "z")
+        source = re.sub(r"\\.|\[[^\]]*\]", " ", source)
+        words = set(re.findall(r"[a-z']+", source)) | set(re.findall(r"([a-z']+)[a-z]\?", source))
+        for stem, endings in re.findall(r"([a-z]+)\(([a-z'|]+)\)", source):
+            words.update(stem + ending for ending in endings.split("|"))
+        short = set(data("disguises")["short_words"].split())
+        return frozenset({word for word in words if len(word) > 2} | short)
+
+
+rulebook = cache(Rulebook)
