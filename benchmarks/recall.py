@@ -88,9 +88,8 @@ def speed(bench, talks):
     bench.settle()
     bench.ask(talks[0], "Is the service ready?")
     cold = [bench.ask(corpus, longest.questions[n].text)[1] for n, corpus in enumerate(users)]
-    print(
-        f"{SMALL_USER} turns, cold ({len(cold)} users): median {np.median(cold):.1f} ms, worst {max(cold):.1f} ms"
-    )
+    median, worst = np.median(cold), max(cold)
+    print(f"{SMALL_USER} turns, cold ({len(cold)} users): median {median:.1f} ms, worst {worst:.1f} ms")
     _timed(bench, users[0], longest.questions, f"{SMALL_USER} turns, warm")
     for corpus in users:
         bench.client.erase(user_id=bench.prefix + corpus.name)

@@ -33,7 +33,7 @@ def build_recall(wiring: Wiring, audit: "Audit") -> "Recall":
     return Recall(
         database=wiring.database,
         subjects=subjects,
-        policy_of=lambda tenant: wiring.policies.get(tenant).recall,
+        policy_of=wiring.policies.get,
         indexes=Indexes(subjects.cache),
         turn_cache=build_cache(wiring),
         nearness=Nearness(

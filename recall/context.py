@@ -111,6 +111,8 @@ def _gist(turns: Sequence[Hit]) -> list[Hit]:
 
 def _line(hit: Hit, run: Run, room: int, max_chars: int | None) -> str | None:
     record = hit.record
+    if record.status in ("pending", "quarantined"):
+        return None
     labels = [record.time.astimezone(run.asked_at.tzinfo).date().isoformat(), record.source]
     labels.append(f"{'low ' if record.confidence < LOW_CONFIDENCE else ''}confidence {record.confidence:.2g}")
     if (status := record.status_at(run.moment)) != "active":

@@ -16,7 +16,7 @@ from mnemolog.recall.ordering import Hit
 from mnemolog.recall.run import Run
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.memory import Memory
-from mnemolog.schemas.policy.recall import RecallPolicy
+from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.recall import Recalled, RecallRequest, Trace
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.cache.turns import TurnCache
@@ -34,7 +34,7 @@ class Recall:
 
     database: Database
     subjects: Subjects
-    policy_of: Callable[[str], RecallPolicy]
+    policy_of: Callable[[str], Policy]
     indexes: Indexes
     turn_cache: TurnCache
     nearness: Nearness

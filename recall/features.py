@@ -55,8 +55,9 @@ class Threads:
         )
 
     def best(self, values: NDArray[T]) -> NDArray[T]:
-        highest: NDArray[T] = np.maximum.reduceat(values, self._starts, axis=-1)
-        return highest.take(self._session, axis=-1)
+        highest = np.maximum.reduceat(values, self._starts, axis=-1)
+        spread: NDArray[T] = highest.take(self._session, axis=-1)
+        return spread
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,8 +114,8 @@ def lexical(view: View, cues: Cues) -> Lexical:
     )
 
 
-def dense(found: Lexical, similarity: Scores, typical: Scores, sample: Places) -> Features:
-    """`similarity` is each row's cosine with the query, and `typical` with the mean of the `sample` rows.
+def dense(found: Lexical, similarity: Scores, centred: Scores, sample: Places) -> Features:
+    """`similarity` is each row's cosine with the query, and `centred` that less the mean of the `sample`.
 
     Both are NaN where a row's vector is not at hand. Such a row is taken to be as close as its keywords
     suggest, so a memory that is not embedded yet competes on equal terms.
@@ -126,7 +127,7 @@ def dense(found: Lexical, similarity: Scores, typical: Scores, sample: Places) -
     match = np.maximum(closeness, 0)
     return {
         "vector": closeness,
-        "vector.typical": _standard(typical, sample),
+        "vector.centred": _standard(centred, sample),
         "neighbours.before": found.threads.before(match),
         "neighbours.two_before": found.threads.before(match, 2),
         "neighbours.after": found.threads.after(match),
@@ -171,6 +172,7 @@ def _substance(view: View, threads: Threads) -> Features:
     weight = np.float32(len(rows) / (len(rows) + LONG_HISTORY_ROWS))
     stated = np.where(turn, np.minimum(rows["stated"], LONG_TURN_TERMS), LONG_TURN_TERMS / 2)
     return {
+        "substance.fact": weight * (rows["drawn"] & threads.is_turn.any()),
         "substance.stated": weight * np.log1p(stated),
         "substance.personal": weight * np.where(turn, rows["personal"], 0.5),
         "substance.question": weight * (turn & rows["is_question"]),

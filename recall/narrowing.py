@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import MAXYEAR, datetime, timedelta
 from typing import Literal
 
 import numpy as np
@@ -41,7 +41,7 @@ def pushed_down(test: Filter, subject: Subject, where: VectorFilter) -> VectorFi
         wanted = operand if condition.operator == "$in" else (operand,)
         if field == "time" and condition.operator in ("$gt", "$gte"):
             where = replace(where, since=operand)
-        elif field == "time" and condition.operator in ("$lt", "$lte") and operand.year < datetime.max.year:
+        elif field == "time" and condition.operator in ("$lt", "$lte") and operand.year < MAXYEAR:
             where = replace(where, until=operand + timedelta(microseconds=1))
         elif condition.operator not in ("$eq", "$in") or None in wanted:
             continue

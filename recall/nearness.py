@@ -9,12 +9,14 @@ from typing import TypeVar
 import numpy as np
 
 from mnemolog.language.models import Embedder
+from mnemolog.recall.calibration import unrelated_cosine
 from mnemolog.recall.holdings import Holding
 from mnemolog.recall.narrowing import pushed_down
 from mnemolog.recall.ranking import NEAREST, Draft, Vectors
 from mnemolog.recall.run import Run
 from mnemolog.recall.table import KIND, Places, Scores
 from mnemolog.recall.view import View
+from mnemolog.recall.weights import fitted
 from mnemolog.schemas.errors import MnemologError
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex
 from mnemolog.sinks.postgres.database import Database
@@ -49,6 +51,7 @@ class Nearness:
     ) -> None:
         self.database, self.vector_index = database, vector_index
         self._active_space, self._embedder_of = active_space, embedder_of
+        self.stretches: dict[int, float] = {}  # by space; see `Vectors.stretch`
         # Apart, so that calls which hang on one cannot take the other's threads.
         self._embedding = ThreadPoolExecutor(8, "recall-embed")
         self.searching = ThreadPoolExecutor(16, "recall-milvus")
@@ -58,18 +61,20 @@ class Nearness:
         space = self._active_space() if run.policy.use_vectors else None
         if space is None:
             return None
-        return Probe(
-            self, run, space, self._embedding.submit(lambda: self._embedder_of(space).embed([text])[0])
-        )
-
-    def warm(self) -> None:
-        """Load the model and gRPC in the background. A failure shows at the first recall."""
-        self._embedding.submit(lambda: (space := self._active_space()) and self._embedder_of(space))
-        self.searching.submit(self.vector_index.ping)
+        return Probe(self, run, space, self._embedding.submit(self._embed, space, text))
 
     def close(self) -> None:
         for pool in (self._embedding, self.searching):
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _embed(self, space: Space, text: str) -> Scores:
+        embedder, weights = self._embedder_of(space), fitted()
+        vector: Scores = embedder.embed([text])[0]
+        if space.model != weights.embedder and space.id not in self.stretches:
+            self.stretches[space.id] = (1 - weights.unrelated_cosine) / max(
+                1 - unrelated_cosine(embedder), 0.05
+            )
+        return vector
 
 
 class Probe:
@@ -129,7 +134,8 @@ class Probe:
             holdings, view, np.array([at for at in pool.tolist() if at not in found], np.intp)
         )
         held = {place: vector for place in pool.tolist() if (vector := found[place]) is not None}
-        return Vectors(query, np.array(list(held), np.intp), np.array(list(held.values()), np.float32))
+        places, matrix = np.array(list(held), np.intp), np.array(list(held.values()), np.float32)
+        return Vectors(query, places, matrix, self._nearness.stretches.get(self._space.id, 1.0))
 
     def _search(self, holding: Holding, limit: int, where: VectorFilter) -> list[tuple[int, float]]:
         query = self._query.result(max(self._until - time.monotonic(), 0))

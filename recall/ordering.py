@@ -1,9 +1,10 @@
 """The last steps of a ranking, which look at pairs of results. No I/O."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mnemolog.language.terms import terms
 from mnemolog.recall.ranking import Ranking
 from mnemolog.recall.table import Scores
 from mnemolog.schemas.record import Record
@@ -14,6 +15,9 @@ ALIKE = 0.25
 # and the newer has this share of the older's keywords, and is at most this much further from the query.
 KEYWORD_SHARE, COSINE_GAP = 0.7, 0.06
 PAIRED_RESULTS = 20
+# A turn says much more than a fact drawn from it if it has this many terms besides.
+MORE_TERMS = 5
+_COMPARED_CHARS = 400
 
 
 @dataclass(slots=True)
@@ -30,29 +34,50 @@ class Hit:
         return self.subject.id, self.record.id, self.record.version
 
 
-def one_place_each(hits: list[Hit], count: int) -> list[Hit]:
-    """The first `count` places, where a turn and the facts drawn from it share one.
+def settled(hits: list[Hit], ranking: Ranking, top_k: int, threshold: float, *, explain: bool) -> list[Hit]:
+    """From hits in order of rank to the results, with their scores."""
+    hits = one_place_each(hits, top_k)
+    if not hits:
+        return []
+    for hit, score in zip(hits, ranking.scores(np.array([hit.place for hit in hits])).tolist(), strict=True):
+        hit.score = round(score, 4)
+        hit.explanation = ranking.explain(hit.place) if explain else None
+    return newer_first([hit for hit in hits if hit.score >= threshold], ranking)
 
-    The best of them stands for all, but the turn takes over once a second of its facts would have had a place.
+
+def one_place_each(hits: list[Hit], count: int) -> list[Hit]:
+    """The first `count` places, where a turn and the facts drawn from it share one. `hits` stay as they are.
+
+    The best of them stands for all. The turn takes over from a fact if it would have had a place and says
+    much more, or once a second of its facts would have had one.
     """
-    turns = {hit.record.id: hit for hit in hits if hit.record.key is None and hit.record.fact is None}
+    turns = {hit.record.id: hit.record for hit in hits if hit.record.key is None and hit.record.fact is None}
     placed: list[Hit] = []
     holder: dict[str, Hit] = {}  # by the id of a turn: the hit that stands for it
     for hit in hits:
         record = hit.record
         if len(placed) == count:
             break
-        origins = (record.id,) if record.id in turns else record.origins if record.key or record.fact else ()
+        is_turn = record.id in turns
+        origins = (record.id,) if is_turn else record.origins
         shared = next((id for id in origins if id in holder), None)
         if shared is None:
-            placed.append(hit)
-            holder |= dict.fromkeys(origins, hit)
-        elif shared in turns and turns[shared].record.status == record.status:
-            if shared != record.id:
-                holder[shared].record = turns[shared].record
-        elif shared != record.id:
-            placed.append(hit)  # the turn is superseded or hidden, so nothing else tells this fact
+            placed.append(replace(hit))
+            holder |= dict.fromkeys(origins, placed[-1])
+            continue
+        held, turn = holder[shared], turns.get(shared)
+        if turn is None or not turn.status == record.status == held.record.status:
+            # The turn is hidden, or what is current and what is not must stay apart.
+            if not is_turn:
+                placed.append(replace(hit))
+        elif held.record is not turn and (not is_turn or _says_more(turn, held.record)):
+            holder = {id: one for id, one in holder.items() if one is not held or id == shared}
+            held.record = turn
     return placed
+
+
+def _says_more(turn: Record, fact: Record) -> bool:
+    return len(set(terms(turn.text[:_COMPARED_CHARS])) - set(terms(fact.text))) >= MORE_TERMS
 
 
 def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
@@ -66,7 +91,7 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     # [older, newer]
     later = (said > said[:, None]) | ((said == said[:, None]) & (number > number[:, None]) & (thread == 0))
     coverage, exact = ranking.draft.lexical.coverage[places], ranking.draft.lexical.exact[places]
-    further = ranking.similarity[places][:, None] - ranking.similarity[places]
+    further = (ranking.similarity[places][:, None] - ranking.similarity[places]) * ranking.stretch
     restates = later & (_alike(ranking, head) >= ALIKE) & ~(further > COSINE_GAP)
     restates &= (coverage >= KEYWORD_SHARE * coverage[:, None]) & (exact >= exact[:, None])
     for column in (rows["speaker_first"], rows["status"], ranking.view.part[places]):
@@ -75,7 +100,7 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     restates &= rows["importance"] >= rows["importance"][:, None] - 0.25
     ids = {hit.record.id: at for at, hit in enumerate(head)}
     for newer, hit in enumerate(head):
-        if hit.record.type == "correction":
+        if hit.record.type in ("correction", "state_change"):
             for older in (ids[id] for id in hit.record.links if id in ids):
                 restates[older, newer] = later[older, newer] or said[older] == said[newer]
                 head[older].outdated = True
@@ -100,10 +125,8 @@ def _alike(ranking: Ranking, hits: list[Hit]) -> Scores:
     alike: Scores = (covered & covered[:, None]).astype(np.float32)
     known = ~np.isnan(ranking.similarity[places])
     if ranking.vectors is not None and ranking.centre is not None:
-        # The mean of a few memories is mostly those memories, so it counts for less.
-        count = len(ranking.draft.sample)
         rows = ranking.vectors.matrix[np.searchsorted(ranking.vectors.places, places[known])]
-        rows = rows - ranking.centre * (count / (count + 4))
+        rows = rows - ranking.centre
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
         alike[np.ix_(known, known)] = rows @ rows.T
     return alike

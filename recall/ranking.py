@@ -33,6 +33,7 @@ class Vectors:
     query: Scores
     places: Places  # ascending
     matrix: Scores  # a unit row for each of `places`
+    stretch: float = 1.0  # turns this model's distances into those of the model that the weights are for
 
 
 class Draft:
@@ -73,14 +74,18 @@ class Ranking:
     def __init__(self, draft: Draft, vectors: Vectors | None) -> None:
         self.draft, self.view, self.vectors = draft, draft.view, vectors
         self.similarity: Scores = np.full(len(draft.total), np.nan, np.float32)
-        typical = self.similarity.copy()
+        centred = self.similarity.copy()
+        self.stretch = vectors.stretch if vectors else 1.0
         self.centre: Scores | None = None
         if vectors is not None and len(vectors.places):
             sampled = np.isin(vectors.places, draft.sample)
-            self.centre = centre = (vectors.matrix[sampled] if sampled.any() else vectors.matrix).mean(axis=0)
+            centre = (vectors.matrix[sampled] if sampled.any() else vectors.matrix).mean(axis=0)
             self.similarity[vectors.places] = vectors.matrix @ vectors.query
-            typical[vectors.places] = vectors.matrix @ centre
-        self.dense = features.dense(draft.lexical, self.similarity, typical, draft.sample)
+            # The mean of a few memories is mostly those memories, so it counts for less.
+            self.centre = centre = centre * np.float32(len(draft.sample) / (len(draft.sample) + 4))
+            own = vectors.matrix - centre
+            centred[vectors.places] = own @ (vectors.query - centre) / np.linalg.norm(own, axis=1)
+        self.dense = features.dense(draft.lexical, self.similarity, centred, draft.sample)
         weighted = draft.weighted(self.dense)
         self.parts = draft.parts | weighted
         self.total: Scores = sum(weighted.values(), draft.total)
@@ -93,7 +98,8 @@ class Ranking:
     def signs_of_an_answer(self, places: Places) -> tuple[float, float]:
         """The highest cosine (NaN without vectors) and keyword coverage among the first few of `places`."""
         first = places[:3]
-        return float(np.fmax.reduce(self.similarity[first])), float(self.draft.lexical.coverage[first].max())
+        cosine = 1 - (1 - float(np.fmax.reduce(self.similarity[first]))) * self.stretch
+        return cosine, float(self.draft.lexical.coverage[first].max())
 
     def answerability(self, places: Places) -> float:
         """From 0 to 1, by measures that do not depend on how the other memories score."""

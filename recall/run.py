@@ -6,15 +6,15 @@ from zoneinfo import ZoneInfo
 
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.filters import parse_filter
-from mnemolog.schemas.policy.recall import RecallPolicy
+from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.recall import RecallRequest, Step
 
 
 class Run:
-    def __init__(
-        self, credential: Credential, request: RecallRequest, policy: RecallPolicy, now: datetime
-    ) -> None:
-        self.credential, self.request, self.policy, self.now = credential, request, policy, now
+    def __init__(self, credential: Credential, request: RecallRequest, tenant: Policy, now: datetime) -> None:
+        self.credential, self.request, self.now = credential, request, now
+        self.policy = policy = tenant.recall
+        self._guard = tenant.guard
         self.audiences = credential.audiences
         self.filter = parse_filter(request.filters)
         # A time given with an offset says which days are meant, unless a zone does.

@@ -8,7 +8,7 @@ from mnemolog.recall.assistance import RERANKED, Assistance
 from mnemolog.recall.cues import Cues
 from mnemolog.recall.holdings import Holding
 from mnemolog.recall.nearness import Probe
-from mnemolog.recall.ordering import Hit, newer_first, one_place_each
+from mnemolog.recall.ordering import Hit, one_place_each, settled
 from mnemolog.recall.ranking import Draft, Ranking, best
 from mnemolog.recall.run import Run
 from mnemolog.recall.table import Places, take
@@ -43,13 +43,7 @@ def search(
     run.step("read", len(hits), "postgres")
     if run.rerank and hits:
         hits = assistance.rerank(run, ranking, hits)
-    hits = one_place_each(hits, top_k)
-    if not hits:
-        return []
-    for hit, score in zip(hits, ranking.scores(np.array([hit.place for hit in hits])).tolist(), strict=True):
-        hit.score = round(score, 4)
-        hit.explanation = ranking.explain(hit.place) if run.request.explain else None
-    return newer_first([hit for hit in hits if hit.score >= run.threshold], ranking)
+    return settled(hits, ranking, top_k, run.threshold, explain=run.request.explain)
 
 
 def overridden(record: Record, holder: Holding, holdings: Sequence[Holding]) -> bool:
@@ -67,10 +61,7 @@ def _read_best(run: Run, holdings: Sequence[Holding], ranking: Ranking, count: i
     while True:
         places = best(ranking.total, ranking.view.eligible, depth)[done:]
         hits += _read(run, holdings, ranking.view, places)
-        if (
-            done + len(places) < depth
-            or len(one_place_each([Hit(h.subject, h.record) for h in hits], count)) == count
-        ):
+        if done + len(places) < depth or len(one_place_each(hits, count)) == count:
             return hits
         done, depth = depth, 4 * depth
 

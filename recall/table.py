@@ -42,7 +42,7 @@ ROW = np.dtype(
         *((name, "u4") for name in ("speaker_first", "speaker_last")),
         *((name, "f4") for name in ("stated", "personal", "importance", "confidence")),
         *((name, "u1") for name in ("profile", "status", "kind")),
-        *((name, "?") for name in ("asks", "is_question", "names", "embedded")),
+        *((name, "?") for name in ("asks", "is_question", "names", "embedded", "drawn")),
     ],
     align=True,
 )
@@ -172,6 +172,7 @@ def _describe(
                 *(
                     bool(cue_words.NAME.search(record.text, 0, _SAMPLED_CHARS)),
                     embedding_text(record) is not None,
+                    bool(record.origins),
                 ),
             )
         )
