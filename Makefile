@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock faults clusters chaos bench
+.PHONY: install demo test check lock alerts faults clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -26,6 +26,11 @@ faults: $(VENV)/.dev
 
 clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters
+
+# Needs promtool.
+alerts:
+	promtool check config infra/monitoring/prometheus.yml
+	promtool test rules tests/alerts/firing.yml
 
 # Needs uv.
 lock:

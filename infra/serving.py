@@ -47,7 +47,7 @@ def serve(settings: Settings, metrics_port: int | None) -> None:
 
 def build_context(wiring: Wiring) -> Context:
     settings, stores = wiring.settings, wiring.stores
-    audit, cache = ReadAudit(stores.database), build_cache(wiring)
+    audit, cache = ReadAudit(stores), build_cache(wiring)
     checks: dict[str, Check] = {
         "connector": partial(connector_health, settings),
         "valkey": cache.ping,

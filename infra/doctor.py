@@ -1,0 +1,170 @@
+"""Looks at a deployment through its settings, with or without the service, and says what to do."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from mnemolog.infra.connector import connector_fault
+from mnemolog.infra.recall_wiring import build_cache
+from mnemolog.infra.settings import Settings
+from mnemolog.infra.stack.home import Home
+from mnemolog.infra.stack.report import report
+from mnemolog.infra.topics import wanted_topics
+from mnemolog.infra.wiring import Wiring
+from mnemolog.infra.workers import PROCESSORS
+from mnemolog.producers.client import Client
+from mnemolog.schemas.errors import describe_failure
+from mnemolog.sinks.consumer_groups import read_standings
+from mnemolog.sinks.postgres.migrations import unapplied
+from mnemolog.sinks.postgres.statistics import read_statistics
+
+_MANY_RECORDS = 1_000
+_GIGABYTE = 10**9
+_CLOCK_SECONDS = 2.0
+
+Level = Literal["ok", "warning", "fault"]
+Said = Iterator[tuple[Level, str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    part: str
+    level: Level
+    detail: str
+
+
+def examine(settings: Settings) -> list[Finding]:
+    local = report(Home(settings.home))
+    if settings.postgres.url is None or (local.parts and not any(part.pid for part in local.parts.values())):
+        advice = "Run `mnemolog up --detach`, or name outside servers in the settings."
+        return [Finding("stack", "fault", f"Nothing is running in {settings.home}. {advice}")]
+    stopped = [
+        Finding("stack", "fault", f"{name} is {part.state}. {part.detail or '`mnemolog up -d` starts it.'}")
+        for name, part in local.parts.items()
+        if part.state not in (None, "ready")
+    ]
+    with ThreadPoolExecutor(len(_CHECKS)) as pool:
+        return stopped + [
+            one for found in pool.map(lambda part: _run(part, settings), _CHECKS) for one in found
+        ]
+
+
+def _run(part: str, settings: Settings) -> list[Finding]:
+    found = []
+    try:
+        with closing(Wiring(settings)) as wiring:
+            for level, detail in _CHECKS[part](wiring):
+                found.append(Finding(part, level, detail))
+    except Exception as error:  # noqa: BLE001
+        found.append(Finding(part, "fault", describe_failure(error)))
+    return found or [Finding(part, "ok", "")]
+
+
+def _kafka(wiring: Wiring) -> Said:
+    kafka = wiring.stores.kafka
+    kafka.offsets(kafka.topics.events)
+    cluster = kafka.admin.list_topics(timeout=5)
+    for wanted in wanted_topics(wiring.settings.kafka, 1):
+        topic = cluster.topics.get(wanted.name)
+        if topic is None:
+            yield "fault", f"The topic {wanted.name} is missing. Run `mnemolog prepare`."
+        elif any(len(each.isrs) < len(each.replicas) for each in topic.partitions.values()):
+            yield "warning", f"A replica of {wanted.name} is out of sync. Look for a broker that is down."
+        elif len(cluster.brokers) > 1 and any(len(each.replicas) == 1 for each in topic.partitions.values()):
+            yield "warning", f"{wanted.name} has one replica, so one broker's loss loses it. Add replicas."
+
+
+def _workers(wiring: Wiring) -> Said:
+    standings = read_standings(wiring.stores.kafka)
+    for name in PROCESSORS:
+        standing = standings.get(name)
+        if standing is None or standing.workers == 0:
+            yield "fault", f"No worker runs {name}. Start one: `mnemolog worker {name}`."
+        elif standing.lag > _MANY_RECORDS:
+            yield "warning", f"{name} is {standing.lag:,} records behind. If that lasts, read its log."
+
+
+def _postgres(wiring: Wiring) -> Said:
+    with wiring.database.connection() as connection:
+        if missing := unapplied(connection):
+            yield "fault", f"The migration {missing[0]} is not applied. Run `mnemolog prepare`."
+            return
+        [(now, synced)] = connection.execute(
+            "SELECT clock_timestamp(),"
+            " 'off' NOT IN (current_setting('fsync'), current_setting('synchronous_commit'))"
+        )
+        apart = abs((datetime.now(UTC) - now).total_seconds())
+        found = read_statistics(connection)
+    if not synced:
+        yield "warning", "fsync or synchronous_commit is off, so a crash can lose commits. Turn both on."
+    if apart > _CLOCK_SECONDS:
+        yield (
+            "warning",
+            f"This host's clock is {apart:.0f} s from Postgres's. Erasure compares times: run NTP.",
+        )
+    if found.slot_bytes > _GIGABYTE:
+        yield (
+            "warning",
+            f"The replication slot holds {found.slot_bytes / _GIGABYTE:.1f} GB. See the connector.",
+        )
+    if found.dead_letters:
+        yield "warning", f"Dead letters: {found.dead_letters:,}. `mnemolog dead-letters` gives the causes."
+
+
+def _connector(wiring: Wiring) -> Said:
+    if fault := connector_fault(wiring.settings):
+        yield "fault", f"{fault} Until changes flow, no vector is made and no erasure finishes."
+
+
+def _keyring(wiring: Wiring) -> Said:
+    settings = wiring.settings
+    if settings.keyring.url is None:
+        if not settings.keyring_path.exists():
+            yield "fault", f"{settings.keyring_path} is missing, and nothing opens without it. Restore it."
+            return
+        if settings.keyring_path.stat().st_mode & 0o077:
+            yield "fault", f"Other users may open {settings.keyring_path}. Run chmod 600 on it."
+    for deletion in wiring.keyring.ledger.open_deletions():
+        if (datetime.now(UTC) - deletion.requested_at).total_seconds() > settings.erasure.overdue_seconds:
+            yield "fault", f"Erasure {deletion.id} is overdue. Its `waiting_for` names the sink that is down."
+    wiring.stores.check_keyring()
+
+
+def _valkey(wiring: Wiring) -> Said:
+    build_cache(wiring).ping()
+    yield from ()
+
+
+def _milvus(wiring: Wiring) -> Said:
+    wiring.vector_index.ping()
+    space, configured = wiring.spaces.active(), wiring.settings.embedder
+    if space is None:
+        yield "fault", "No embed worker has loaded its model yet. Read that worker's log."
+    elif "model" in configured.model_fields_set and configured.model != space.model:
+        yield "warning", space.mismatch(configured.model)
+
+
+def _service(_: Wiring) -> Said:
+    with Client(timeout=8, retries=0) as client:
+        parts = client.status().parts
+    if lost := [name for name, part in parts.items() if not part.healthy]:
+        yield "warning", f"It answers, and reports as unhealthy: {', '.join(lost)}."
+
+
+def _disk(wiring: Wiring) -> Said:
+    home = wiring.settings.home
+    if home.exists() and (free := shutil.disk_usage(home).free) < 2 * _GIGABYTE:
+        yield (
+            "warning",
+            f"Only {free / _GIGABYTE:.1f} GB are free under {home}. A full disk stops the servers.",
+        )
+
+
+_CHECKS: dict[str, Callable[[Wiring], Said]] = {
+    check.__name__.removeprefix("_"): check
+    for check in (_kafka, _postgres, _connector, _keyring, _valkey, _milvus, _workers, _service, _disk)
+}
