@@ -3,6 +3,7 @@
 from mnemolog.producers.calls.access import AccessCalls
 from mnemolog.producers.calls.audit import AuditCalls
 from mnemolog.producers.calls.erasures import ErasureCalls
+from mnemolog.producers.calls.evaluation import EvaluationCalls
 from mnemolog.producers.calls.events import EventCalls
 from mnemolog.producers.calls.memories import MemoryCalls
 from mnemolog.producers.calls.operations import OperationCalls
@@ -15,6 +16,7 @@ from mnemolog.producers.calls.upkeep import UpkeepCalls
 class Calls(
     EventCalls,
     RecallCalls,
+    EvaluationCalls,
     MemoryCalls,
     StateCalls,
     ErasureCalls,

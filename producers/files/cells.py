@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from typing import Any, Literal
 
 from mnemolog.producers.files.names import WORDS
@@ -20,6 +21,8 @@ _WHOLE = r"-?(?:0|[1-9]\d{0,17})"
 _GROUPED = r"-?[1-9]\d{{0,2}}(?:[{0}'’\xa0\u202f]\d{{3}}){{1,5}}"
 _POINT = re.compile(rf"{_WHOLE}(?:\.\d+)?(?:[eE][-+]\d{{1,3}})?", re.ASCII)
 _POINT_GROUPED = re.compile(_GROUPED.format(",") + r"(?:\.\d+)?", re.ASCII)
+_FULL_WIDTH = re.compile("[０-９]")
+_LEDGER_MINUS = re.compile(r"^(?:\((\d[\d.,]*)\)|(\d[\d.,]*)-)$")
 _COMMA = re.compile(rf"(?:{_WHOLE}|{_GROUPED.format('.')})(?:,\d+)?", re.ASCII)
 
 
@@ -28,6 +31,10 @@ def cell_value(field: str | None, cell: str, mark: Mark) -> Any:
     if field in _VERBATIM:
         return cell
     if field in ("value", None):
+        if cell.casefold() in WORDS["values"]["failed"]:
+            if field is None:
+                return None
+            raise Unreadable("value: is a spreadsheet's error, or not a finite number")
         try:
             return _any_json(cell, mark)
         except Unreadable as error:
@@ -45,7 +52,7 @@ def cell_value(field: str | None, cell: str, mark: Mark) -> Any:
             raise Unreadable(f"{field}: {error}") from None
         if number is None:
             return cell
-        return number / 100 if share else int(number) if number == int(number) else number
+        return number / 100 if share else number
     if field == "retract":
         return (
             True if word in WORDS["values"]["true"] else False if word in WORDS["values"]["false"] else cell
@@ -69,11 +76,14 @@ def _any_json(cell: str, mark: Mark) -> Any:
 
 
 def _number(cell: str, mark: Mark) -> int | float | None:
-    cell = cell.replace("\u2212", "-")
+    cell = unicodedata.normalize("NFKC", cell) if _FULL_WIDTH.search(cell) else cell
+    cell = _LEDGER_MINUS.sub(r"-\1\2", cell.replace("\u2212", "-"))
     as_point = mark != "comma" and (_POINT.fullmatch(cell) or _POINT_GROUPED.fullmatch(cell))
     as_comma = mark != "point" and _COMMA.fullmatch(cell)
     if "," in cell and as_comma and mark != "comma" and (as_point or (mark is None and "." not in cell)):
         raise Unreadable("a comma may mark decimals or thousands: pass --decimal comma or --decimal point")
+    if "." in cell and as_comma and as_point and mark == "comma?":
+        raise Unreadable("a point may mark decimals or thousands: pass --decimal point or --decimal comma")
     if as_point:
         digits = re.sub(r"[^-+\d.eE]", "", cell)
     elif as_comma and ("," in cell or mark == "comma"):
@@ -81,4 +91,7 @@ def _number(cell: str, mark: Mark) -> int | float | None:
     else:
         return None
     number: int | float = int(digits) if digits.lstrip("-").isdigit() else float(digits)
-    return number if math.isfinite(number) else None
+    if not math.isfinite(number):
+        return None
+    # A data frame writes 12 as 12.0 if its column has gaps.
+    return int(number) if number == int(number) and abs(number) < 2**53 else number

@@ -4,13 +4,14 @@ import csv
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from mnemolog.producers.files.cells import cell_value
 from mnemolog.producers.files.decoding import Text
 from mnemolog.producers.files.lines import numbered_lines
 from mnemolog.producers.files.names import assign, plain
-from mnemolog.producers.files.rows import TOO_LONG, BadRow, Decimal, Row, Unreadable
+from mnemolog.producers.files.rows import FENCE, TOO_LONG, BadRow, Decimal, Row, Unreadable
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.fields import MAX_EVENT_BYTES
 
@@ -18,12 +19,20 @@ DELIMITERS = ",;\t|，；"
 HEADER_WITHIN_LINES = 100
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class _Header:
     line: int
     delimiter: str
     names: list[str]
     fields: dict[str, str]
+
+    @cached_property
+    def metadata(self) -> list[str]:
+        """The names as metadata: `Order No` is `order_no`, and `metadata.NAME` keeps its spelling."""
+        return [
+            name if name.startswith("metadata.") else "_".join(name.lower().split()) or f"column_{place}"
+            for place, name in enumerate(self.names, 1)
+        ]
 
 
 def csv_rows(text: Text, decimal: Decimal | None) -> Iterator[Row | BadRow]:
@@ -31,14 +40,15 @@ def csv_rows(text: Text, decimal: Decimal | None) -> Iterator[Row | BadRow]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
     header = _find_header(text.head)
     plain_names = [plain(name) for name in header.names]
-    named = [name for name in header.names if name]
-    if len(set(named)) < len(named):
+    if len(set(header.metadata)) < len(header.names):
         raise InvalidRequest(f"line {header.line}: two columns have the same name")
     for record in _records(islice(numbered_lines(text), header.line, None), header.delimiter):
         if isinstance(record, BadRow):
             yield record
             continue
         line, cells = record
+        if cells and cells[0] == FENCE and not any(cells[1:]):
+            continue
         # Files that were joined repeat their header.
         if any(cells) and not (plain(cells[0]) == plain_names[0] and list(map(plain, cells)) == plain_names):
             try:
@@ -109,7 +119,7 @@ def _as_object(header: _Header, cells: list[str], decimal: Decimal | None) -> di
             field = header.fields.get(name)
             value = cell_value(field, cell, decimal or ("comma?" if header.delimiter != "," else None))
             if value is not None or field == "value":
-                found[field or name or f"column {place + 1}"] = value
+                found[field or header.metadata[place]] = value
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from mnemolog.producers.files.decoding import Text
 from mnemolog.producers.files.lines import numbered_lines
 from mnemolog.producers.files.names import LISTS, plain
-from mnemolog.producers.files.rows import MAX_ROW_CHARS, TOO_LONG, BadRow, Row
+from mnemolog.producers.files.rows import ASIDES, FENCE, MAX_ROW_CHARS, TOO_LONG, BadRow, Row
 from mnemolog.schemas.errors import InvalidRequest
 
 # Not orjson, which can neither stop at the end of a value nor say which field holds half a surrogate pair.
@@ -37,14 +37,14 @@ def json_lines(text: Text) -> Iterator[Row | BadRow]:
     for number, line in numbered_lines(text):
         if line is None:
             yield BadRow(number, TOO_LONG)
-        elif (content := line.strip(_PADDING).removesuffix(",")) and not content.startswith(("#", "//")):
+        elif (content := line.strip(_PADDING).removesuffix(",")) and not content.startswith(ASIDES):
             yield _parse(number, content)
 
 
 def json_document(text: Text) -> Iterator[Row | BadRow]:
     """The top-level values. A list is a `Stream`, and so is the list in an object too large to hold."""
     scanner, first = _Scanner(text), True
-    while ahead := scanner.peek():
+    while ahead := scanner.skip_asides():
         line = scanner.line
         if ahead == "[":
             yield Row(line, Stream(scanner.items()))
@@ -83,7 +83,7 @@ def _fields_beside_list(scanner: "_Scanner") -> dict[str, Any] | None:
 
 def _with_list(scanner: "_Scanner", line: int, fields: dict[str, Any] | None) -> Iterator[Row | BadRow]:
     if fields is None:
-        scanner.peek()
+        scanner.skip_asides()
         yield scanner.value()
         return
     for name in scanner.names():
@@ -120,6 +120,20 @@ class _Scanner:
             if self._at < len(self._buffer) or not self._fill():
                 return self._buffer[self._at : self._at + 1]
 
+    def skip_asides(self) -> str:
+        """As `peek`, and also past the lines of comment that may stand between top-level values."""
+        while ahead := self.peek():
+            if len(self._buffer) - self._at < len(FENCE) and self._fill():
+                continue
+            if not self._buffer.startswith(ASIDES, self._at):
+                break
+            while (end := self._buffer.find("\n", self._at)) < 0:
+                self._advance(len(self._buffer))
+                if not self._fill():
+                    return ""
+            self._advance(end)
+        return ahead
+
     def items(self) -> Iterator[Row | BadRow]:
         self._advance(self._at + 1)
         while (ahead := self.peek()) not in ("]", ""):
@@ -132,7 +146,7 @@ class _Scanner:
 
     def names(self) -> Iterator[str | None]:
         """An object's names, None for a broken one. The caller reads each value."""
-        self.peek()
+        self.skip_asides()
         self._advance(self._at + 1)
         while (ahead := self.peek()) not in ("}", ""):
             name = self.value()

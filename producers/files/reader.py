@@ -16,7 +16,16 @@ from mnemolog.producers.files.decoding import UNDECODED, Text
 from mnemolog.producers.files.identity import Ids
 from mnemolog.producers.files.json_rows import Stream, is_json, json_document, json_lines
 from mnemolog.producers.files.names import LISTS, TURN_LISTS, plain
-from mnemolog.producers.files.rows import BadRow, DateOrder, Decimal, Format, ReadOptions, Row, Unreadable
+from mnemolog.producers.files.rows import (
+    ASIDES,
+    BadRow,
+    DateOrder,
+    Decimal,
+    Format,
+    ReadOptions,
+    Row,
+    Unreadable,
+)
 from mnemolog.producers.files.shapes import events_of, split
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import Event, Zone
@@ -171,7 +180,7 @@ def _lists_in(given: dict[str, Any]) -> list[str]:
 def _format_of(head: str, suffix: str) -> Format:
     """By the content first, since names mislead."""
     lines = [line.strip() for line in head.split("\n", 50)[:50]]
-    lines = [line for line in lines if line and not line.startswith(("#", "//"))]
+    lines = [line for line in lines if line and not line.startswith(ASIDES)]
     if not lines:
         return "jsonl"
     first = lines[0]

@@ -6,6 +6,10 @@ from typing import Any, Literal, TypedDict
 # A longer row is skipped, not held. A conversation that is given as one JSON value counts as a row.
 MAX_ROW_CHARS = 4_000_000
 TOO_LONG = f"is longer than {MAX_ROW_CHARS:,} characters"
+# Text that was copied from a chat or a wiki comes between two of these.
+FENCE = "```"
+# How the lines around JSON start that are not part of it.
+ASIDES = ("#", "//", FENCE)
 
 Format = Literal["jsonl", "json", "csv"]
 DateOrder = Literal["dmy", "mdy"]

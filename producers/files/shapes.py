@@ -25,6 +25,8 @@ _CHOICES["type"]["text"] = "message"
 
 def split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The fields that an event has, under its names for them, and the others."""
+    # A data frame's rows have NaN in their gaps. As a key's value it stays, to be refused.
+    given = {name: found for name, found in given.items() if found == found or name == "value"}
     names = assign(list(given))
     fields = {field: given[name] for name, field in names.items()}
     others = {name: value for name, value in given.items() if name not in names}

@@ -56,6 +56,10 @@ SAVED = {
     "semicolons": TABLE.replace(",", ";").replace("; ", ", ").replace("21.5", "21,5"),
     "tabs": TABLE.replace(",", "\t").replace("\t ", ", "),
     "title": 'Message\n"Exported, 2026",,\n\n' + TABLE + ",,,,,\n\n" + TABLE.partition("\n")[0],
+    "fenced table": f"```csv\n{TABLE}```\n",
+    "fenced lines": f"```jsonl\n{LINES}```\n",
+    "fenced, with a comment": f"// exported\n```json\n{json.dumps({'events': EVENTS}, indent=1)}\n```",
+    "a data frame's gaps": json.dumps([{"key": float("nan"), "note": float("nan")} | one for one in EVENTS]),
     "other names": TABLE.replace("user_id,time,role,text", " User ID ,Timestamp,角色,CONTENT"),
     "other times": TABLE.replace("2026-03-14T09:00:00+08:00", "14 Mar 2026 9:00 AM GMT+8"),
 }
@@ -168,6 +172,27 @@ def test_conversations_keep_their_users_and_sessions_apart():
     assert [user for user, _, _ in found] == ["u"] * 4 + ["bob"] * 2
     assert found[0][1] == found[1][1] != found[2][1] == found[3][1] != found[4][1] == "c3"
     assert len({id for _, _, id in found}) == 6
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [("(3.5)", -3.5), ("3-", -3), ("７１．５", 71.5), ("12.0", 12), ("1.2E+4", 12000), ("(n/a)", "(n/a)")],
+)
+def test_spellings_of_a_number(cell, expected):
+    assert repr(said(f"key,value\nk,{cell}", "value")) == repr([(expected,)])
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("12.000", "--decimal"), ("#DIV/0!", "error"), ("NaN", "finite")]
+)
+def test_a_reading_that_is_unclear_or_failed_does_not_replace_a_good_one(cell, cause):
+    [good], [bad] = read(f"key;value\nk;71,5\nk;{cell}", user_id="u")
+    assert good["value"] == 71.5 and bad.startswith("line 3: value") and cause in bad
+
+
+def test_the_case_of_a_header_does_not_change_the_metadata():
+    assert read("TEXT,Order No\nhi,7", user_id="u") == read("text,order_no\nhi,7", user_id="u")
+    assert said("text,metadata.orderNo\nhi,7", "metadata") == [({"orderNo": 7},)]
 
 
 def test_other_columns_become_typed_metadata():
