@@ -63,6 +63,7 @@ def build_context(wiring: Wiring) -> Context:
         audit=audit,
         moods=Moods(cache),
         turns=cache,
+        terms=wiring.terms,
         index=wiring.vector_index,
         health=health,
         gauges=Gauges(stores, health),

@@ -8,6 +8,7 @@ from pydantic import SecretStr
 
 from mnemolog.infra.bootstrap import open_keyring
 from mnemolog.infra.settings import Settings
+from mnemolog.schemas.erasure import Terms
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.sinks.kafka import Kafka
 from mnemolog.sinks.keyring import Keyring
@@ -90,6 +91,12 @@ class Wiring:
         if chat.model is None:
             raise SetupRequired("chat.url is set, so chat.model must name a model at that endpoint.")
         return ChatModel(chat.url, chat.model, revealed(chat.api_key), chat.timeout)
+
+    @cached_property
+    def terms(self) -> Terms:
+        settings, erasure = self.settings, self.settings.erasure
+        days = settings.kafka.retention_days, settings.keyring.backup_days, erasure.tombstone_days
+        return Terms(*days, erasure.overdue_seconds, settings.milvus.lite)
 
     def close(self) -> None:
         made = vars(self)

@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 
 from mnemolog.recall.engine import Recall
 from mnemolog.schemas.access import ABILITIES, Ability, Credential
+from mnemolog.schemas.erasure import Terms
 from mnemolog.schemas.errors import NotPermitted
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Health
@@ -32,6 +33,7 @@ class Context:
     health: Health
     gauges: Gauges
     limits: Limits
+    terms: Terms
     kafka_servers: str  # what producers are told
 
 

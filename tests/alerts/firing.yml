@@ -2,8 +2,9 @@
 rule_files: [../../infra/monitoring/alerts.yml]
 tests:
   - name: healthy
+    interval: 1m
     input_series:
-      - {series: 'up{job="mnemolog"}', values: 1x90}
+      - {series: 'up{job="mnemolog"}', values: 1+0x90}
       - {series: 'mnemolog_request_seconds_count{route="/v1/recall",status="200"}', values: 0+96x90}
       - {series: 'mnemolog_request_seconds_count{route="/v1/recall",status="503"}', values: 0+4x90}
       - {series: 'mnemolog_request_seconds_count{route="/v1/recall",status="422"}', values: 0+50x90}
@@ -14,12 +15,13 @@ tests:
       - {series: 'mnemolog_vector_search_seconds_bucket{le="0.3"}', values: 0+96x90}
       - {series: 'mnemolog_vector_search_seconds_bucket{le="1"}', values: 0+100x90}
       - {series: 'mnemolog_vector_search_seconds_bucket{le="+Inf"}', values: 0+100x90}
-      - {series: mnemolog_oldest_open_erasure_seconds, values: 3500x90}
+      - {series: mnemolog_oldest_open_erasure_seconds, values: 3500+0x90}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 80m, exp_samples: []}
   - name: past each limit
+    interval: 1m
     input_series:
-      - {series: 'up{job="mnemolog"}', values: 1x90}
+      - {series: 'up{job="mnemolog"}', values: 1+0x90}
       - {series: 'mnemolog_request_seconds_count{route="/v1/recall",status="503"}', values: 0+6x90}
       - {series: 'mnemolog_vector_candidates_total{state="current"}', values: 0+994x90}
       - {series: 'mnemolog_vector_candidates_total{state="stale"}', values: 0+6x90}
@@ -28,7 +30,7 @@ tests:
       - {series: 'mnemolog_vector_search_seconds_bucket{le="0.3"}', values: 0+94x90}
       - {series: 'mnemolog_vector_search_seconds_bucket{le="1"}', values: 0+100x90}
       - {series: 'mnemolog_vector_search_seconds_bucket{le="+Inf"}', values: 0+100x90}
-      - {series: mnemolog_oldest_open_erasure_seconds, values: 3700x90}
+      - {series: mnemolog_oldest_open_erasure_seconds, values: 3700+0x90}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 80m
