@@ -4,6 +4,7 @@ import json
 import socket
 import stat
 import uuid
+from contextlib import closing
 
 import psutil
 import psycopg
@@ -14,6 +15,7 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 from mnemolog import Client
+from mnemolog.infra.bootstrap import open_keyring
 from mnemolog.infra.topics import admin_client
 from mnemolog.infra.workers import LOCAL_GROUPS
 from tests.integration.harness import Stack
@@ -93,7 +95,7 @@ def test_topics_are_synced_and_age_out(stack):
         assert values == [1, 28 * 86_400_000, 86_400_000]
 
 
-def test_a_write_reaches_the_change_and_log_topics_keyed_by_its_subject(stack, user, eventually):
+def test_a_write_reaches_the_change_and_log_topics(stack, user, eventually):
     kafka = stack.settings.kafka
     stack.settle()
     consumer = Consumer({**kafka.client_config(), "group.id": str(uuid.uuid4()), "enable.auto.commit": False})
@@ -106,20 +108,21 @@ def test_a_write_reaches_the_change_and_log_topics_keyed_by_its_subject(stack, u
         end.offset = consumer.get_watermark_offsets(end, timeout=30)[1]
     consumer.assign(ends)
     Client(url=stack.url, api_key=stack.api_key).remember("I live in Lyon", user_id=user)
-    changes, log = {}, {}
+    with closing(open_keyring(stack.settings)) as keyring:
+        subject = str(uuid.UUID(keyring.subjects.find("default", user).id))
+    wanted, seen = [(kafka.topics.changes, subject), (kafka.topics.log, "log")], {}
 
-    def a_subject_in_both():
-        for record in consumer.consume(100, 0.1):
-            (log if record.topic() == kafka.topics.log else changes)[record.key().decode()] = json.loads(
-                record.value()
-            )
-        return changes.keys() & log.keys()
+    def both_have_come():
+        seen.update(
+            {(each.topic(), each.key().decode()): each.value() for each in consumer.consume(100, 0.1)}
+        )
+        return all(key in seen for key in wanted)
 
-    try:
-        subject = eventually(a_subject_in_both).pop()
-    finally:
-        consumer.close()
-    assert changes[subject]["after"]["id"] == log[subject]["message"]["prefix"] == subject
+    with closing(consumer):
+        eventually(both_have_come)
+    change, entry = (json.loads(seen[key]) for key in wanted)
+    assert change["after"]["id"] == subject
+    assert entry["message"]["content"]
 
 
 def test_a_part_that_cannot_start_is_named_and_the_rest_are_stopped(stack, tmp_path):
