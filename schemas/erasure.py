@@ -1,54 +1,153 @@
 """Erasure requests, their records on the delete topics, and their progress."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from mnemolog.schemas.fields import Answer, Id, Request
+from mnemolog.schemas.certificate import Certificate, Receipt
+from mnemolog.schemas.envelope import HexId
+from mnemolog.schemas.fields import Answer, Id, Name, Request
 from mnemolog.schemas.writes import Timeout
 
 DELETE_TYPE = "mnemolog.delete.v1"
 RECEIPT_TYPE = "mnemolog.delete-receipt.v1"
-# Each owes a receipt before an erasure is `purged`.
+RESULT_TYPE = "mnemolog.erasure-result.v1"
+# Each owes a receipt before an erasure is `purged`, as do the tenant's outside sinks.
 SINKS = ("postgres", "milvus", "cache")
+FINISHED = ("purged", "no_data")
+
+Scope = Literal["user", "memory", "session", "agent", "tenant"]
+# The fields that each scope needs, and those that it also allows.
+_FIELDS: dict[Scope, tuple[set[str], set[str]]] = {
+    "user": ({"user_id"}, set()),
+    "memory": ({"memory_id"}, {"user_id"}),
+    "session": ({"user_id", "session_id"}, set()),
+    "agent": ({"agent_id"}, {"user_id"}),
+    "tenant": ({"tenant"}, set()),
+}
 
 
 class ErasureRequest(Request):
-    scope: Literal["user"]
-    user_id: Id
-    reference: Id | None = Field(None, description="A ticket number, say. It makes a repeat harmless.")
+    scope: Scope
+    user_id: Id | None = Field(None, description="Whose data. Without it, scope `agent` covers every user.")
+    memory_id: HexId | None = None
+    session_id: Id | None = None
+    agent_id: Name | None = Field(None, description="The agent whose writes go.")
+    tenant: Name | None = Field(None, description="For scope `tenant`: the key's own, as a confirmation.")
+    reference: Id | None = Field(
+        None, description="A ticket number, say. It makes a repeat harmless, and is kept in the clear."
+    )
     wait: bool = Field(False, description="Answer once every sink has purged.")
     timeout: Timeout = 30.0
 
+    @model_validator(mode="after")
+    def _fits_scope(self) -> Self:
+        """A field that was passed over would erase more than was meant."""
+        needed, allowed = _FIELDS[self.scope]
+        for name in ("user_id", "memory_id", "session_id", "agent_id", "tenant"):
+            given = getattr(self, name) is not None
+            if name in needed and not given:
+                raise ValueError(f"{name}: is needed for scope {self.scope}")
+            if given and name not in needed | allowed:
+                raise ValueError(f"{name}: does not go with scope {self.scope}")
+        return self
+
+
+class ErasuresQuery(Request):
+    reference: Id | None = None
+    open: bool = Field(False, description="Only those that are not finished, plain DELETEs among them.")
+    limit: int = Field(50, ge=1, le=500)
+    cursor: str | None = Field(None, pattern=r"^[0-9]{20}-[0-9a-f]{32}$", description="From `next_cursor`.")
+
 
 class Deletion(Answer):
-    """An entry of the erasure ledger, and a record of the delete topic. It names no person."""
+    """An entry of the erasure ledger. It names no person, and never changes."""
 
     id: str
     tenant: str
-    scope: str
-    subject: str | None = Field(description="Null if nothing was held about the user.")
+    scope: Scope
+    subject: str | None = Field(None, description="Null if it spans the tenant, or if nothing was held.")
+    spans_tenant: bool = False
+    memory_id: str | None = None
+    session_hash: str | None = Field(None, description="Keyed by the subject, in hex.")
+    agent_id: str | None = None
+    event_hash: str | None = Field(None, description="For a plain DELETE: its command's place in the log.")
     reference: str | None = None
     operator: str = Field(description="The agent whose key asked for it.")
     requested_at: datetime
 
+    @property
+    def whole(self) -> bool:
+        """Whether it destroys keys. A narrower deletion removes rows."""
+        return self.scope in ("user", "tenant")
 
-class Receipt(Answer):
-    """A sink's word that it has deleted a subject's rows and looked again."""
+    @property
+    def plain(self) -> bool:
+        """A DELETE of a memory: it reaches every sink, and has no certificate."""
+        return self.event_hash is not None
 
-    erasure_id: str
+    @property
+    def found_nothing(self) -> bool:
+        return self.subject is None and not self.spans_tenant
+
+
+class DeleteRecord(Answer):
+    """A record of the delete topic: one for each subject that an erasure reaches. It may be repeated."""
+
+    id: str = Field(description="The erasure's id.")
+    tenant: str
+    scope: str
     subject: str
-    sink: str
-    count: int = Field(description="How many rows it deleted.")
-    time: datetime
+    reference: str | None = None
+    operator: str
+    requested_at: datetime
+    orders: dict[str, str] = Field(
+        default_factory=dict, description="For each outside sink that owes a receipt: its sealed order."
+    )
+
+
+class ReceiptRecord(Answer):
+    """A record of the receipts topic: a sink's word that it has deleted its rows and looked again."""
+
+    erasure_id: HexId
+    subject: HexId
+    sink: Name
+    count: int = Field(ge=0, lt=2**40, description="How many rows it deleted.")
+    token: str = Field(description="From the sink's order. A receipt without it counts for nothing.")
 
 
 class Erasure(Answer):
+    """The answer of the erasure routes and, once it is finished, a record of the results topic."""
+
     id: str
-    status: str = Field(description="`accepted`, `hidden`, `shredded`, then `purged`; or `no_data`.")
+    status: str = Field(
+        description="`accepted`, `hidden`, `shredded` (if keys are destroyed), then `purged`; or `no_data`."
+    )
     scope: str
     reference: str | None = None
     requested_at: datetime
+    hidden_at: datetime | None = None
+    shredded_at: datetime | None = None
+    purged_at: datetime | None = None
     receipts: list[Receipt] = Field(default_factory=list)
     waiting_for: list[str] = Field(default_factory=list, description="The sinks that owe a receipt.")
+    overdue: bool = Field(False, description="It has been open for longer than the deployment allows.")
+    certificate: Certificate | None = None
+
+
+class Erasures(Answer):
+    erasures: list[Erasure] = Field(description="The newest first.")
+    next_cursor: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """The deployment's settings that decide what outlasts an erasure, and for how long."""
+
+    retention_days: int  # of Kafka's topics; 0 is for ever
+    keyring_backup_days: int
+    tombstone_days: int
+    overdue_seconds: float
+    milvus_lite: bool

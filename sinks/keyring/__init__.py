@@ -3,6 +3,7 @@
 from mnemolog.sinks.keyring.confinement import ConfinedSubjects
 from mnemolog.sinks.keyring.credentials import Credentials
 from mnemolog.sinks.keyring.ledger import Ledger
+from mnemolog.sinks.keyring.outside import Outside
 from mnemolog.sinks.keyring.root import Root
 from mnemolog.sinks.keyring.store import Store
 
@@ -15,7 +16,8 @@ class Keyring:
         self.root = Root(store)
         self.subjects = ConfinedSubjects(store, self.root)
         self.credentials = Credentials(store, self.root)
-        self.ledger = Ledger(store, self.root, self.subjects)
+        self.outside = Outside(store, self.root)
+        self.ledger = Ledger(store, self.root, self.subjects, self.outside)
 
     def close(self) -> None:
         self.subjects.cache.close()

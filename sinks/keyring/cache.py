@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.sealing import Subject
 
-# An erasure stays open for at least this long. So a process that has looked at the open erasures
+# An erased subject is listed for at least this long. So a process that has looked at the list
 # within it has missed none, and one that has not drops every key.
 GRACE_SECONDS = 3.0
 _LOOK_SECONDS = 0.25

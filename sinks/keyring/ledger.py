@@ -1,55 +1,130 @@
 """The erasure ledger: every deletion, free of content. It outlives any backup of the data.
 
-ledger/ID     the request
-open/SUBJECT  an erasure that some sink has not finished
+open/ID                 an erasure that is not finished; written first, so that a crash cannot lose it
+ledger/ID               the request, for good
+listed/TENANT/TIME-ID   the tenant's requests, in order
+results/ID              how it ended, with the certificate
 """
 
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
-from mnemolog.schemas.erasure import Deletion
+from mnemolog.schemas.erasure import Deletion, Erasure, Scope
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import new_id
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.keyring.outside import Outside
 from mnemolog.sinks.keyring.root import Root
+from mnemolog.sinks.keyring.shredder import Shredder
 from mnemolog.sinks.keyring.store import Store
 from mnemolog.sinks.keyring.subjects import Subjects
 
+_PAGE = 500
+_NAMES_WHAT = {"scope", "subject", "spans_tenant", "memory_id", "session_hash", "agent_id"}
+
+
+class Open(NamedTuple):
+    deletion: Deletion
+    # For the sinks that know a session by its id: sealed under the subject's key, and gone at the close.
+    sealed_session: bytes | None
+
+    def session_id(self, subject: Subject) -> str | None:
+        sealed = self.sealed_session
+        return None if sealed is None else subject.open(sealed, f"erasure/{self.deletion.id}").decode()
+
+
+def seal_session(subject: Subject, deletion: Deletion, session_id: str) -> bytes:
+    return subject.seal(session_id.encode(), f"erasure/{deletion.id}")
+
+
+def listed_as(deletion: Deletion) -> str:
+    """TIME-ID, which sorts by time."""
+    return f"{deletion.requested_at.astimezone(UTC):%Y%m%d%H%M%S%f}-{deletion.id}"
+
+
+def _reused() -> InvalidRequest:
+    return InvalidRequest("reference: already names another erasure; give a new one")
+
 
 class Ledger:
-    def __init__(self, store: Store, root: Root, subjects: Subjects) -> None:
+    def __init__(self, store: Store, root: Root, subjects: Subjects, outside: Outside) -> None:
         self._store = store
         self._root = root
         self._subjects = subjects
+        self._outside = outside
+        self.shredder = Shredder(store, root, subjects, outside)
 
     def erase_user(
         self, tenant: str, user_id: str, reference: str | None, operator: str, now: datetime
     ) -> Deletion:
         """Record the request and cut the link from the user id. A repeated reference gets the first entry."""
-        id = new_id() if reference is None else self.id_of(tenant, reference)
-        link = self._root.link(tenant, user_id)
+        asked, link = self.draft(tenant, "user", reference, operator, now), self._root.link(tenant, user_id)
+        sinks = self._outside.of_tenant(tenant, "user")
         with self._store.batch():
-            earlier = self._store.get(f"tombstones/{link}") or {"erasures": [], "subject": None}
-            deletion = self.get(id)
-            if deletion is None:
-                linked = self._store.get(f"links/{link}")
-                # With no link, an earlier erasure that is still open is the one to wait for.
-                subject = linked["subject"] if linked else earlier["subject"]
-                if not linked and not (subject and self.is_open(subject)):
-                    subject = None
-                tombstone = {"time": now, "erasures": [*earlier["erasures"], id], "subject": subject}
-                self._store.put(f"tombstones/{link}", tombstone)
-                deletion = Deletion(
-                    id=id,
-                    tenant=tenant,
-                    scope="user",
-                    subject=subject,
-                    reference=reference,
-                    operator=operator,
-                    requested_at=now,
-                )
-                deletion = Deletion(**self._store.create(f"ledger/{id}", deletion.model_dump(mode="json")))
-            elif id not in earlier["erasures"]:
-                raise InvalidRequest("reference: already names the erasure of another user; give a new one")
-            self._unlink(deletion)
+            deletion = self.get(asked.id)
+            if deletion is not None:
+                if asked.id not in self.shredder.tombstone(link)["erasures"]:
+                    raise _reused()
+            else:
+                subject = self.shredder.subject_at(tenant, link)
+                if subject is None and sinks:
+                    # They may hold what mnemolog does not, and receipts are by subject.
+                    subject = self._subjects.ensure(tenant, [user_id])[0].id
+                asked.subject = subject
+                self.shredder.bury(link, asked, subject)
+                if subject is not None:
+                    self.shredder.note_orders(asked, subject, user_id, sinks)
+                deletion = self.record(asked)
+            if deletion.subject is not None and self.is_open(deletion.id):
+                self.shredder.cut_off(deletion, [deletion.subject])
+        return deletion
+
+    def erase_subject(self, tenant: str, subject_id: str, operator: str) -> Deletion:
+        """For a subject whose key is lost, and with it the user id. The erasure processor does the rest."""
+        deletion = self.draft(tenant, "user", None, operator, datetime.now(UTC), subject=subject_id)
+        with self._store.batch():
+            self.record(deletion)
+            self.shredder.cut_off(deletion, [subject_id])
+        return deletion
+
+    def draft(
+        self, tenant: str, scope: Scope, reference: str | None, operator: str, now: datetime, **what: Any
+    ) -> Deletion:
+        id = new_id() if reference is None else self.id_of(tenant, reference)
+        return Deletion(
+            id=id,
+            tenant=tenant,
+            scope=scope,
+            reference=reference,
+            operator=operator,
+            requested_at=now,
+            **what,
+        )
+
+    def record(self, asked: Deletion, sealed_session: bytes | None = None) -> Deletion:
+        """From here on the erasure processor finishes it. A repeat gets the first entry."""
+        with self._store.batch():
+            deletion = self.get(asked.id) or self.enter(self.intend(asked, sealed_session))
+        if deletion.model_dump(include=_NAMES_WHAT) != asked.model_dump(include=_NAMES_WHAT):
+            raise _reused()
+        return deletion
+
+    def intend(self, deletion: Deletion, sealed_session: bytes | None = None) -> Deletion:
+        """Open it without entering it: a plain DELETE may yet be refused."""
+        entry = {
+            "deletion": deletion.model_dump(mode="json"),
+            "session": sealed_session and sealed_session.hex(),
+        }
+        return Deletion(**self._store.create(f"open/{deletion.id}", entry)["deletion"])
+
+    def enter(self, deletion: Deletion) -> Deletion:
+        with self._store.batch():
+            deletion = Deletion(
+                **self._store.create(f"ledger/{deletion.id}", deletion.model_dump(mode="json"))
+            )
+            if not deletion.plain:
+                self._store.create(f"listed/{deletion.tenant}/{listed_as(deletion)}", {"id": deletion.id})
         return deletion
 
     def id_of(self, tenant: str, reference: str) -> str:
@@ -59,30 +134,50 @@ class Ledger:
         entry = self._store.get(f"ledger/{id}")
         return Deletion(**entry) if entry else None
 
-    def is_open(self, subject_id: str) -> bool:
-        return self._store.get(f"open/{subject_id}") is not None
+    def entries(self) -> Iterator[Deletion]:
+        """All of every tenant, in no order."""
+        ids = self._store.names("ledger")
+        for at in range(0, len(ids), _PAGE):
+            yield from filter(None, self._store.each(self.get, ids[at : at + _PAGE]))
+
+    def listed(self, tenant: str) -> list[str]:
+        """The tenant's requests as TIME-ID, the newest first. Plain DELETEs are left out."""
+        return self._store.names(f"listed/{tenant}")[::-1]
+
+    def open_ids(self) -> list[str]:
+        return self._store.names("open")
+
+    def opened(self, id: str) -> Open | None:
+        entry = self._store.get(f"open/{id}")
+        if entry is None:
+            return None
+        return Open(Deletion(**entry["deletion"]), entry["session"] and bytes.fromhex(entry["session"]))
+
+    def is_open(self, id: str) -> bool:
+        return self._store.get(f"open/{id}") is not None
 
     def open_deletions(self) -> list[Deletion]:
-        entries = (self._store.get(f"open/{subject}") for subject in self._store.names("open"))
-        return [deletion for entry in entries if entry and (deletion := self.get(entry["erasure"]))]
+        return [each.deletion for each in self._store.each(self.opened, self.open_ids()) if each]
+
+    def oldest_open_seconds(self) -> float:
+        """The age of the oldest erasure that is not finished; 0 if there is none."""
+        now = datetime.now(UTC)
+        return max([0.0, *((now - each.requested_at).total_seconds() for each in self.open_deletions())])
 
     def shred(self, deletion: Deletion) -> None:
-        """Destroy the subject's key, and with it the sealed user id."""
+        """Destroy the keys that it covers, and with them the sealed user ids."""
+        self.shredder.shred(self.shredder.cut_off(deletion, self.shredder.covered(deletion)))
+
+    def conclude(self, result: Erasure) -> Erasure:
+        """The first result stands."""
+        return Erasure(**self._store.create(f"results/{result.id}", result.model_dump(mode="json")))
+
+    def result(self, id: str) -> Erasure | None:
+        entry = self._store.get(f"results/{id}")
+        return Erasure(**entry) if entry else None
+
+    def close(self, deletion: Deletion) -> None:
         with self._store.batch():
-            self._unlink(deletion)
-            self._store.delete(f"subjects/{deletion.subject}")
-
-    def close(self, subject_id: str) -> None:
-        self._store.delete(f"open/{subject_id}")
-
-    def _unlink(self, deletion: Deletion) -> None:
-        subject = deletion.subject
-        entry = self._store.get(f"subjects/{subject}")
-        if subject is None or entry is None:
-            return
-        # Open first: whatever happens next, the erasure processor finds the request and finishes it.
-        self._store.create(f"open/{subject}", {"erasure": deletion.id})
-        self._store.create(f"erased/{subject}", {"erasure": deletion.id})
-        if self._store.get(f"links/{entry['link']}") == {"subject": subject}:
-            self._store.delete(f"links/{entry['link']}")
-        self._subjects.cache.drop([subject])
+            if deletion.whole:
+                self.shredder.clear(deletion)
+            self._store.delete(f"open/{deletion.id}")

@@ -5,6 +5,7 @@ import os
 from functools import cached_property
 
 import orjson
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.sealing import derive
@@ -31,6 +32,11 @@ class Root:
         """Names this keyring, and gives nothing away."""
         return self.hash("id")
 
+    @cached_property
+    def signing_key(self) -> Ed25519PrivateKey:
+        """Signs certificates and checkpoints."""
+        return Ed25519PrivateKey.from_private_bytes(self.derive("signing"))
+
     def derive(self, purpose: str) -> bytes:
         return derive(self._secret, purpose)
 
@@ -41,6 +47,14 @@ class Root:
     def link(self, tenant: str, user_id: str | None) -> str:
         """Stands for a user id in the keyring's paths."""
         return self.hash("link", tenant, user_id)
+
+    def tenant_link(self, tenant: str) -> str:
+        """Stands for all of a tenant's user ids."""
+        return self.hash("tenant", tenant)
+
+    def receipt_token(self, erasure_id: str, subject_id: str, sink: str) -> str:
+        """Only that sink is given it, so no other client of Kafka can answer in its name."""
+        return self.hash("receipt", erasure_id, subject_id, sink)
 
     def new_subject_id(self) -> str:
         """Random, with a tag by which `issued` tells a lost key from an id that someone made up."""

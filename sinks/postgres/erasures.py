@@ -1,59 +1,100 @@
 """The fence, Postgres's own purge, and the progress of each erasure. Every step can be repeated."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from mnemolog.schemas.erasure import Receipt
+from mnemolog.schemas.certificate import Receipt
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.subjects import lock_heads
 
+Step = Literal["hidden", "announced", "shredded", "purged"]
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+
+class Progress(NamedTuple):
     hidden_at: datetime
+    announced_at: datetime | None
     shredded_at: datetime | None
     purged_at: datetime | None
-    receipts: list[Receipt]
+    now: datetime  # by the same clock
 
 
-def fence(connection: Connection, tenant: str, subject: str, now: datetime) -> None:
-    """Waits for the writer that holds the subject's row, if any; none comes after it."""
-    parameters = {"subject": subject, "now": now}
+class Receipts(NamedTuple):
+    given: list[Receipt]  # each sums a sink's receipts for all of the subjects
+    owing: list[str]
+
+
+def fence(connection: Connection, tenant: str, subjects: Sequence[str]) -> None:
+    """Waits for the writers that hold the subjects' rows, if any; none comes after them."""
     with connection.transaction():
-        lock_heads(connection, {subject: tenant})
-        connection.execute(queries("erasures")["fence"], parameters)
-        connection.execute(queries("erasures")["start"], parameters)
+        lock_heads(connection, dict.fromkeys(subjects, tenant))
+        connection.execute(queries("erasures")["fence"], (list(subjects),))
 
 
-def mark(connection: Connection, subject: str, erasure_id: str) -> None:
-    """Put the erasure marker on the change stream."""
-    connection.execute(queries("erasures")["mark"], {"subject": subject, "erasure": erasure_id})
-
-
-def reached(connection: Connection, subject: str, step: Literal["shredded", "purged"], now: datetime) -> None:
-    connection.execute(queries("erasures")[step], {"subject": subject, "now": now})
-
-
-def purge(connection: Connection, subject: str) -> int:
-    """Delete a fenced subject's rows, and look again until there are none. Gives their number."""
+def purge(connection: Connection, subject: str, erasure_id: str) -> int:
+    """Put a fenced subject's marker on the change stream, delete its rows, and look again until there are
+    none. Gives their number."""
     total = 0
-    while True:
-        [(count,)] = connection.execute(queries("erasures")["purge"], {"subject": subject})
-        if count == 0:
-            return total
-        total += count
+    with connection.transaction():
+        connection.execute(queries("erasures")["mark"], (erasure_id, subject))
+        while True:
+            [(count,)] = connection.execute(queries("erasures")["purge"], {"subject": subject})
+            if count == 0:
+                return total
+            total += count
 
 
-def add_receipt(connection: Connection, receipt: Receipt) -> None:
-    """A sink's first receipt stands."""
-    connection.execute(queries("erasures")["add_receipt"], receipt.model_dump())
+def touch(connection: Connection, subjects: Iterable[str]) -> None:
+    """Make the sinks look at these subjects again."""
+    for subject in subjects:
+        connection.execute(queries("erasures")["touch"], (subject,))
 
 
-def read_progress(connection: Connection, subject: str) -> Progress | None:
-    row = connection.execute(queries("erasures")["progress"], (subject,)).fetchone()
-    if row is None:
-        return None
-    found = connection.execute(queries("erasures")["receipts"], (subject,))
-    receipts = [Receipt(**dict(zip(Receipt.model_fields, receipt, strict=True))) for receipt in found]
-    return Progress(row[0], row[1], row[2], receipts)
+def reached(connection: Connection, id: str, step: Step) -> None:
+    connection.execute(queries("erasures")[step], (id,))
+
+
+def read_progress(connection: Connection, id: str) -> Progress | None:
+    row = connection.execute(queries("erasures")["progress"], (id,)).fetchone()
+    return Progress(*row) if row else None
+
+
+def finished_among(connection: Connection, ids: Sequence[str]) -> set[str]:
+    return {id for (id,) in connection.execute(queries("erasures")["finished"], (list(ids),))}
+
+
+def tidy(connection: Connection, id: str) -> None:
+    """For an erasure whose result is in the ledger."""
+    connection.execute(queries("erasures")["tidy"], {"id": id})
+
+
+def owe(connection: Connection, id: str, subject: str, sinks: Iterable[str]) -> None:
+    connection.execute(queries("erasures")["owe"], {"id": id, "subject": subject, "sinks": list(sinks)})
+
+
+def owed_by(connection: Connection, sink: str, subjects: Iterable[str]) -> list[tuple[str, str]]:
+    """The erasure and the subject of each receipt that the sink owes for these subjects."""
+    return connection.execute(queries("erasures")["owed"], (list(subjects), sink)).fetchall()
+
+
+def add_receipt(connection: Connection, id: str, subject: str, sink: str, count: int) -> None:
+    """A sink's first receipt stands, and one that is not owed is passed over."""
+    connection.execute(queries("erasures")["add_receipt"], (count, id, subject, sink))
+
+
+def read_receipts(connection: Connection, id: str) -> Receipts:
+    rows = connection.execute(queries("erasures")["receipts"], (id,)).fetchall()
+    return Receipts(
+        [Receipt(sink=sink, count=count, time=time) for sink, count, time, owes in rows if not owes],
+        [sink for sink, *_, owes in rows if owes],
+    )
+
+
+def counts_of(connection: Connection, id: str, subjects: Sequence[str]) -> dict[tuple[str, str], int | None]:
+    """By subject and sink; None for a receipt that is owed."""
+    rows = connection.execute(queries("erasures")["of_subjects"], (id, list(subjects)))
+    return {(subject, sink): count for subject, sink, count in rows}
+
+
+def subjects_of(connection: Connection, id: str, *, owing: bool = False) -> list[str]:
+    return [subject for (subject,) in connection.execute(queries("erasures")["subjects"], (id, owing))]

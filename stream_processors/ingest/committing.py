@@ -12,27 +12,31 @@ from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.postgres.log import Entry, Indexed, LogWriter, find_logged
 from mnemolog.sinks.postgres.subjects import Head, announce, lock_heads, save_heads
 from mnemolog.sinks.postgres.working_set import load_working_set
+from mnemolog.stream_processors.ingest.barriers import bar
 from mnemolog.stream_processors.ingest.steps import Step
 from mnemolog.stream_processors.rules.state import Decision, State
 
 
-def commit_steps(connection: Connection, steps: Sequence[Step]) -> None:
+def commit_steps(connection: Connection, steps: Sequence[Step]) -> list[str]:
+    """Gives the status of each entry that it appended."""
     subjects = {step.opened.subject.id: step.opened.subject for step in steps}
     # 1. Lock. From here on no other worker decides for these subjects, and no fence can go up.
     heads = lock_heads(connection, {id: subject.tenant for id, subject in subjects.items()})
-    # 2. Pass over what is fenced or already in the log.
+    # 2. Pass over what is fenced or already in the log, and refuse what a deletion has barred.
     seen = set(find_logged(connection, [(step.opened.subject.id, step.event_hash) for step in steps]))
     queues: defaultdict[Subject, deque[Step]] = defaultdict(deque)
-    for step in steps:
+    for step in bar(connection, steps):
         id = step.opened.subject.id
         if heads[id].fenced_at is None and (id, step.event_hash) not in seen:
             seen.add((id, step.event_hash))
             queues[subjects[id]].append(step)
     # 3. Decide and append, each subject's steps in order.
+    statuses = []
     while runs := {subject: _next_run(queue) for subject, queue in queues.items() if queue}:
-        _commit_runs(connection, runs, heads)
+        statuses += _commit_runs(connection, runs, heads)
     save_heads(connection, [heads[subject.id] for subject in queues])
     announce(connection, subjects)
+    return statuses
 
 
 def _next_run(queue: deque[Step]) -> list[Step]:
@@ -43,30 +47,30 @@ def _next_run(queue: deque[Step]) -> list[Step]:
     return run
 
 
-def _commit_runs(connection: Connection, runs: dict[Subject, list[Step]], heads: dict[str, Head]) -> None:
+def _commit_runs(
+    connection: Connection, runs: dict[Subject, list[Step]], heads: dict[str, Head]
+) -> list[str]:
     needs = {subject: Needs() for subject in runs}
     for subject, run in runs.items():
         for step in run:
             if step.add_needs is not None:
                 step.add_needs(needs[subject])
     loaded = load_working_set(connection, needs)
-    writer = LogWriter()
+    writer, statuses = LogWriter(), list[str]()
     for subject, run in runs.items():
         head = heads[subject.id]
         state = State(loaded.records[subject.id].values(), head.last_number, loaded.history[subject.id])
         for step in run:
             decision = step.decide(state)
+            statuses.append(decision.status)
             seqs = writer.append(subject, head, _entry(subject, step, decision))
             for change, seq in zip(decision.changes, seqs, strict=True):
                 state.evolve(Change(change.action, change.record, seq))
     writer.write(connection, loaded.seqs)
+    return statuses
 
 
 def _entry(subject: Subject, step: Step, decision: Decision) -> Entry:
-    changes = [
-        Indexed(change, packed_terms(subject, change.record), embedding_text(change.record))
-        for change in decision.changes
-    ]
     return Entry(
         step.event_hash,
         step.body_hash,
@@ -76,13 +80,19 @@ def _entry(subject: Subject, step: Step, decision: Decision) -> Entry:
         # A refused change is in no memory's history, so no deletion would ever reach its content.
         None if decision.status in ("rejected", "conflict") else step.payload,
         step.session_id,
-        _outcome(decision),
-        changes,
+        outcome_of(decision),
+        indexed(subject, decision.changes),
         decision.redacts,
     )
 
 
-def _outcome(decision: Decision) -> dict[str, Any]:
+def indexed(subject: Subject, changes: Sequence[Change]) -> list[Indexed]:
+    return [
+        Indexed(each, packed_terms(subject, each.record), embedding_text(each.record)) for each in changes
+    ]
+
+
+def outcome_of(decision: Decision) -> dict[str, Any]:
     touched: dict[str, dict[str, Any]] = {}
     for change in decision.changes:
         record = change.record

@@ -30,20 +30,3 @@ CREATE TABLE policies (
     policy     json NOT NULL DEFAULT '{}',
     clock_lead interval NOT NULL DEFAULT '0'  -- moves the tenant's clock, to rehearse lifetimes; no route sets it
 );
-
--- The progress of a subject's erasure. The request itself is in the keyring's ledger.
-CREATE TABLE erasures (
-    subject     uuid PRIMARY KEY,
-    hidden_at   timestamptz NOT NULL,
-    shredded_at timestamptz,
-    purged_at   timestamptz
-);
-
-CREATE TABLE receipts (
-    subject    uuid NOT NULL,
-    sink       text NOT NULL,
-    erasure_id uuid NOT NULL,
-    count      bigint NOT NULL,
-    time       timestamptz NOT NULL,
-    PRIMARY KEY (subject, sink)
-);

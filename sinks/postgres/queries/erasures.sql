@@ -1,19 +1,10 @@
 -- name: fence
-UPDATE subjects SET fenced_at = %(now)s, seq = seq + 1, memory_seq = seq + 1
-WHERE id = %(subject)s AND fenced_at IS NULL;
-
--- name: start
-INSERT INTO erasures (subject, hidden_at) VALUES (%(subject)s, %(now)s) ON CONFLICT DO NOTHING;
+UPDATE subjects SET fenced_at = now(), seq = seq + 1, memory_seq = seq + 1
+WHERE id = ANY (%s::uuid[]) AND fenced_at IS NULL;
 
 -- name: mark
 -- The marker is the last change of the subject that the sinks see.
-UPDATE subjects SET erasure_id = %(erasure)s, seq = seq + 1 WHERE id = %(subject)s AND fenced_at IS NOT NULL;
-
--- name: shredded
-UPDATE erasures SET shredded_at = %(now)s WHERE subject = %(subject)s AND shredded_at IS NULL;
-
--- name: purged
-UPDATE erasures SET purged_at = %(now)s WHERE subject = %(subject)s AND purged_at IS NULL;
+UPDATE subjects SET erasure_id = coalesce(erasure_id, %s), seq = seq + 1 WHERE id = %s AND fenced_at IS NOT NULL;
 
 -- name: purge
 -- The log's rows stay: with the key gone they are digests of nothing, and they keep the chain whole.
@@ -22,14 +13,62 @@ WITH p AS (DELETE FROM payloads WHERE subject = %(subject)s RETURNING 1),
      m AS (DELETE FROM memories WHERE subject = %(subject)s RETURNING 1),
      v AS (DELETE FROM vectors WHERE subject = %(subject)s RETURNING 1),
      r AS (DELETE FROM reads WHERE subject = %(subject)s RETURNING 1),
+     d AS (DELETE FROM dead_letters WHERE subject = %(subject)s RETURNING 1),
+     b AS (DELETE FROM barriers WHERE subject = %(subject)s),
+     e AS (DELETE FROM feed WHERE subject = %(subject)s AND number > 0),
+     u AS (DELETE FROM upkeep WHERE subject = %(subject)s),
+     t AS (DELETE FROM distillations WHERE subject = %(subject)s),
      f AS (DELETE FROM cursors WHERE subject = %(subject)s)
-SELECT count(*) FROM (TABLE p UNION ALL TABLE c UNION ALL TABLE m UNION ALL TABLE v UNION ALL TABLE r) deleted;
+SELECT count(*) FROM (
+    TABLE p UNION ALL TABLE c UNION ALL TABLE m UNION ALL TABLE v UNION ALL TABLE r UNION ALL TABLE d) deleted;
 
--- name: add_receipt
-INSERT INTO receipts VALUES (%(subject)s, %(sink)s, %(erasure_id)s, %(count)s, %(time)s) ON CONFLICT DO NOTHING;
+-- name: hidden
+-- These times come from one clock, since the wait for cached keys is measured between them.
+INSERT INTO erasures (id, hidden_at) VALUES (%s, clock_timestamp()) ON CONFLICT DO NOTHING;
+
+-- name: announced
+UPDATE erasures SET announced_at = clock_timestamp() WHERE id = %s AND announced_at IS NULL;
+
+-- name: shredded
+UPDATE erasures SET shredded_at = clock_timestamp() WHERE id = %s AND shredded_at IS NULL;
+
+-- name: purged
+UPDATE erasures SET purged_at = clock_timestamp() WHERE id = %s AND purged_at IS NULL;
 
 -- name: progress
-SELECT hidden_at, shredded_at, purged_at FROM erasures WHERE subject = %s;
+SELECT hidden_at, announced_at, shredded_at, purged_at, clock_timestamp() FROM erasures WHERE id = %s;
+
+-- name: finished
+SELECT id FROM erasures WHERE id = ANY (%s::uuid[]) AND purged_at IS NOT NULL;
+
+-- name: tidy
+WITH r AS (DELETE FROM removals WHERE erasure_id = %(id)s)
+DELETE FROM receipts WHERE erasure_id = %(id)s;
+
+-- name: owe
+INSERT INTO receipts (erasure_id, subject, sink)
+SELECT %(id)s, %(subject)s, sink FROM unnest(%(sinks)s::text[]) AS sink
+WHERE NOT EXISTS (SELECT FROM erasures WHERE id = %(id)s AND purged_at IS NOT NULL)
+ON CONFLICT DO NOTHING;
+
+-- name: add_receipt
+UPDATE receipts SET count = %s, time = clock_timestamp()
+WHERE erasure_id = %s AND subject = %s AND sink = %s AND time IS NULL;
 
 -- name: receipts
-SELECT erasure_id, subject, sink, count, time FROM receipts WHERE subject = %s ORDER BY time, sink;
+SELECT sink, coalesce(sum(count), 0)::bigint, max(time), bool_or(time IS NULL)
+FROM receipts WHERE erasure_id = %s GROUP BY sink ORDER BY max(time), sink;
+
+-- name: of_subjects
+SELECT subject, sink, count FROM receipts WHERE erasure_id = %s AND subject = ANY (%s::uuid[]);
+
+-- name: subjects
+SELECT DISTINCT subject FROM receipts WHERE erasure_id = %s AND (time IS NULL OR NOT %s) ORDER BY subject;
+
+-- name: owed
+SELECT r.erasure_id, r.subject FROM unnest(%s::uuid[]) AS wanted (id),
+     LATERAL (SELECT * FROM receipts WHERE subject = wanted.id AND sink = %s AND time IS NULL OFFSET 0) r;
+
+-- name: touch
+-- An update that changes nothing still puts the subject on the change stream.
+UPDATE subjects SET seq = seq WHERE id = %s;

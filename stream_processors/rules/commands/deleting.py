@@ -20,15 +20,19 @@ class DeleteMemory(MemoryCommand):
         needs.descendants_of.add(self.memory_id)
 
     def apply(self, record: Record, state: State, occasion: Occasion) -> Decision:
-        removal = Removal(state, occasion.now)
-        removal.delete([record])
-        if record.fact is not None and not record.inferred:
-            # Recall shows a fact and the turn that stated it as one, so the turn would take its place.
-            # The other facts of that turn stay.
-            origins = {id for past in state.history(record.id) for id in past.record.origins}
-            turns = [turn for id in sorted(origins) if (turn := state.by_id(id)) and turn.key is None]
-            removal.delete(turns, spare_facts=True)
-        return removal.decision(record.id, "delete")
+        return delete_memory(record, state, occasion.now)
+
+
+def delete_memory(record: Record, state: State, now: datetime) -> Decision:
+    removal = Removal(state, now)
+    removal.delete([record])
+    if record.fact is not None and not record.inferred:
+        # Recall shows a fact and the turn that stated it as one, so the turn would take its place.
+        # The other facts of that turn stay.
+        origins = {id for past in state.history(record.id) for id in past.record.origins}
+        turns = [turn for id in sorted(origins) if (turn := state.by_id(id)) and turn.key is None]
+        removal.delete(turns, spare_facts=True)
+    return removal.decision(record.id, "delete")
 
 
 class Removal:
@@ -46,9 +50,7 @@ class Removal:
             record = doomed.pop()
             if self._is_deleted(record.id):
                 continue
-            self._changes[record.id] = Change("deleted", self._tombstone(record))
-            self._redacts.update((past.seq, past) for past in self._state.history(record.id))
-            for drawn in self._state.drawn_from(record.id):
+            for drawn in self._remove(record):
                 if self._is_deleted(drawn.id) or (spare_facts and drawn.fact and not drawn.inferred):
                     continue
                 if not self._detach(self._current(drawn), record):
@@ -59,14 +61,16 @@ class Removal:
         changes, redacts = tuple(self._changes.values()), tuple(self._redacts.values())
         return Decision("applied", changes, record, rule, redacts=redacts)
 
+    def _remove(self, record: Record) -> list[Record]:
+        """Gives the memories that lose an origin by it."""
+        self._changes[record.id] = Change("deleted", tombstone(record, self._now))
+        self._redact(self._state.history(record.id))
+        return self._state.drawn_from(record.id)
+
     def _detach(self, drawn: Record, origin: Record) -> bool:
         """Remove the origin's part in a memory. False if nothing else holds that memory up."""
         if origin.id in drawn.origins:
-            holders = [
-                other
-                for id in drawn.origins
-                if not self._is_deleted(id) and (other := self._state.by_id(id)) and _holds_up(other, drawn)
-            ]
+            holders = [holder for holder in self._holders(drawn) if holder.id != origin.id]
             if not holders:
                 return False
             drawn = replace(
@@ -74,19 +78,19 @@ class Removal:
                 origins=tuple(id for id in drawn.origins if id != origin.id),
                 sources=tuple(id for id in drawn.sources if id != origin.event_id) or (holders[0].event_id,),
             )
-            if drawn.event_id == origin.event_id:
-                heir = holders[0]
-                drawn = replace(
-                    drawn,
-                    event_id=heir.event_id,
-                    agent_id=heir.agent_id,
-                    session_id=heir.session_id,
-                    metadata=heir.metadata,
-                )
-            self._changes[drawn.id] = Change("amended", replace(drawn, updated_at=self._now))
-        history = self._state.history(drawn.id)
-        self._redacts.update((past.seq, past) for past in history if origin.id in past.record.origins)
+            self._amend(inherited(drawn, holders[0]) if drawn.event_id == origin.event_id else drawn)
+        self._redact(past for past in self._state.history(drawn.id) if origin.id in past.record.origins)
         return True
+
+    def _holders(self, drawn: Record) -> list[Record]:
+        others = (self._state.by_id(id) for id in drawn.origins if not self._is_deleted(id))
+        return [other for other in others if other and _holds_up(other, drawn)]
+
+    def _amend(self, record: Record) -> None:
+        self._changes[record.id] = Change("amended", replace(record, updated_at=self._now))
+
+    def _redact(self, changes: Iterable[Change]) -> None:
+        self._redacts.update((past.seq, past) for past in changes)
 
     def _current(self, record: Record) -> Record:
         return self._changes[record.id].record if record.id in self._changes else record
@@ -94,20 +98,33 @@ class Removal:
     def _is_deleted(self, id: str) -> bool:
         return id in self._changes and self._changes[id].action == "deleted"
 
-    def _tombstone(self, record: Record) -> Record:
-        now = self._now
-        return Record(
-            id=record.id,
-            number=record.number,
-            version=record.version,
-            status="deleted",
-            text="",
-            agent_id=record.agent_id,
-            event_id="",
-            time=now,
-            created_at=now,
-            updated_at=now,
-        )
+
+def tombstone(record: Record, now: datetime) -> Record:
+    """What stands in a deleted memory's place, so that whoever follows the subject learns of it."""
+    return Record(
+        id=record.id,
+        number=record.number,
+        version=record.version,
+        status="deleted",
+        text="",
+        agent_id=record.agent_id,
+        event_id="",
+        time=now,
+        created_at=now,
+        updated_at=now,
+    )
+
+
+def inherited(drawn: Record, heir: Record) -> Record:
+    """The memory, with nothing left of the event that first gave it."""
+    return replace(
+        drawn,
+        event_id=heir.event_id,
+        agent_id=heir.agent_id,
+        session_id=heir.session_id,
+        speaker=heir.speaker,
+        metadata=heir.metadata,
+    )
 
 
 def _holds_up(origin: Record, drawn: Record) -> bool:

@@ -1,0 +1,93 @@
+"""What a certificate says remains after an erasure, and until when."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from mnemolog.schemas.certificate import Remnant
+from mnemolog.schemas.erasure import Deletion, Terms
+from mnemolog.schemas.lease import LEASE_SECONDS
+
+# Kafka deletes a segment when its newest record is past the retention. A segment spans a day at most, and
+# the hour is for the broker's look at it.
+_SEGMENT = timedelta(days=1, hours=1)
+# A Milvus server is asked to compact once a day, may pass over a segment once, and then collects its garbage.
+_COMPACTION = timedelta(days=2, hours=6)
+
+
+def remnants(terms: Terms, deletion: Deletion, purged_at: datetime, *, outside: bool) -> Iterator[Remnant]:
+    lease_ends = purged_at + timedelta(seconds=LEASE_SECONDS)
+    leaves_kafka = lease_ends + timedelta(terms.retention_days) + _SEGMENT if terms.retention_days else None
+    key = (
+        "The key that opens them is destroyed."
+        if deletion.whole
+        else "The user's key would open them; erasing the user destroys it."
+    )
+    yield Remnant(
+        what="kafka",
+        detail=f"Sealed events and changes, and keyed hashes, in Kafka until its retention ends. {key}",
+        until=leaves_kafka,
+    )
+    yield Remnant(
+        what="postgres_files",
+        detail="Sealed bytes and keyed hashes in Postgres's WAL and free space until they are overwritten, "
+        f"and in earlier backups of the data until the operator deletes those. {key}",
+        until=None,
+    )
+    if deletion.whole:
+        yield from _of_keys(terms, deletion, purged_at, lease_ends)
+    else:
+        yield from _of_rows(deletion)
+    if not terms.milvus_lite:
+        yield Remnant(
+            what="milvus",
+            detail="Masked vectors, deleted but in the Milvus server's files until it has compacted them and "
+            "collected its garbage. Compaction is asked for daily; the time assumes the server's defaults.",
+            until=purged_at + _COMPACTION,
+        )
+    if outside:
+        detail = "The user id on the delete topic, sealed to each outside sink's own key."
+        yield Remnant(what="orders", detail=detail, until=leaves_kafka)
+    yield Remnant(
+        what="audit_log",
+        detail="For each event, under an opaque id: its time, its agent, its sealed outcome and its digests, "
+        "which keep the hash chain whole. This request's entry in the ledger. No text and no user id.",
+        until=None,
+    )
+
+
+def _of_keys(
+    terms: Terms, deletion: Deletion, purged_at: datetime, lease_ends: datetime
+) -> Iterator[Remnant]:
+    yield Remnant(
+        what="leases",
+        detail="Write keys in producers' memory. Each opens only what that producer sealed with it, and what "
+        "is sent with it is refused.",
+        until=lease_ends,
+    )
+    yield Remnant(
+        what="keyring_backups",
+        detail="Earlier backups of the keyring hold the key, and a restore destroys it again. The first "
+        "keyring backup after this time deletes the last of them. Other copies, such as Vault's snapshots, "
+        "follow the operator's own rules.",
+        until=purged_at + timedelta(terms.keyring_backup_days),
+    )
+    yield Remnant(
+        what="tombstone",
+        detail=f"A keyed hash of the {'user id' if deletion.scope == 'user' else 'tenant name'} and the time "
+        "of the request, in the keyring. It refuses events from before the erasure.",
+        until=deletion.requested_at + timedelta(terms.tombstone_days, hours=1),
+    )
+
+
+def _of_rows(deletion: Deletion) -> Iterator[Remnant]:
+    others = " outside this conversation session" if deletion.scope == "session" else ""
+    yield Remnant(
+        what="reads",
+        detail=f"The sealed record of reads{others}: their queries, and the ids of the memories that came "
+        "back. It goes when the user is erased.",
+        until=None,
+    )
+    if deletion.scope != "memory":
+        named = "A keyed hash of the session's id" if deletion.scope == "session" else "The agent's name"
+        detail = f"{named}, and the time of the request. It refuses events from before the erasure."
+        yield Remnant(what="barrier", detail=detail, until=None)

@@ -1,0 +1,50 @@
+"""Refuses the late events of a conversation session that was deleted, or of an agent whose writes were."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+import orjson
+
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.database import Connection
+from mnemolog.sinks.postgres.removals import Barrier, read_barriers
+from mnemolog.stream_processors.ingest.steps import Step
+from mnemolog.stream_processors.rules.state import Decision
+
+_ERASED = Decision("erased", reason="it is from before its session, or its agent's writes, were erased")
+# A deletion that the agent asked for must still take effect.
+_NEVER_BARRED = ("delete",)
+
+
+def bar(connection: Connection, steps: Sequence[Step]) -> Sequence[Step]:
+    """The caller holds the subjects' locks, so a deletion either finds these steps' rows or bars them."""
+    barriers = read_barriers(
+        connection, {step.opened.subject.id: step.opened.subject.tenant for step in steps}
+    )
+    if not barriers:
+        return steps
+    return [
+        replace(step, decide=lambda _: _ERASED, add_needs=None, payload=None, session_id=None)
+        if any(_stops(barrier, step) for barrier in barriers)
+        else step
+        for step in steps
+    ]
+
+
+def _stops(barrier: Barrier, step: Step) -> bool:
+    subject, occasion = step.opened.subject, step.occasion
+    if barrier.tenant != subject.tenant or barrier.subject not in (None, subject.id):
+        return False
+    if step.payload is None or step.op in _NEVER_BARRED:
+        return False
+    if barrier.agent is not None:
+        return occasion.writer.agent == barrier.agent and occasion.emitted_at < barrier.before
+    if rows.session_hash(subject, step.session_id) != barrier.session_hash:
+        return False
+    # As for a user: a second import of the old conversation is emitted now, and dated then.
+    dated = (orjson.loads(step.payload).get("event") or {}).get("time")
+    return (
+        min(occasion.emitted_at, datetime.fromisoformat(dated) if dated else occasion.emitted_at)
+        < barrier.before
+    )
