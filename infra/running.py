@@ -55,9 +55,13 @@ def _build(wiring: Wiring, name: str) -> Processor:
 
             return build_cache_sink(wiring)
         case "erasure":
-            from mnemolog.stream_processors.erasure import Erase
+            from mnemolog.stream_processors.erasure.processor import Erase
 
-            return Erase(wiring.stores)
+            return Erase(wiring.stores, wiring.terms)
+        case "archive":
+            from mnemolog.stream_processors.erasure.archive import ArchiveSink
+
+            return ArchiveSink(wiring.stores, wiring.archive)
     raise AssertionError(name)
 
 

@@ -17,6 +17,7 @@ from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
 from mnemolog.service.context import Context
 from mnemolog.service.decisions import Decisions
+from mnemolog.service.erasing import erasures_health
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Check, Health
 from mnemolog.service.limits import Limits
@@ -52,6 +53,7 @@ def build_context(wiring: Wiring) -> Context:
         "connector": partial(connector_health, settings),
         "valkey": cache.ping,
         "milvus": wiring.vector_index.ping,
+        "erasures": partial(erasures_health, stores.keyring, wiring.terms),
         "embedder": partial(_embedder_health, wiring),
     }
     health = Health(stores, checks)

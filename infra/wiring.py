@@ -20,6 +20,7 @@ from mnemolog.sinks.stores import Stores
 if TYPE_CHECKING:
     from mnemolog.language.chat import ChatModel
     from mnemolog.language.embedders import Embedders
+    from mnemolog.sinks.archive import Archive
     from mnemolog.sinks.milvus import VectorIndex
 
 Value = TypeVar("Value")
@@ -91,6 +92,12 @@ class Wiring:
         if chat.model is None:
             raise SetupRequired("chat.url is set, so chat.model must name a model at that endpoint.")
         return ChatModel(chat.url, chat.model, revealed(chat.api_key), chat.timeout)
+
+    @cached_property
+    def archive(self) -> "Archive":
+        from mnemolog.infra.archive_wiring import open_archive
+
+        return open_archive(self.settings)
 
     @cached_property
     def terms(self) -> Terms:

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from prometheus_client import Gauge, Metric
 from prometheus_client.registry import Collector
@@ -62,10 +61,9 @@ class Gauges(Collector):
         _set(metrics.workers, {name: standing.workers for name, standing in standings.items()})
 
     def _erasures(self) -> None:
-        now = datetime.now(UTC)
-        ages = [now - each.requested_at for each in self._stores.keyring.ledger.open_deletions()]
-        metrics.open_erasures.set(len(ages))
-        metrics.oldest_erasure.set(max(ages).total_seconds() if ages else 0)
+        ledger = self._stores.keyring.ledger
+        metrics.open_erasures.set(len(ledger.open_ids()))
+        metrics.oldest_erasure.set(ledger.oldest_open_seconds())
 
 
 def _set(gauge: Gauge, values: Mapping[str, float]) -> None:

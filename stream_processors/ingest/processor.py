@@ -1,6 +1,7 @@
 """Opens, decides and commits the events topic, one transaction a batch."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import islice
@@ -11,6 +12,7 @@ from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import UnreadableEnvelope
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired, describe_failure
 from mnemolog.schemas.topics import cloud_event
+from mnemolog.sinks import metrics
 from mnemolog.sinks.kafka import Incoming
 from mnemolog.sinks.postgres.dead_letters import add_dead_letters
 from mnemolog.sinks.postgres.log import read_offsets, save_offsets
@@ -93,11 +95,12 @@ class Ingest(Processor):
         # Dead letters go out first: a crash before the commit repeats them, and cannot lose them.
         self._publish(letters)
         with self._stores.database.transaction() as connection:
-            if steps:
-                commit_steps(connection, steps)
+            statuses = commit_steps(connection, steps) if steps else []
             if letters:
                 add_dead_letters(connection, letters)
             save_offsets(connection, [(record.partition, record.offset) for record in records])
+        for status, count in Counter(statuses).items():
+            metrics.events.labels(status).inc(count)
 
     def _publish(self, letters: Sequence[DeadLetter]) -> None:
         kafka = self._stores.kafka
