@@ -2,23 +2,36 @@
 
 from mnemolog.schemas.needs import Needs
 from mnemolog.stream_processors.rules.draft import Draft
-from mnemolog.stream_processors.rules.encoded import Encoded
+from mnemolog.stream_processors.rules.encoded import SOMEONE, Encoded
 from mnemolog.stream_processors.rules.keyed import decide_keyed
 from mnemolog.stream_processors.rules.state import Decision, Occasion, State
+from mnemolog.stream_processors.rules.talk.turns import decide_talk
 
 
 def add_needs(needs: Needs, encoded: Encoded) -> None:
     """Name all that `decide` may look at for this event."""
     if encoded.event.key is not None:
         needs.keys.add(encoded.event.key)
+        return
+    for part in encoded.parts:
+        if part.repeat_key is not None:
+            needs.repeat_keys.add(part.repeat_key)
+        needs.keys.update(part.spare_keys)
+        for claim in part.claims:
+            if SOMEONE not in claim.key:
+                needs.keys.add(claim.key)
+                if claim.sort == "entity":
+                    needs.repeat_keys.add(claim.key)
+        if part.refers_back or part.leans_on_context:
+            needs.sessions.add(encoded.event.session_id)
+            needs.latest |= not (part.assent or part.short_answer) or part.refers_back
 
 
 def decide(state: State, encoded: Encoded, occasion: Occasion) -> Decision:
     """`state` is left as it is; the caller evolves it with each change."""
     if encoded.rejected is not None:
         return Decision("rejected", reason=encoded.rejected)
+    if encoded.ignored is not None:
+        return Decision("ignored", rule=encoded.ignored)
     draft = Draft(state, encoded, occasion)
-    if encoded.event.key is not None:
-        return decide_keyed(draft, encoded.event.key)
-    turn = draft.create(draft.compose(encoded.event.type, encoded.parts[0].text, rule="turn"))
-    return Decision("applied", tuple(draft.changes), turn, "turn")
+    return decide_talk(draft) if encoded.event.key is None else decide_keyed(draft, encoded.event.key)

@@ -33,6 +33,10 @@ def true_since(record: Record) -> datetime:
     return record.true_from or record.time
 
 
+def _last_said(record: Record) -> tuple[datetime, int]:
+    return record.confirmed_at or record.time, record.number
+
+
 def with_support(supports: tuple[str, ...], added: tuple[str, ...]) -> tuple[str, ...]:
     """A long list keeps its first entry and its latest ones."""
     merged = tuple(dict.fromkeys(supports + added))
@@ -53,6 +57,7 @@ class Draft:
         self._changed: dict[str, Record] = {}
         self._keys: dict[str, str] = {}
         self._reserved = 0
+        self._repeats: dict[str, str] = {}
 
     def by_id(self, id: str) -> Record | None:
         return self._changed.get(id) or self._state.by_id(id)
@@ -63,6 +68,8 @@ class Draft:
         return self._latest(self._state.by_key(self.encoded.scope, key))
 
     def by_repeat_key(self, repeat_key: str) -> Record | None:
+        if repeat_key in self._repeats:
+            return self._changed[self._repeats[repeat_key]]
         return self._latest(self._state.by_repeat_key(self.encoded.scope, repeat_key))
 
     def recent(self) -> list[Record]:
@@ -70,14 +77,22 @@ class Draft:
         found = self._state.recent(self.encoded.scope, self.event.session_id)[:RECENT_IN_VIEW]
         records = [self._changed.get(record.id, record) for record in found]
         records = [record for record in records if self.is_live(record) and record.time <= self.encoded.time]
-        return sorted(records, key=lambda record: (record.time, record.number), reverse=True)
+        return sorted(records, key=_last_said, reverse=True)
+
+    def nearby(self) -> list[Record]:
+        """`recent`, and after them the subject's latest active memories of other sessions."""
+        recent = self.recent()
+        known = {record.id for record in recent}
+        found = (self._changed.get(one.id, one) for one in self._state.latest(self.encoded.scope))
+        others = [
+            one
+            for one in found
+            if one.id not in known and self.is_live(one) and one.time <= self.encoded.time
+        ]
+        return recent + sorted(others, key=_last_said, reverse=True)
 
     def is_live(self, record: Record) -> bool:
         return record.status_at(self.now) == "active"
-
-    def outranks(self, record: Record) -> bool:
-        """Whether the record comes from a more trusted source than this event."""
-        return TRUST[record.source] > TRUST[self.encoded.source]
 
     def compose(self, type: EventType, text: str, *, lasting: bool = False, **fields: Any) -> Record:
         """A record of this event, with no identity yet. `lasting` marks a fact, as against a turn."""
@@ -145,6 +160,7 @@ class Draft:
             if by.valid_until is not None:
                 valid_until = min(by.valid_until, valid_until or by.valid_until)
             fields |= {
+                "confirmed_at": max(by.time, record.confirmed_at or record.time),
                 "sources": with_support(record.sources, by.sources),
                 "origins": with_support(record.origins, by.origins),
                 "importance": max(record.importance, by.importance),
@@ -174,6 +190,8 @@ class Draft:
             self._changed[record.id] = record
             if record.key is not None:
                 self._keys[record.key] = record.id
+            if record.repeat_key is not None and action == "created":
+                self._repeats[record.repeat_key] = record.id
         return record
 
     def _latest(self, record: Record | None) -> Record | None:

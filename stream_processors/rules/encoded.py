@@ -9,41 +9,54 @@ from mnemolog.schemas.fields import EventType, Source
 from mnemolog.schemas.record import Period, Triple
 
 Language = Literal["en", "zh"]
+# Stands for "he" or "it" in a claim's key and words, until an earlier turn tells who is meant.
+SOMEONE = "\ue000"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Claim:
     """One fact that a turn states or withdraws."""
 
     key: str
     fact: Triple
-    value: Any
+    value: Any  # None in a retraction withdraws whatever the key holds
     text: str  # the fact in words
     questions: tuple[str, ...] = ()
+    sort: Literal["fact", "attribute", "entity", "reading"] = "fact"
     many: bool = False  # one of several values that add up; the key ends with the value
     retracts: bool = False
     announces_change: bool = False  # "moved to", "now", "改成"
     preference: bool = False
-    reading: bool = False
     inferred: bool = False
-    only_if_known: bool = False  # too loosely worded to start a fact, but clear enough to change one
-    entity: str | None = None  # the entity whose status it is
+    cautious: bool = False  # it may hold beside another value, so it replaces one only if it says so
+    hint: bool = False  # "I'm in Berlin now": it goes ahead of the known value, and never hides it
+    at: int = 0  # where in the text
 
 
 @dataclass(frozen=True, slots=True)
 class Entity:
     """A thing with an id."""
 
-    kind: str
+    name: str  # as it was said: "order 5821"
     id: str
     key: str
+    start: int
+    end: int
 
 
 @dataclass(frozen=True, slots=True)
-class Correction:
-    firm: bool  # the cue can only be a correction; "sorry" and "actually" need a target to be one
-    new: str | None = None
+class Revision:
+    """Words that replace something said before, without saying under which key."""
+
+    # A `firm` cue can only be a correction. "Sorry" and "actually" are `soft`: they need a target to be one.
+    cue: Literal["firm", "soft", "withdrawal", "replacement", "change"]
+    new: str = ""
     old: str | None = None  # named in "X, not Y"
+    sentence: str = ""  # the one that tells of a change, in a turn that may go on to other things
+
+    @property
+    def corrects(self) -> bool:
+        return self.cue in ("firm", "soft", "withdrawal")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +70,30 @@ class Part:
     """A stretch of text that becomes one memory. Most events have one."""
 
     text: str
+    language: Language = "en"
     repeat_key: str | None = None
     entities: tuple[str, ...] = ()
-    anchors: tuple[Entity, ...] = ()
     claims: tuple[Claim, ...] = ()
     time_anchor: Period | None = None
     intent: str | None = None
     urgency: int = 1
-    language: Language = "en"
-    trigger: Trigger | None = None  # what its words alone suggest
-    correction: Correction | None = None
+    stated: Trigger | None = None  # by the producer or by a tenant's rule; nothing overrides it
+    suggested: Trigger | None = None  # by its words alone
+    revision: Revision | None = None
     refers_back: bool = False
-    bare_answer: bool = False  # "yes", "不要": it means something only after a question
+    assent: bool = False  # "yes", "不要": it means something only after a question
+    short_answer: bool = False  # "Berlin": a fact, if it follows "Where do you live?"
+    spare_keys: tuple[str, ...] = ()  # the keys that it may turn out to be about, once its target is known
+
+    @property
+    def leans_on_context(self) -> bool:
+        """Whether the same words may mean something else at another point of the conversation."""
+        if self.assent or self.short_answer or self.revision is not None:
+            return True
+        return any(
+            SOMEONE in claim.key or (claim.sort == "attribute" and claim.announces_change)
+            for claim in self.claims
+        )
 
 
 @dataclass(slots=True)

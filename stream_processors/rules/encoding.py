@@ -1,18 +1,34 @@
 """All analysis of an event's text. It looks at no state."""
 
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import orjson
 
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.fields import TRUST, Source
 from mnemolog.schemas.record import scope_of
+from mnemolog.stream_processors.rules.analysis.ignoring import ignoring_rule, without_recalled
+from mnemolog.stream_processors.rules.analysis.parts import described, read_part
+from mnemolog.stream_processors.rules.analysis.passage import Passage
+from mnemolog.stream_processors.rules.analysis.splitting import PART_BYTES, split
+from mnemolog.stream_processors.rules.analysis.tenant import TenantWords, tenant_words
 from mnemolog.stream_processors.rules.encoded import Encoded, Part
+from mnemolog.stream_processors.rules.lexicon import lexicon, shapes
 from mnemolog.stream_processors.rules.state import Occasion
 
 ROLE_SOURCES: dict[str | None, Source] = {"assistant": "inference", "tool": "tool"}
 
 
+def warm_up() -> None:
+    """Compile the patterns now, so that no event waits for them."""
+    shapes()
+    lexicon("en").compile_all()
+    lexicon("zh").compile_all()
+
+
 def encode(event: Event, occasion: Occasion) -> Encoded:
-    writer = occasion.writer
+    writer, policy = occasion.writer, occasion.policy.perception
     scope = scope_of(event.visibility, writer.agent, tuple(event.shared_with or ()))
     source = event.source or ROLE_SOURCES.get(event.role, "user")
     encoded = Encoded(event, scope, event.time or occasion.emitted_at, source)
@@ -22,7 +38,46 @@ def encode(event: Event, occasion: Occasion) -> Encoded:
             encoded.rejected = f"source: {source} is more trusted than this API key, which is {writer.trust}"
     if event.visibility == "tenant" and not writer.may("administer"):
         encoded.rejected = "visibility: tenant needs an admin key"
-    value = event.value if isinstance(event.value, str) else orjson.dumps(event.value).decode()
-    text = event.text or f"{event.key}: {value}"
-    encoded.parts = (Part(text, entities=tuple(event.entities or ()), intent=event.intent),)
+
+    zone = event.timezone or policy.timezone
+    local = encoded.time.astimezone(ZoneInfo(zone)) if zone else encoded.time
+    if event.key is not None:
+        encoded.parts = (_keyed_part(event, tenant_words(policy), local),)
+    else:
+        _read_talk(encoded, tenant_words(policy), local)
     return encoded
+
+
+def _keyed_part(event: Event, tenant: TenantWords, local: datetime) -> Part:
+    """The caller has said what the fact is, so its text is kept whole and no other fact is drawn from it."""
+    if event.text:
+        return described(event.text, Passage(event.text[:PART_BYTES]), event, tenant, local)[0]
+    value = event.value if isinstance(event.value, str) else orjson.dumps(event.value).decode()
+    entities = tuple(event.entities or ())
+    return Part(f"{event.key}: {value}", entities=entities, intent=event.intent, urgency=event.urgency or 1)
+
+
+def _read_talk(encoded: Encoded, tenant: TenantWords, local: datetime) -> None:
+    event = encoded.event
+    raw = event.type == "message"
+    if raw and event.role == "system":
+        encoded.ignored = "ignored.system"
+        return
+    said = event.text or ""
+    text = without_recalled(said) if raw else said
+    pieces = [(piece, Passage(piece)) for piece in split(text) if not piece.isspace()]
+    if not pieces:
+        encoded.ignored = "ignored.echo"
+        return
+    first, assent = pieces[0][1], False
+    if raw:
+        fired = next((rule for rule, _ in tenant.fired(first.text) if rule.type or rule.key), None)
+        if fired is not None and fired.type == "ignored":
+            encoded.ignored = f"tenant:{fired.name}"
+        elif fired is None and (rule := ignoring_rule(first, alone=len(pieces) == 1)):
+            assent = rule == "ignored.filler" and first.lexicon["answers"].search(first.text) is not None
+            encoded.ignored = None if assent else rule if text is said else "ignored.echo"
+    if assent:
+        encoded.parts = (Part(text, first.lexicon.language, intent=event.intent or "answer", assent=True),)
+    elif encoded.ignored is None:
+        encoded.parts = tuple(read_part(piece, passage, event, tenant, local) for piece, passage in pieces)

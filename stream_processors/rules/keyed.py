@@ -1,5 +1,7 @@
 """Events that name their key: compare-and-swap, late events, retraction and readings."""
 
+from typing import Any
+
 import orjson
 from msgspec.structs import replace
 
@@ -9,6 +11,7 @@ from mnemolog.stream_processors.rules import versions
 from mnemolog.stream_processors.rules.draft import Draft
 from mnemolog.stream_processors.rules.readings import is_number, spike_rule, with_reading
 from mnemolog.stream_processors.rules.state import Decision
+from mnemolog.stream_processors.rules.talk.retiring import retire_origins
 
 
 def decide_keyed(draft: Draft, key: str) -> Decision:
@@ -26,7 +29,7 @@ def decide_keyed(draft: Draft, key: str) -> Decision:
         rule = "key.retracted"
         record = versions.retract(draft, current, rule, forced=event.expected_version is not None)
         if record.status == "superseded":
-            _retire_origins(draft, current)
+            retire_origins(draft, current)
         else:
             rule = "key.late"
     return Decision("applied", tuple(draft.changes), record, rule)
@@ -74,10 +77,14 @@ def _put(draft: Draft, key: str, current: Record | None) -> tuple[Record, str]:
     else:
         record = versions.advance(draft, current, record)
         if current.value != record.value:
-            _retire_origins(draft, current)
+            retire_origins(draft, current)
     if spike is not None:
         # A memory of its own, so that the next reading does not replace it.
-        fields = {"entities": part.entities, "intent": part.intent, "urgency": max(part.urgency, 4)}
+        fields: dict[str, Any] = {
+            "entities": part.entities,
+            "intent": part.intent,
+            "urgency": max(part.urgency, 4),
+        }
         draft.create(draft.compose("value_spike", part.text, rule=spike, origins=(record.id,), **fields))
     return record, spike or rule
 
@@ -96,7 +103,3 @@ def _says_the_same(draft: Draft, current: Record, record: Record) -> bool:
         return orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
 
     return draft.event.kind in (None, current.kind) and said(current) == said(record)
-
-
-def _retire_origins(draft: Draft, replaced: Record) -> None:
-    """A tenant's key may have got its last value from talk."""

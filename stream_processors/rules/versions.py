@@ -10,7 +10,7 @@ from mnemolog.stream_processors.rules.draft import Draft, true_since
 
 def last_word(record: Record) -> datetime:
     """The time of the latest event that spoke about this memory. Anything older is late."""
-    return max(true_since(record), record.true_until or record.time)
+    return max(true_since(record), record.true_until or record.time, record.confirmed_at or record.time)
 
 
 def is_late(draft: Draft, current: Record) -> bool:
@@ -30,8 +30,10 @@ def backfill(draft: Draft, current: Record, late: Record) -> Record:
     return draft.change("amended", current, version=current.version + 1)
 
 
-def retract(draft: Draft, current: Record, rule: str, *, forced: bool = False) -> Record:
-    """The value stays in the record, as what was true until now."""
+def retract(
+    draft: Draft, current: Record, rule: str, *, forced: bool = False, by: str | None = None
+) -> Record:
+    """The value stays in the record, as what was true until now. `by` is the turn that says so."""
     event, time = draft.event, draft.encoded.time
     ended = replace(
         current,
@@ -40,6 +42,7 @@ def retract(draft: Draft, current: Record, rule: str, *, forced: bool = False) -
         event_id=event.id,
         agent_id=draft.occasion.writer.agent,
         rule=rule,
+        links=(by,) if by else (),
     )
     if is_late(draft, current) and not forced:
         # An entry that begins and ends at once: from then on, the key had no value.

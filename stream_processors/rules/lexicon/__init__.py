@@ -9,12 +9,14 @@ from typing import Any, Literal, get_args
 
 import re2
 
+from mnemolog.language.terms import terms
 from mnemolog.stream_processors.rules.encoded import Language
 
-Mode = Literal["ends", "opposes", "becomes", "commands", "is", "be"]
+Mode = Literal["ends", "opposes", "becomes", "commands", "is", "be", "hints"]
 # The scanner keeps the automaton's states that it has met, up to this many bytes for each language.
 SCANNER_MEMORY = 48 << 20
 
+_GAP = "(?:GAP)"
 _MACRO = re.compile(r"\{([a-z_]+)\}")
 _LOOK = re.compile(r"\(\?<?[=!]")
 
@@ -30,6 +32,7 @@ class Predicate:
     many: bool = False
     by_class: bool = False  # one value for each class of thing: one seat, one editor
     preference: bool = False
+    cautious: bool = False  # a second value may hold beside the first
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +72,10 @@ def _for_scanner(source: str) -> str:
         while depth:
             depth += {"(": 1, ")": -1}.get(source[end], 0)
             end += 2 if source[end] == "\\" else 1
-        source = source[: look.start()] + source[end:]
+        if look[0] == "(?=" and re.fullmatch(r"\)?(?:\\b)?", source[end:]):
+            source = source[: look.start()] + "(?:" + source[look.end() :].removesuffix("\\b")
+        else:
+            source = source[: look.start()] + source[end:]
     # A counted gap multiplies the automaton's states; an open one does not.
     source = re.sub(r"\{[01],\d\d?\}\??", "*", source)
     return re.sub(r"\(\?P<\w+>|\(\?-i:", "(?:", source).replace("[A-Z", "[a-zA-Z")
@@ -87,6 +93,8 @@ class Lexicon:
         self._compiled: dict[str, re.Pattern[str]] = {}
         self.templates: dict[str, Any] = grammar["templates"]
         self.kinds = tuple(grammar["kinds"])
+        self.fillers = self.linear(grammar["patterns"]["only_filler"])
+        self.off_topic = frozenset(terms(grammar["topics"]["idle_words"]))
         self.prompts: dict[str, str] = grammar["prompts"]
         self.predicates: dict[str, Predicate] = {}
         self.nouns: list[tuple[str, Predicate]] = []
@@ -104,7 +112,9 @@ class Lexicon:
                 self._scanner.Add(_expand(source, self._macros))
                 self._signs.append((table, name))
         for head in self._heads:
-            self._scanner.Add(_for_scanner(_expand(head.source, self._macros)).rpartition("(?:GAP)")[2])
+            source = _for_scanner(_expand(head.source, self._macros))
+            # Of a phrase around its value, the end is sign enough.
+            self._scanner.Add(source.rpartition(_GAP)[2] if language == "zh" else source.replace(_GAP, ".*"))
             self._signs.append(("heads", head))
         self._scanner.Compile()
 
@@ -119,12 +129,14 @@ class Lexicon:
                 source, _, fixed = phrase.partition(" => ")
                 if self.language == "en":
                     source = rf"\b(?:{source})\b" if not source.endswith("))") else rf"\b(?:{source})"
-                self._heads.append(Head(predicate, mode, source.replace("{}", "(?:GAP)"), fixed or None))
+                elif source.startswith("在"):
+                    source = f"(?<![现实]){source}"  # the 在 of 现在 begins no verb phrase
+                self._heads.append(Head(predicate, mode, source.replace("{}", _GAP), fixed or None))
 
     def scan(self, lowered: str) -> Scan:
         """Takes time in proportion to the text, however many patterns there are."""
         scan = Scan(set(), [])
-        for place in sorted(self._scanner.Match(lowered) or ()):
+        for place in sorted(self._scanner.Match(lowered.encode()) or ()):
             table, sign = self._signs[place]
             if table == "heads":
                 scan.heads.append(sign)
@@ -139,12 +151,19 @@ class Lexicon:
     def compile(self, source: str) -> re.Pattern[str]:
         pattern = self._compiled.get(source)
         if pattern is None:
-            expanded = _expand(source.replace("(?:GAP)", "(?P<gap>[^，。！？,!?]{1,24}?)"), self._macros)
+            expanded = _expand(source.replace(_GAP, "(?P<gap>[^，。！？,!?]{1,24}?)"), self._macros)
             pattern = self._compiled[source] = re.compile(expanded, self._flags)
         return pattern
 
+    def compile_all(self) -> None:
+        """Otherwise each pattern is compiled when a text first needs it."""
+        for name in self._grammar["patterns"].keys() - {"filler", "only_filler"}:
+            self[name]
+        for source in (*self._grammar["values"].values(), *(head.source for head in self._heads)):
+            self.compile(source)
+
     def __getitem__(self, name: str) -> re.Pattern[str]:
-        return self.compile("{" + name + "}")
+        return self._compiled.get(name) or self._compiled.setdefault(name, self.compile("{" + name + "}"))
 
     def value(self, kind: str) -> re.Pattern[str]:
         return self.compile(self._grammar["values"][kind])
@@ -164,11 +183,34 @@ def lexicon(language: Language) -> Lexicon:
     return Lexicon(language)
 
 
+class Shapes:
+    """The kinds of value, in both languages."""
+
+    def __init__(self) -> None:
+        macros = _load("en_words") | {f"zh_{name}": words for name, words in _load("zh_words").items()}
+        data, flags = _load("shapes"), re.IGNORECASE | re.ASCII
+        self.not_an_id = re.compile(data["patterns"]["not_an_id"], flags)
+        self._scanner = re2.Set.SearchSet()
+        self._patterns = []
+        for name, source in data["shapes"].items():
+            expanded = _expand(source, macros)
+            self._scanner.Add(_for_scanner(expanded))
+            self._patterns.append((name, re.compile(expanded, flags)))
+        self._scanner.Compile()
+
+    def likely(self, text: str) -> list[tuple[str, re.Pattern[str]]]:
+        """The shapes that `text` may hold, in order of precedence."""
+        return [self._patterns[place] for place in sorted(self._scanner.Match(text.lower().encode()) or ())]
+
+
 @cache
-def shape_patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """One pattern with a group for each shape, and the pattern of what only looks like an id."""
-    macros = _load("en_words") | {f"zh_{name}": words for name, words in _load("zh_words").items()}
-    data = _load("shapes")
-    groups = "|".join(f"(?P<{name}>{_expand(source, macros)})" for name, source in data["shapes"].items())
-    flags = re.IGNORECASE | re.ASCII
-    return re.compile(groups, flags), re.compile(data["patterns"]["not_an_id"], flags)
+def shapes() -> Shapes:
+    return Shapes()
+
+
+@cache
+def plain_letters() -> dict[int, int]:
+    """Maps variants of a character to the one that the patterns use. A text keeps its length."""
+    variants = _load("shapes")["variants"]
+    wide = {code + 0xFEE0: code for code in range(33, 127) if chr(code).isalnum() or chr(code) in "#@-%$+/"}
+    return wide | {ord(pair[0]): ord(pair[1]) for pair in variants["pairs"].split("|")}

@@ -1,0 +1,47 @@
+"""One user's memories, decided by the real rules with no store behind them."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.event import Event
+from mnemolog.schemas.policy import Policy
+from mnemolog.stream_processors.rules.deciding import decide
+from mnemolog.stream_processors.rules.encoding import encode
+from mnemolog.stream_processors.rules.state import Occasion, State
+
+START = datetime(2026, 3, 2, 9, tzinfo=UTC)
+WRITER = Credential(id="key", tenant="tenant", agent="agent", role="admin", created_at=START)
+
+
+class Memories:
+    def __init__(self, **perception):
+        self.policy = Policy.model_validate({"perception": perception})
+        self.state = State()
+        self.now = START
+        self.records = {}
+        self.changes = []
+        self._events = 0
+
+    def prepare(self, text=None, **fields):
+        """The next event, a minute after the last, and its occasion."""
+        self._events += 1
+        self.now += timedelta(minutes=1)
+        event = Event(**{"id": f"e{self._events}", "user_id": "u", "text": text} | fields)
+        seed = hashlib.sha256(event.id.encode()).digest()
+        return event, Occasion(WRITER, self.policy, self.now, self.now, seed)
+
+    def say(self, text=None, **fields):
+        event, occasion = self.prepare(text, **fields)
+        return self.apply(decide(self.state, encode(event, occasion), occasion))
+
+    def apply(self, decision):
+        for change in decision.changes:
+            self.state.evolve(change)
+            self.changes.append(change)
+            if change.action != "backfilled":
+                self.records[change.record.id] = change.record
+        return decision
+
+    def active(self):
+        return [record for record in self.records.values() if record.status_at(self.now) == "active"]

@@ -1,0 +1,1 @@
+"""Reads one stretch of text, with no state: its facts, entities and cues."""

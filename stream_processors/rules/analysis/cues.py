@@ -1,0 +1,38 @@
+"""The perception event that a turn's words suggest, before anything is known of earlier turns."""
+
+from mnemolog.schemas.event import Event
+from mnemolog.stream_processors.rules.analysis.passage import Passage
+from mnemolog.stream_processors.rules.encoded import Part, Trigger
+
+
+def suggested_trigger(passage: Passage, event: Event, part: Part) -> Trigger | None:
+    cues = passage.cues
+    by_agent = event.role in ("assistant", "tool") and event.speaker is None
+    if "spike" in cues and _asserted(passage, "spiking"):
+        return Trigger("value_spike", "spike.words")
+    reports = (
+        "decision" in cues if event.role in ("assistant", "tool") else "report" in cues and not event.role
+    )
+    if reports and _asserted(passage, "finished", unless="undone"):
+        return Trigger("decision", "decision.reported")
+    if "remember" in cues and "recollection" not in cues and not by_agent:
+        return Trigger("intent_confirmation", "intent.remember")
+    if part.refers_back:
+        return Trigger("cross_turn_reference", "reference")
+    if by_agent:
+        return None
+    if any(claim.preference and not claim.retracts and not claim.hint for claim in part.claims):
+        return Trigger("intent_confirmation", "intent.preference")
+    if "preference" in cues and _asserted(passage, "preferring"):
+        return Trigger("intent_confirmation", "intent.preference")
+    return None
+
+
+def _asserted(passage: Passage, pattern: str, unless: str | None = None) -> bool:
+    """Whether the pattern is found outside questions and conditions."""
+    for found in passage.lexicon[pattern].finditer(passage.text):
+        at = found.end() - 1
+        clause = passage.clause_at(at)
+        if passage.asserts(clause, at) and not (unless and passage.has(unless, clause.start, found.end())):
+            return True
+    return False

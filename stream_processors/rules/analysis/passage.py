@@ -1,0 +1,91 @@
+"""A stretch of text as the patterns see it: its language, its clauses, and which of them assert something."""
+
+import re
+from bisect import bisect_right
+from typing import NamedTuple
+
+from mnemolog.stream_processors.rules.encoded import Language
+from mnemolog.stream_processors.rules.lexicon import lexicon, plain_letters
+
+SENTENCE_END = re.compile(
+    r"[.!?。！？\n](?:(?<=[。！？\n!?])|(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\.[a-zA-Z]\.)(?=[\s.\"”)]|$))"
+    r"[.!?。！？\"”)]*\s*"
+)
+_HAN = re.compile("[\u3400-\u9fff]")
+_LATIN_WORD = re.compile(r"[A-Za-z][!-~]*")
+
+
+class Clause(NamedTuple):
+    start: int
+    end: int
+    sentence_start: int
+    sentence_end: int
+
+
+def plain(text: str) -> str:
+    """Of the same length as `text`, so a place in one is that place in the other."""
+    return text if text.isascii() else text.translate(plain_letters())
+
+
+def language_of(text: str) -> Language:
+    if text.isascii():
+        return "en"
+    han = len(_HAN.findall(text))
+    return "zh" if han and han >= len(_LATIN_WORD.findall(text)) else "en"
+
+
+def sentences(text: str) -> list[tuple[int, int]]:
+    """They cover the text, and each holds the marks and spaces that end it."""
+    ends = [found.end() for found in SENTENCE_END.finditer(text)]
+    if not ends or ends[-1] < len(text):
+        ends.append(len(text))
+    return list(zip([0, *ends], ends, strict=False))
+
+
+class Passage:
+    __slots__ = ("_sentences", "cues", "lexicon", "scan", "text")
+
+    def __init__(self, text: str) -> None:
+        self.text = plain(text)
+        self.lexicon = lexicon(language_of(text))
+        self.scan = self.lexicon.scan(self.text.lower())
+        self.cues = self.scan.cues
+        self._sentences: list[tuple[int, int]] = []
+
+    def sentences(self) -> list[tuple[int, int]]:
+        if not self._sentences:
+            self._sentences = sentences(self.text)
+        return self._sentences
+
+    def clause_at(self, at: int) -> Clause:
+        spans = self.sentences()
+        first, last = spans[bisect_right(spans, (at, len(self.text) + 1)) - 1]
+        start, end = first, last
+        for found in self.lexicon["clause_break"].finditer(self.text, first, last):
+            if found.start() >= at:
+                end = found.start()
+                break
+            start = min(found.end(), at)
+        return Clause(start, end, first, last)
+
+    def has(self, pattern: str, start: int, end: int) -> bool:
+        """As if the text began at `start`."""
+        return self.lexicon[pattern].search(self.text[start:end]) is not None
+
+    def asks(self, clause: Clause) -> bool:
+        marked = clause.end == clause.sentence_end and self.text[: clause.end].rstrip()[-1:] in "?？"
+        return marked or self.has("asks", clause.start, clause.end)
+
+    def asserts(self, clause: Clause, at: int) -> bool:
+        """False within a question, a wish, a condition, a quotation or hearsay."""
+        before = self.text[:at]
+        if before.count('"') % 2 or before.count("“") > before.count("”"):
+            return False
+        if self.has("unreal", clause.sentence_start, at):
+            return False
+        if self.has("tag_question", at, clause.sentence_end):
+            return False
+        return not self.asks(clause) or self.has("tells", clause.start, clause.end)
+
+    def announces_change(self, clause: Clause) -> bool:
+        return self.has("change", clause.sentence_start, clause.end)

@@ -1,0 +1,1 @@
+"""Decides what a turn of talk changes, given what is already remembered."""

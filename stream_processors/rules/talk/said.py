@@ -1,0 +1,47 @@
+"""What a text is about, and the values and people in it. Each is found only when it is asked for."""
+
+from functools import cached_property
+
+from mnemolog.language.terms import terms
+from mnemolog.stream_processors.rules.analysis.values import Shaped, shapes_in
+from mnemolog.stream_processors.rules.lexicon import Lexicon
+
+
+def topic_of(text: str, words: Lexicon) -> set[str]:
+    """The terms that say what a text is about. One Chinese character says too little."""
+    found = set(terms(text if text.isascii() else words["idle"].sub(" ", text))) - words.off_topic
+    return {term for term in found if len(term) > 1}
+
+
+class Said:
+    def __init__(self, text: str, words: Lexicon) -> None:
+        self.text = text
+        self._words = words
+
+    @cached_property
+    def values(self) -> list[Shaped]:
+        return shapes_in(self.text)
+
+    @cached_property
+    def topic(self) -> set[str]:
+        """Without its values, so that it is the same before and after a change."""
+        rest = self.text
+        for value in reversed(self.values):
+            # A relative is whom a text is about, as much as a value in it.
+            if value.shape != "relative":
+                rest = f"{rest[: value.start]} {rest[value.end :]}"
+        return self._terms if rest is self.text else topic_of(rest, self._words)
+
+    @cached_property
+    def people(self) -> set[str]:
+        """Besides the speaker."""
+        found = self._words["people"].findall(self.text)
+        return {self._words.canonical("aliases", one) or one.casefold() for one in found}
+
+    @cached_property
+    def _terms(self) -> set[str]:
+        return topic_of(self.text, self._words)
+
+    def shared(self, later: "Said") -> int:
+        """How many terms of the later text's topic this one has."""
+        return len(later.topic & self._terms)

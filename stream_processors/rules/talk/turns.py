@@ -1,0 +1,157 @@
+"""Events with no key: each part becomes a turn, and changes the facts and turns that it speaks of."""
+
+from msgspec.structs import replace
+
+from mnemolog.schemas.policy.perception import DAY
+from mnemolog.schemas.record import Record
+from mnemolog.stream_processors.rules.draft import Draft
+from mnemolog.stream_processors.rules.encoded import Part, Trigger
+from mnemolog.stream_processors.rules.lexicon import lexicon
+from mnemolog.stream_processors.rules.state import Decision
+from mnemolog.stream_processors.rules.talk import facts
+from mnemolog.stream_processors.rules.talk.facts import Effect
+from mnemolog.stream_processors.rules.talk.references import referred_to
+from mnemolog.stream_processors.rules.talk.resolving import is_turn, last_question, resolved_claims
+from mnemolog.stream_processors.rules.talk.revising import revise
+from mnemolog.stream_processors.rules.talk.targets import Target, find_target
+from mnemolog.stream_processors.rules.talk.triggers import PLAIN, trigger_of
+
+MAX_QUESTIONS = 6
+TOPIC_CHARS = 40
+
+
+def decide_talk(draft: Draft) -> Decision:
+    """The outcome names the first part's turn, and the first rule that found more than a plain turn."""
+    outcomes = [_decide_part(draft, part) for part in draft.encoded.parts]
+    kept = [(turn, rule) for turn, rule in outcomes if turn is not None]
+    if not kept:
+        return Decision("ignored", rule=outcomes[0][1])
+    rule = next((rule for _, rule in kept if rule != PLAIN.rule), PLAIN.rule)
+    return Decision("applied", tuple(draft.changes), draft.by_id(kept[0][0].id), rule)
+
+
+def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
+    if part.assent and last_question(draft) is None:
+        return None, "ignored.filler"
+    earlier = _said_before(draft, part)
+    if earlier is not None and earlier.key is not None:
+        return None, "ignored.echo"
+
+    revision = part.revision
+    claims = resolved_claims(draft, part) if part.claims or part.short_answer else []
+    corrects = revision is not None and revision.corrects
+    effects = [effect for claim in claims if (effect := facts.weigh(draft, claim, corrects=corrects))]
+    target = None
+    if revision is not None and earlier is None and not any(one.replaces for one in effects):
+        target = find_target(draft, part, revision, claims)
+    trigger = trigger_of(part, effects, target)
+
+    plain_turns = draft.policy.plain_turns if trigger is PLAIN and not _is_managed(draft) else "keep"
+    if plain_turns == "drop" and earlier is None:
+        return None, "ignored.retention"
+    meant = referred_to(draft, part) if part.refers_back and earlier is None else None
+    turn = _compose(draft, part, trigger, effects, target, meant, DAY if plain_turns == "day" else None)
+    turn = draft.create(turn) if earlier is None else draft.reinforce(earlier, turn)
+    if target is not None and target.swaps:
+        revise(draft, target, part, turn)
+    for effect in effects:
+        # The target's words say more than "sorry, the AX-20", so a fact that they gave stands.
+        latest = draft.by_key(effect.claim.key)
+        if not (target and latest and latest.event_id == draft.event.id):
+            facts.write(draft, effect, part, turn)
+    if meant is not None and (latest := draft.by_id(meant.id)) and draft.is_live(latest):
+        draft.reinforce(latest)
+    return turn, trigger.rule if earlier is None else "turn.repeated"
+
+
+def _said_before(draft: Draft, part: Part) -> Record | None:
+    """The live memory of which this part is a repeat."""
+    earlier = draft.by_repeat_key(part.repeat_key) if part.repeat_key else None
+    if earlier is None or not draft.is_live(earlier) or earlier.repeat_key != part.repeat_key:
+        return None
+    if (
+        part.leans_on_context
+        and earlier.key is None
+        and not (part.revision and part.revision.cue == "change")
+    ):
+        last = next((one for one in draft.recent() if is_turn(one) and one.fact is None), None)
+        stands_alone = any(draft.by_key(claim.key) for claim in part.claims) or (
+            part.short_answer and last_question(draft) is None
+        )
+        return earlier if stands_alone or (last is not None and last.id == earlier.id) else None
+    return earlier
+
+
+def _is_managed(draft: Draft) -> bool:
+    """A producer that says how to keep a turn has not sent plain talk."""
+    event = draft.event
+    return any(one is not None for one in (event.kind, event.ttl, event.valid_until, event.importance))
+
+
+def _compose(
+    draft: Draft,
+    part: Part,
+    trigger: Trigger,
+    effects: list[Effect],
+    target: Target | None,
+    meant: Record | None,
+    lifetime: float | None,
+) -> Record:
+    turn = draft.compose(
+        trigger.type,
+        part.text,
+        rule=trigger.rule,
+        repeat_key=part.repeat_key,
+        entities=part.entities,
+        intent=part.intent,
+        urgency=draft.event.urgency or max(part.urgency, 4 if trigger.type == "value_spike" else 1),
+        time_anchor=part.time_anchor,
+        lifetime=lifetime,
+    )
+    if trigger.type == "message" and meant is None:
+        return turn
+    # The turn answers what the memories that it overtakes answered, and recall puts it ahead of them.
+    overtaken = _overtaken(draft, effects, target)
+    questions = [question for one in overtaken for question in one.questions]
+    if (
+        trigger.type != "message"
+        and not (target and target.swaps)
+        and not any(one.verdict in ("new", "changed") for one in effects)
+    ):
+        questions += _questions(part, trigger)
+    links = [
+        one.id
+        for one in overtaken
+        if not one.key or not any(e.current is one and e.replaces for e in effects)
+    ]
+    if trigger.type not in ("correction", "state_change"):
+        links = [meant.id] if meant else []
+    return replace(
+        turn, links=tuple(dict.fromkeys(links)), questions=tuple(dict.fromkeys(questions))[:MAX_QUESTIONS]
+    )
+
+
+def _overtaken(draft: Draft, effects: list[Effect], target: Target | None) -> list[Record]:
+    found = []
+    for effect in effects:
+        if effect.current is not None and (
+            effect.replaces
+            or effect.verdict == "doubted"
+            or (effect.verdict == "changed" and effect.claim.sort == "entity")
+        ):
+            if effect.verdict != "changed":
+                found.append(effect.current)
+            found += filter(None, map(draft.by_id, effect.current.origins[-2:]))
+    if target is not None:
+        found.append(target.turn)
+        if not target.swaps:
+            found += [one for one in draft.nearby() if one.key and target.turn.id in one.origins]
+    return found
+
+
+def _questions(part: Part, trigger: Trigger) -> list[str]:
+    words = lexicon(part.language)
+    topic = (
+        " ".join(part.entities[:3]) or part.text[:TOPIC_CHARS].rpartition(" ")[0] or part.text[:TOPIC_CHARS]
+    )
+    return [template.format(t=topic) for template in words.templates[trigger.type]]
