@@ -17,5 +17,7 @@ class Needs:
     sessions: set[str | None] = field(default_factory=set)
     # The subject's last LATEST_RECORDS by number, whatever their sessions.
     latest: bool = False
+    # These memories' own histories.
+    history_of: set[str] = field(default_factory=set)
     # All that was drawn from these memories, directly or not, with the histories of both.
     descendants_of: set[str] = field(default_factory=set)

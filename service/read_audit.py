@@ -2,16 +2,21 @@
 
 import logging
 import threading
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel
 
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.event import new_id
+from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.recall import Recalled, RecallRequest
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.reads import Read, Seen, add_reads
+from mnemolog.sinks.stores import Stores
 
 FLUSH_SECONDS = 0.25
 _MAX_QUEUED = 50_000
@@ -21,8 +26,8 @@ logger = logging.getLogger(__name__)
 
 
 class ReadAudit:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
         self._queue: deque[Read] = deque()
         self._flushing = threading.Lock()
         self._stopped = threading.Event()
@@ -41,6 +46,30 @@ class ReadAudit:
                 # The tenant's own subject outlives the user, so it gets no word of the query.
                 self.add(Read(subject, answer.id, now, reader, Seen({}, versions)))
 
+    def saw(
+        self, reader: Credential, op: str, memories: Iterable[Memory], request: BaseModel | None = None
+    ) -> None:
+        """For any other read that returns memories. It may wait for the keyring."""
+        asked = {} if request is None else request.model_dump(mode="json", exclude_defaults=True)
+        asked.pop("user_id", None)
+        self.saw_versions(reader, op, ((m.user_id, m.id, m.version) for m in memories), asked)
+
+    def saw_versions(
+        self,
+        reader: Credential,
+        op: str,
+        seen: Iterable[tuple[str | None, str, int]],
+        asked: dict[str, Any] | None = None,
+    ) -> None:
+        """`seen` has a user id, a memory's id and its version for each."""
+        versions: defaultdict[str | None, list[tuple[str, int]]] = defaultdict(list)
+        for user_id, memory_id, version in seen:
+            versions[user_id].append((memory_id, version))
+        id, now = new_id(), datetime.now(UTC)
+        for user_id, returned in versions.items():
+            if subject := self._stores.keyring.subjects.find(reader.tenant, user_id):
+                self.add(Read(subject, id, now, reader, Seen(asked or {}, returned), op))
+
     def add(self, read: Read) -> None:
         if len(self._queue) >= _MAX_QUEUED:
             raise ServiceUnavailable("Reads cannot be audited at the moment; retry later.")
@@ -49,7 +78,7 @@ class ReadAudit:
     def flush(self) -> None:
         with self._flushing:
             while batch := [self._queue[index] for index in range(min(len(self._queue), _BATCH))]:
-                with self._database.connection() as connection:
+                with self._stores.database.connection() as connection:
                     add_reads(connection, batch)
                 for _ in batch:
                     self._queue.popleft()

@@ -20,6 +20,8 @@ from mnemolog.stream_processors.rules.commands.patching import PatchMemory
 
 router = APIRouter(prefix="/v1/memories", tags=["Memories"])
 
+_HELD = {"model": Memory, "description": "The change waits for review, as this new memory"}
+
 IfMatch = Annotated[str | None, Header(description='The version that must be current, as in `"3"`.')]
 Idempotency = Annotated[str | None, Header(max_length=200, description="Makes a retry harmless.")]
 
@@ -27,7 +29,9 @@ Idempotency = Annotated[str | None, Header(max_length=200, description="Makes a 
 @router.get("")
 def list_memories(query: Annotated[MemoriesQuery, Query()], reader: Reader, context: Wired) -> MemoryPage:
     """A user's active memories, oldest first. A filter on `status` reaches the others."""
-    return reading.list_memories(context.stores, reader, query)
+    page = reading.list_memories(context.stores, reader, query)
+    context.audit.saw(reader, "list", page.memories, query)
+    return page
 
 
 @router.get("/{id}", response_model=Memory, responses={304: {"description": "Not modified"}})
@@ -40,12 +44,13 @@ def get_memory(
 ) -> Response:
     """One memory. `ETag` carries its version."""
     memory = reading.get_memory(context.stores, reader, id, clocks)
+    context.audit.saw(reader, "get", [memory], clocks)
     if if_none_match == f'"{memory.version}"' and reading.is_as_written(context.stores, reader, memory):
         return Response(status_code=304, headers={"ETag": if_none_match})
     return with_etag(memory)
 
 
-@router.patch("/{id}", response_model=Memory)
+@router.patch("/{id}", response_model=Memory, responses={202: _HELD})
 async def update_memory(
     id: str,
     patch: Patch,
@@ -60,7 +65,12 @@ async def update_memory(
         id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match), patch=patch
     )
     outcome = await context.writes.command(writer, subject, command)
-    return with_etag(await asyncio.to_thread(reading.left_by, context.stores, subject, outcome))
+    memory = await asyncio.to_thread(reading.left_by, context.stores, subject, outcome)
+    # A patch of one field is answered with all of them.
+    await asyncio.to_thread(context.audit.saw, writer, "get", [memory])
+    if outcome.status in ("pending", "quarantined"):
+        return Response(memory.model_dump_json(), 202, media_type="application/json")
+    return with_etag(memory)
 
 
 @router.delete("/{id}", status_code=204)
@@ -76,7 +86,9 @@ async def delete_memory(
 @router.get("/{id}/history")
 def get_history(id: str, reader: Reader, context: Wired) -> History:
     """Every version, oldest first, each with the event and the agent behind it."""
-    return reading.get_history(context.stores, reader, id)
+    history = reading.get_history(context.stores, reader, id)
+    context.audit.saw(reader, "history", history.versions)
+    return history
 
 
 def with_etag(memory: Memory) -> Response:

@@ -79,6 +79,9 @@ def record_at(history: Sequence[Change], as_of: datetime | None, known_at: datet
     known = [change for change in history if known_at is None or change.record.updated_at <= known_at]
     if as_of is None:
         return next((change.record for change in reversed(known) if change.action != "backfilled"), None)
+    # What a rollback undid was never true, for all that is known since.
+    undone = {change.record.undone for change in known} - {None}
+    known = [c for c in known if not any(span and span[0] <= c.record.version <= span[1] for span in undone)]
     begun = [change for change in known if (change.record.true_from or change.record.time) <= as_of]
     if not begun:
         return None

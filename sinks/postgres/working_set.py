@@ -27,6 +27,8 @@ def load_working_set(connection: Connection, needs: Mapping[Subject, Needs]) -> 
         if need.descendants_of:
             found.history[subject.id] = history = _family(connection, subject, need.descendants_of)
             need.ids.update(change.record.id for change in history)
+        if ids := need.history_of - {change.record.id for change in found.history[subject.id]}:
+            found.history[subject.id] += read_histories(connection, subject, ids)
     _load(connection, needs, found)
     related = {}
     for subject in needs:

@@ -1,0 +1,108 @@
+"""Verifying, replaying and reconciling. Each goes through the subjects a page at a time."""
+
+from typing import Self
+
+from pydantic import Field
+
+from mnemolog.schemas.checkpoint import ChainHead
+from mnemolog.schemas.fields import Answer, Id, Name, Request
+
+MAX_HEADS = 10_000
+MAX_LISTED = 1_000
+NO_DIGEST = "0" * 64
+
+
+class SweepRequest(Request):
+    user_id: Id | None = Field(None, description="This user alone.")
+    tenant: Name | None = Field(
+        None, description="For an admin of the default tenant, who otherwise sweeps every tenant."
+    )
+    cursor: str | None = Field(None, pattern=r"^[0-9a-f]{32}$", description="The last page's `next_cursor`.")
+
+
+class RepairRequest(SweepRequest):
+    dry_run: bool = Field(False, description="Compare, and change nothing.")
+
+
+class HeadsRequest(Request):
+    tenant: Name
+    heads: list[ChainHead] = Field(max_length=MAX_HEADS, description="From a checkpoint kept elsewhere.")
+
+
+class CheckpointRequest(Request):
+    tenant: Name | None = Field(None, description="For an admin of the default tenant.")
+    accept_damage: bool = Field(False, description="Sign the chains as they stand. It needs an admin's key.")
+
+
+class Damage(Answer):
+    kind: str = Field(
+        description="`changed`, `dropped`, `added`, `reordered`, `cut_short`, `removed` or `rewritten`."
+    )
+    tenant: str
+    chain: str = Field(description="A subject's id, `acts` or `checkpoint`.")
+    user_id: str | None = Field(None, description="The subject's user, if it is of the caller's tenant.")
+    position: int | None = Field(None, description="The first entry that it concerns.")
+    detail: str
+
+
+class Sweep(Answer):
+    """One page's findings or, added up by the SDK, those of all."""
+
+    subjects: int = 0
+    total: int | None = Field(None, description="The subjects that all pages cover. The first page has it.")
+    next_cursor: str | None = None
+
+    def add(self, page: Self) -> None:
+        for name, value in page:
+            if name == "next_cursor":
+                self.next_cursor = value
+            elif name.endswith("digest"):
+                setattr(self, name, add_digests(getattr(self, name), value))
+            elif isinstance(value, list):
+                held = getattr(self, name)
+                held += [each for each in value if each not in held][: MAX_LISTED - len(held)]
+            elif isinstance(value, int) and name != "total":
+                setattr(self, name, getattr(self, name) + value)
+
+
+class Verification(Sweep):
+    entries: int = Field(0, description="Events and operators' acts.")
+    erased: int = Field(0, description="Subjects whose chains are left without their content.")
+    checkpoints: int = 0
+    damage: list[Damage] = Field(default_factory=list, description="The first 1,000 places.")
+    public_key: str = Field(description="The key that signs checkpoints.")
+
+    @property
+    def ok(self) -> bool:
+        return not self.damage
+
+
+class Reconciliation(Sweep):
+    vectors: int = Field(0, description="Rows that Milvus should hold.")
+    missing: int = Field(0, description="Of those, the ones that it lacked.")
+    stale: int = Field(0, description="The ones that it held at another version.")
+    extra: int = Field(0, description="Rows that it should not have held.")
+    unembedded: int = Field(0, description="Memories whose vector Postgres itself had lost.")
+
+    @property
+    def differences(self) -> int:
+        return self.missing + self.stale + self.extra + self.unembedded
+
+
+class Replay(Sweep):
+    events: int = 0
+    memories: int = 0
+    differing: int = Field(0, description="Stored memories that were missing, changed or not in the log.")
+    log_digest: str = Field(NO_DIGEST, description="Of the memories that the log gives.")
+    before_digest: str = Field(NO_DIGEST, description="Of the stored memories, at the same moment.")
+    after_digest: str = Field(NO_DIGEST, description="Of the stored memories, once repaired.")
+    damage: list[Damage] = Field(default_factory=list, description="These subjects were left as they were.")
+
+    @property
+    def ok(self) -> bool:
+        return not self.damage and self.after_digest == self.log_digest
+
+
+def add_digests(first: str, second: str) -> str:
+    """The digest of a set is the sum of its members', so pages and subjects add up in any order."""
+    return f"{(int(first, 16) + int(second, 16)) % 2**256:064x}"

@@ -1,0 +1,1 @@
+"""What keeps the log honest and useful: checkpoints, verifying, replay, reconciling and recovery."""
