@@ -65,6 +65,7 @@ def build_context(wiring: Wiring) -> Context:
         audit=audit,
         moods=Moods(cache),
         turns=cache,
+        archive=wiring.archive,
         terms=wiring.terms,
         index=wiring.vector_index,
         health=health,

@@ -3,6 +3,6 @@
 LOCAL_GROUPS: dict[str, tuple[str, ...]] = {
     "ingest": ("ingest",),
     "embed": ("embed",),
-    "sinks": ("milvus", "cache", "erasure"),
+    "sinks": ("milvus", "cache", "erasure", "archive"),
 }
 PROCESSORS = tuple(name for group in LOCAL_GROUPS.values() for name in group)

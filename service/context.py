@@ -15,6 +15,7 @@ from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
 from mnemolog.service.read_audit import ReadAudit
 from mnemolog.service.writing import Writes
+from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.cache.moods import Moods
 from mnemolog.sinks.cache.turns import TurnCache
 from mnemolog.sinks.milvus import VectorIndex
@@ -32,6 +33,7 @@ class Context:
     index: VectorIndex
     health: Health
     gauges: Gauges
+    archive: Archive
     limits: Limits
     terms: Terms
     kafka_servers: str  # what producers are told

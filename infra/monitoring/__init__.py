@@ -10,7 +10,9 @@ from mnemolog.sinks import tracing
 
 
 def start_monitoring(settings: Settings, role: str) -> None:
-    start_logging(True)
+    start_logging(settings.monitoring.log_format == "json")
+    if settings.monitoring.otlp_url is not None:
+        tracing.start(settings.monitoring.otlp_url, f"mnemolog-{role}")
 
 
 def expose(settings: Settings, collector: Collector, port: int | None) -> None:
