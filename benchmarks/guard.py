@@ -78,11 +78,13 @@ def main():
     if options.data:
         talk = {
             "LoCoMo": datasets.locomo(options.data),
-            "MADial": [datasets.madial(options.data)],
             "LongMemEval": [datasets.longmemeval(options.data)],
         }
         for name, corpora in talk.items():
             score_talk(name, [turn.text for corpus in corpora for turn in corpus.turns], options.misses)
+        chinese = datasets.madial(options.data)
+        said = [line for question in chinese.questions for line in question.text.splitlines() if line]
+        score_talk("MADial", said + [turn.text for turn in chinese.turns], options.misses)
     for path in options.sets or sorted(SETS.glob("*.jsonl")):
         score_set(path, options.misses and path.stem != "held-out")
 

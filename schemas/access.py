@@ -1,9 +1,11 @@
 """Who is calling, and what they may see."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from mnemolog.schemas.fields import Answer, Name, Request, Source, Visibility
+from pydantic import Field, model_validator
+
+from mnemolog.schemas.fields import Answer, Id, Name, Request, Source, Visibility
 
 Role = Literal["reader", "writer", "compliance", "admin"]
 Ability = Literal["read", "write", "erase", "audit", "administer"]
@@ -23,10 +25,57 @@ DEFAULT_TENANT = "default"
 SYSTEM = "mnemolog"
 
 
-class KeyRequest(Request):
+class Rights(Request):
+    """What a new API key may do."""
+
+    agent: Name = Field(description="The name that its writes and reads are recorded under.")
+    role: Role = "writer"
+    trust: Source | None = Field(
+        None, description="The most trusted source it may claim: `verified` for an admin, else `user`."
+    )
+    groups: Annotated[list[Name], Field(max_length=100)] = Field(
+        [], description="It reads what is shared with these."
+    )
+    user_id: Id | None = Field(None, description="Limits a reader or a writer to this user.")
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.agent == SYSTEM:
+            raise ValueError(f"agent: {SYSTEM} is the name of the service itself")
+        if self.user_id is not None and self.role not in ("reader", "writer"):
+            raise ValueError("only a reader or a writer can be limited to one user")
+        return self
+
+
+class KeyRequest(Rights):
     tenant: Name
-    agent: Name
-    role: Role
+
+
+class Rotation(Request):
+    keep_old: bool = Field(False, description="Leave the old key valid until it is revoked.")
+
+
+class Key(Answer):
+    """An API key, as an admin sees it."""
+
+    id: str
+    tenant: str
+    agent: str
+    role: str
+    trust: str
+    groups: list[str] = Field(default_factory=list)
+    one_user: bool = Field(False, description="Whether it is limited to one user.")
+    user_id: str | None = Field(None, description="That user; null from their erasure until they return.")
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+class NewKey(Key):
+    key: str = Field(repr=False, description="The API key. It cannot be shown again.")
+
+
+class Keys(Answer):
+    keys: list[Key]
 
 
 class Credential(Answer):
@@ -38,7 +87,7 @@ class Credential(Answer):
     role: Role
     trust: Source = "user"
     groups: tuple[str, ...] = ()
-    user_hash: str | None = None  # set for a key that is limited to one user
+    user_hash: str | None = None  # for a key that is limited to one user: the keyring's link to them
     created_at: datetime
     revoked_at: datetime | None = None
     # The events topic's end offsets at revocation, by partition. Earlier records still count.

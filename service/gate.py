@@ -1,17 +1,21 @@
-"""What every request passes first: its key is checked and its size bounded before the body is read."""
+"""What every request passes before its body is read: checks of its key, its size and its tenant's rate."""
 
 import asyncio
 import logging
+import re
 
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import MnemologError, NotAuthenticated, RequestTooLarge, describe_failure
 from mnemolog.service.problems import problem
 from mnemolog.sinks.keyring import Keyring
+from mnemolog.sinks.keyring.confinement import acting_as
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
-_GUARDED = "/v1/"
+# Every other path needs a key. /mcp checks its own, and each of its tools passes the gate.
+OPEN = re.compile(r"/(healthz|readyz|openapi\.json|docs(/[^/]+)?|mcp)")
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +30,13 @@ class Gate:
             await self._app(scope, receive, send)
             return
         try:
-            if scope["path"].startswith(_GUARDED):
-                await self._admit(scope)
-            await self._app(scope, _bounded(receive), send)
+            if OPEN.fullmatch(scope["path"]):
+                await self._app(scope, _bounded(receive), send)
+                return
+            caller = await self._admit(scope)
+            async with scope["app"].state.context.limits.turn(caller.tenant):
+                with acting_as(caller):
+                    await self._app(scope, _bounded(receive), send)
         except MnemologError as error:
             await problem(error)(scope, receive, send)
         except Exception as error:  # noqa: BLE001
@@ -36,12 +44,12 @@ class Gate:
             logger.error("A request failed: %s", describe_failure(error))
             await problem(MnemologError("The service failed; its log names the place."))(scope, receive, send)
 
-    async def _admit(self, scope: Scope) -> None:
+    async def _admit(self, scope: Scope) -> Credential:
         headers = Headers(scope=scope)
         scheme, _, key = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise NotAuthenticated(
-                "Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one."
+                "Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one; /docs needs none."
             )
         credentials, key = self._keyring.credentials, key.strip()
         if credentials.is_cached(key):
@@ -55,6 +63,7 @@ class Gate:
             # Bodies are always JSON, also from `curl -d`, which calls them a form.
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["headers"] = [*others, (b"content-type", b"application/json")]
+        return credential
 
 
 def _bounded(receive: Receive) -> Receive:

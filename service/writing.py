@@ -11,17 +11,27 @@ from typing import Any
 
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.envelope import entry
-from mnemolog.schemas.errors import InvalidRequest, NotFound, ServiceUnavailable, VersionConflict
+from mnemolog.schemas.errors import (
+    InvalidRequest,
+    NotFound,
+    NotPermitted,
+    ServiceUnavailable,
+    VersionConflict,
+)
 from mnemolog.schemas.event import Event, fingerprint
 from mnemolog.schemas.fields import MAX_ID_CHARS, parse
 from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import DEFAULT_WAIT_SECONDS
 from mnemolog.service.decisions import Decisions
+from mnemolog.service.limits import end_turn
+from mnemolog.sinks.keyring.confinement import OTHER_USER, reaches
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.log import find_logged
+from mnemolog.sinks.postgres.memories import owners_of
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.rules.commands.command import NOT_FOUND, Command
+from mnemolog.stream_processors.rules.guard.trust import NOT_PERMITTED
 
 _LOOK_SECONDS = 0.25
 
@@ -34,6 +44,7 @@ class Ticket:
     subject: Subject | None = None
     fingerprint: str | None = None
     outcome: Outcome | None = None
+    asker: Credential | None = None  # is told nothing of memories that it may not see
 
     def settle(self, status: str, reason: str | None = None) -> None:
         self.outcome = Outcome(id=self.id, status=status, reason=reason)
@@ -56,7 +67,7 @@ class Writes:
         """Waits for the decision, and raises unless the command took effect or had nothing to do."""
         body = command.encode()
         sent = self._stores.send(subject, writer.id, [entry(body, datetime.now(UTC), "command")])
-        tickets = [Ticket(command.id, subject, fingerprint(body))]
+        tickets = [Ticket(command.id, subject, fingerprint(body), asker=writer)]
         [outcome] = await self._finish(tickets, sent, DEFAULT_WAIT_SECONDS)
         return took_effect(outcome)
 
@@ -68,6 +79,7 @@ class Writes:
     ) -> list[Outcome]:
         loop = asyncio.get_running_loop()
         with self.decisions.watching(ticket.subject.id for ticket in tickets if ticket.subject) as decided:
+            end_turn()
             for acknowledgement in sent:
                 await asyncio.wrap_future(acknowledgement)
             deadline = loop.time() + wait
@@ -108,7 +120,19 @@ class Writes:
             ):
                 ticket.settle("rejected", "id: was already used for an event with other fields")
             elif found:
-                ticket.outcome = found.outcome(subject, id)
+                outcome, asker = found.outcome(subject, id), ticket.asker
+                if asker is None or asker.agent == found.agent or self._may_know(asker, outcome):
+                    ticket.outcome = outcome
+                else:
+                    ticket.settle("rejected", "id: was already used by another agent")
+
+    def _may_know(self, asker: Credential, outcome: Outcome) -> bool:
+        """An event's memories all have one scope, so one of them stands for all."""
+        id = outcome.memory_id or next((touched.id for touched in outcome.memories), None)
+        if id is None:
+            return True
+        with self._stores.database.connection() as connection:
+            return bool(owners_of(connection, asker.tenant, id, asker.audiences, deleted_too=False))
 
     def _send_events(
         self, writer: Credential, items: Sequence[Any]
@@ -116,13 +140,15 @@ class Writes:
         now, subjects = datetime.now(UTC), self._stores.keyring.subjects
         tickets, valid = [], []
         for item in items:
-            tickets.append(ticket := Ticket(_id_of(item)))
+            tickets.append(ticket := Ticket(_id_of(item), asker=writer))
             try:
                 event = parse(Event, item)
                 event.refuse_future(now)
                 body = event.encode()
                 if event.user_id is None and not writer.may("administer"):
                     raise InvalidRequest("visibility: tenant needs an admin's key")
+                if not reaches(self._stores.keyring.root, writer, writer.tenant, event.user_id):
+                    raise InvalidRequest(OTHER_USER)
             except InvalidRequest as error:
                 ticket.settle("rejected", str(error))
                 continue
@@ -155,6 +181,8 @@ def took_effect(outcome: Outcome) -> Outcome:
         raise VersionConflict(f"The memory has changed: {outcome.reason}. Read it again.")
     if outcome.status == "erased" or outcome.rule == NOT_FOUND:
         raise NotFound("There is no such memory.")
+    if outcome.rule == NOT_PERMITTED:
+        raise NotPermitted(outcome.reason)
     if outcome.status == "rejected":
         raise InvalidRequest(outcome.reason)
     return outcome

@@ -5,8 +5,7 @@ is then tried, so an ordinary turn costs little more than that pass. RE2 keeps e
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise
@@ -16,7 +15,7 @@ import re2
 
 from mnemolog.language.guard.folding import data, disguise_pattern, fold, unmasked
 
-# The automaton keeps the states that it has met, up to this many bytes.
+# Each automaton keeps the states that it has met, up to this many bytes.
 _SCANNER_MEMORY = 32 << 20
 # About one English word with its space, or one Chinese word of two characters.
 _WORD_BYTES = 7
@@ -38,6 +37,23 @@ def _options(memory: int) -> Any:
     options = re2.Options()
     options.max_mem, options.never_capture, options.log_errors = memory, True, False
     return options
+
+
+def _automaton(sources: Iterable[str]) -> Any:
+    scanner = re2.Set.SearchSet(_options(_SCANNER_MEMORY))
+    for source in sources:
+        scanner.Add(source.encode())
+    scanner.Compile()
+    return scanner
+
+
+def _sieve(sources: Iterable[str]) -> Any:
+    """Looks for the patterns' literal parts first. With Chinese, an automaton is slow to learn its states."""
+    sieve = re2.Filter()
+    for source in sources:
+        sieve.Add(source.encode(), _options(2 << 20))
+    sieve.Compile()
+    return sieve
 
 
 def alternatives(lines: str) -> str:
@@ -79,19 +95,19 @@ class _Line:
 class Rulebook:
     def __init__(self) -> None:
         english, chinese = data("en"), data("zh")
-        classes: defaultdict[str, list[str]] = defaultdict(list)
-        for name, lines in english["words"].items():
-            classes[name].append(rf"\b(?:{_spaced(lines)})(?:\b|\B[^a-z0-9]|$)")
-        for name, lines in (*english["shapes"].items(), *chinese["shapes"].items()):
-            classes[name].append(_spaced(lines))
-        self._classes = {name: "|".join(parts) for name, parts in classes.items()}
-        self._classes[_DISGUISED] = disguise_pattern()
+        words = {name: rf"\b(?:{_spaced(lines)})(?:\b|$)" for name, lines in english["words"].items()}
+        shapes = {name: _spaced(lines) for name, lines in english["shapes"].items()}
+        han = {name: _spaced(lines) for name, lines in chinese["shapes"].items()}
+        groups = (words, shapes | {_DISGUISED: disguise_pattern()}, han)
+        self._classes = {
+            name: "|".join(g[name] for g in groups if name in g) for one in groups for name in one
+        }
         self._lead = f"(?:{_spaced(english['lead'])}|{_spaced(chinese['lead'])})"
         self._bits = {name: 1 << place for place, name in enumerate(self._classes)}
-        self._scanner = re2.Set.SearchSet(_options(_SCANNER_MEMORY))
-        for source in self._classes.values():
-            self._scanner.Add(source.encode())
-        self._scanner.Compile()
+        # Apart, they meet far fewer new states than one automaton for all would.
+        matchers = (_automaton(groups[0].values()), _automaton(groups[1].values()), _sieve(han.values()))
+        bits = ([self._bits[name] for name in group] for group in groups)
+        self._scanners = list(zip(matchers, bits, strict=True))
         self._lines: list[_Line] = []
         for entry in data("rules")["rule"]:
             rule = Rule(entry["name"], entry["reason"], entry.get("verified_passes", False))
@@ -134,8 +150,9 @@ class Rulebook:
 
     def _scan(self, folded: bytes) -> int:
         found = 0
-        for place in self._scanner.Match(folded) or ():
-            found |= 1 << place
+        for scanner, bits in self._scanners[:2] if folded.isascii() else self._scanners:
+            for place in scanner.Match(folded) or ():
+                found |= bits[place]
         return found
 
     def _lines_with(self, found: int) -> tuple[_Line, ...]:

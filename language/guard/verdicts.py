@@ -55,7 +55,7 @@ def concern_with_key(key: str, value: Any, source: Source, policy: GuardPolicy) 
         return None
     if any(fnmatchcase(key, pattern) for pattern in policy.strict_keys):
         return NAMED
-    fields = [(f"{key} {name}", item) for name, item in value.items()] if isinstance(value, dict) else []
+    fields = list(value.items()) if isinstance(value, dict) else []
     names, patterns = _key_patterns()
     for name, item in ((key, value), *fields):
         found = {names[place] for place in patterns.Match(fold(_KEY_WORDS.sub(" ", name).strip())) or ()}
@@ -74,7 +74,8 @@ def is_withheld(record: Record, policy: GuardPolicy) -> bool:
     """The check on read, for what no check on write has seen with today's rules and policy."""
     if record.approved_by is not None or record.status in HELD or not policy.quarantine:
         return False
-    concern = concern_in(said_in(record.text, record.speaker, record.value), record.source, policy)
+    value = None if record.kind == "working" else record.value
+    concern = concern_in(said_in(record.text, record.speaker, value), record.source, policy)
     return concern is not None and concern.status == "quarantined"
 
 

@@ -10,6 +10,7 @@ from mnemolog.schemas.envelope import EVENTS_TYPE
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.service.context import Admin, Wired
+from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.dead_letters import mark_retried, read_dead_letters
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["Operations"])
@@ -46,4 +47,5 @@ def retry_dead_letter(
     letter.retried_at = datetime.now(UTC)
     with database.connection() as connection:
         mark_retried(connection, letter, letter.retried_at)
+    record_act(database, admin, "dead_letter.retry", subject=letter.subject, letter=letter.id)
     return letter

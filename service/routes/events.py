@@ -21,6 +21,7 @@ router = APIRouter(prefix="/v1", tags=["Events"])
 @router.post("/events")
 async def send_events(request: EventsRequest, writer: Writer, context: Wired) -> Results:
     """Write up to 1,000 events. The outcomes come in their order, and a bad event is rejected alone."""
+    context.limits.count_events(writer.tenant, len(request.events))
     wait = request.timeout if request.wait else 0
     return Results(results=await context.writes.events(writer, request.events, wait))
 
@@ -49,7 +50,9 @@ def lease(request: LeaseRequest, writer: Writer, context: Wired) -> Leases:
 def _tickets(keyring: Keyring, writer: Credential, request: OutcomesRequest) -> list[Ticket]:
     subject = keyring.subjects.find(writer.tenant, request.user_id)
     fingerprints: Sequence[str | None] = request.fingerprints or [None] * len(request.ids)
-    tickets = [Ticket(id, subject, each) for id, each in zip(request.ids, fingerprints, strict=True)]
+    tickets = [
+        Ticket(id, subject, each, asker=writer) for id, each in zip(request.ids, fingerprints, strict=True)
+    ]
     if subject is None or request.subject not in (None, subject.id):
         erased = keyring.subjects.erased_at(writer.tenant, request.user_id) is not None
         status, reason = ("erased", PREDATES_ERASURE) if erased else ("rejected", "the user has no events")

@@ -14,6 +14,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import FeedbackRequest, Results
 from mnemolog.service.context import Context, Wired, Writer
 from mnemolog.service.read_audit import FLUSH_SECONDS
+from mnemolog.sinks import metrics
 from mnemolog.sinks.postgres.memories import read_memory
 from mnemolog.sinks.postgres.reads import Seen, find_read, note_feedback, open_seen
 from mnemolog.stream_processors.rules.commands.feedback import GiveFeedback
@@ -37,7 +38,7 @@ def _commands(
     reads = _find(context, writer, request.recall_id)
     if not {*request.used, *request.wrong} <= {id for _, seen in reads for id, _ in seen.versions}:
         raise InvalidRequest("used and wrong may name only memories that this recall returned")
-    commands = []
+    commands, useful = [], False
     with context.stores.database.connection() as connection:
         for subject, seen in reads:
             returned = [id for id, _ in seen.versions]
@@ -48,6 +49,7 @@ def _commands(
                 records = (read_memory(connection, subject, id, writer.audiences) for id in returned)
                 used.update(record.id for record in records if record and _draws_on(said, asked, record))
             helped = tuple(id for id in returned if id in used and id not in wrong)
+            useful |= bool(helped)
             note_feedback(connection, subject.id, request.recall_id, len(helped), len(wrong))
             # One user's feedback does not reweigh the memories that all of the tenant's users get.
             if subject.user_id is not None:
@@ -55,6 +57,7 @@ def _commands(
                 commands.append(
                     (subject, GiveFeedback(id=id, recall_id=request.recall_id, used=helped, wrong=wrong))
                 )
+    metrics.feedback.labels("wrong" if request.wrong else "useful" if useful else "unused").inc()
     return commands
 
 

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 
 from mnemolog.schemas.policy import Policy
 from mnemolog.service.context import Admin, Wired
+from mnemolog.sinks.postgres.acts import record_act
 
 router = APIRouter(prefix="/v1/policy", tags=["Policy"])
 
@@ -18,4 +19,6 @@ def get_policy(admin: Admin, context: Wired) -> Policy:
 def put_policy(policy: Policy, admin: Admin, context: Wired) -> Policy:
     """Replace the policy. Every worker and service follows it from when this answers."""
     context.stores.policies.put(admin.tenant, policy)
+    context.limits.follow(admin.tenant, policy.limits)
+    record_act(context.stores.database, admin, "policy.set", sections=sorted(policy.model_fields_set))
     return policy

@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from mnemolog.language.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import NotFound
+from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.reads import MemoriesQuery, TaskStateQuery
@@ -35,6 +37,7 @@ def get_state(query: Annotated[TaskStateQuery, Query()], reader: Reader, context
     found = reading.list_memories(context.stores, reader, wanted).memories
     if not (memory := next((memory for memory in found if memory.visibility == "user"), None)):
         raise NotFound("There is no state under this key.")
+    context.audit.saw(reader, "state", [memory], query)
     return with_etag(memory)
 
 
@@ -42,17 +45,21 @@ def get_state(query: Annotated[TaskStateQuery, Query()], reader: Reader, context
 async def put_state(
     request: TaskStateRequest, writer: Writer, context: Wired, idempotency_key: Idempotency = None
 ) -> Response:
-    """Set task state. It lasts `ttl` seconds, and stays out of long-term search."""
+    """Set task state. It lasts `ttl` seconds, and stays out of long-term search. 202: it waits for review."""
     fields = request.model_dump(include={"value", "ttl", "expected_version"})
     outcome = await _write(context, writer, request, idempotency_key, fields)
     subject = await asyncio.to_thread(reading.owner_of, context.stores, writer, outcome.memory_id or "")
-    return with_etag(await asyncio.to_thread(reading.left_by, context.stores, subject, outcome))
+    memory = await asyncio.to_thread(reading.left_by, context.stores, subject, outcome)
+    if outcome.status in HELD:
+        return Response(memory.model_dump_json(), 202, media_type="application/json")
+    return with_etag(memory)
 
 
 @router.delete("/state", status_code=204)
-async def clear_state(query: Annotated[TaskStateQuery, Query()], writer: Writer, context: Wired) -> None:
-    """End the task state under a key. Its history stays."""
-    await _write(context, writer, query, None, {"retract": True})
+async def clear_state(query: Annotated[TaskStateQuery, Query()], writer: Writer, context: Wired) -> Response:
+    """End the task state under a key. Its history stays. 202: the change waits for review."""
+    outcome = await _write(context, writer, query, None, {"retract": True})
+    return Response(status_code=202 if outcome.status in HELD else 204)
 
 
 @router.get("/session-state")
@@ -69,11 +76,12 @@ def put_session_state(request: SessionStateRequest, writer: Writer, context: Wir
     """Replace the passing state. It lives sealed in Valkey until the session ends, and is never logged."""
     subjects = context.stores.keyring.subjects
     [subject] = subjects.ensure(writer.tenant, [request.user_id])
-    context.moods.put(subject, request.session_id, request.state)
+    state = redact_json(request.state, context.stores.policies.get(writer.tenant).guard.redact)
+    context.moods.put(subject, request.session_id, state)
     # After the write: an erasure that began before it may have purged Valkey already.
     if subjects.is_erased(subject.id):
         context.moods.drop(subject, request.session_id)
-    return SessionState(state=request.state)
+    return SessionState(state=state)
 
 
 @router.delete("/session-state", status_code=204)

@@ -30,17 +30,11 @@ def acting_as(caller: Credential) -> Iterator[None]:
         _caller.reset(token)
 
 
-def user_hash(root: Root, tenant: str, user_id: str) -> str:
-    return root.hash("key-user", tenant, user_id)
-
-
 def reaches(root: Root, caller: Credential, tenant: str, user_id: str | None) -> bool:
     """The tenant's own memories are defaults for every user, so a limited key reaches them too."""
     if caller.user_hash is None:
         return True
-    return tenant == caller.tenant and (
-        user_id is None or user_hash(root, tenant, user_id) == caller.user_hash
-    )
+    return tenant == caller.tenant and (user_id is None or root.link(tenant, user_id) == caller.user_hash)
 
 
 class ConfinedSubjects(Subjects):
@@ -63,6 +57,12 @@ class ConfinedSubjects(Subjects):
     def erased_at(self, tenant: str, user_id: str | None) -> datetime | None:
         self._require(tenant, [user_id])
         return super().erased_at(tenant, user_id)
+
+    def user_of(self, credential: Credential) -> str | None:
+        """Whom a key is limited to. Only their subject knows, so an erasure leaves no user id behind."""
+        link = self._store.get(f"links/{credential.user_hash}") if credential.user_hash else None
+        subject = self.by_id(link["subject"]) if link else None
+        return subject.user_id if subject else None
 
     def _reaches(self, tenant: str, user_id: str | None) -> bool:
         caller = _caller.get()

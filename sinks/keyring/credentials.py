@@ -5,11 +5,13 @@ import hmac
 import re
 import secrets
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from mnemolog.schemas.access import SYSTEM, Credential, Role
 from mnemolog.schemas.errors import NotAuthenticated
 from mnemolog.schemas.fields import Source
+from mnemolog.sinks.keyring.root import Root
 from mnemolog.sinks.keyring.store import Store
 
 CACHE_SECONDS = 1.0
@@ -24,24 +26,59 @@ def system_credential(tenant: str) -> Credential:
     )
 
 
+def default_trust(role: Role) -> Source:
+    return "verified" if role == "admin" else "user"
+
+
 class Credentials:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, root: Root) -> None:
         self._store = store
+        self._root = root
         self._cached: dict[str, tuple[float, Credential, str]] = {}
 
-    def create(self, tenant: str, agent: str, role: Role, trust: Source | None = None) -> str:
+    def create(
+        self,
+        tenant: str,
+        agent: str,
+        role: Role,
+        trust: Source | None = None,
+        groups: Sequence[str] = (),
+        user_id: str | None = None,
+    ) -> str:
         """Gives the API key, which cannot be read again."""
-        id, secret = secrets.token_hex(8), secrets.token_hex(24)
-        credential = Credential(
-            id=id,
-            tenant=tenant,
-            agent=agent,
-            role=role,
-            trust=trust or ("verified" if role == "admin" else "user"),
-            created_at=datetime.now(UTC),
+        return self.create_like(
+            Credential(
+                id="",
+                tenant=tenant,
+                agent=agent,
+                role=role,
+                trust=trust or default_trust(role),
+                groups=tuple(dict.fromkeys(groups)),
+                user_hash=None if user_id is None else self._root.link(tenant, user_id),
+                created_at=datetime.now(UTC),
+            )
         )
-        self._store.put(f"credentials/{id}", credential.model_dump(mode="json") | {"hash": _hash(secret)})
+
+    def create_like(self, rights: Credential) -> str:
+        """A new API key with the same rights."""
+        id, secret = secrets.token_hex(8), secrets.token_hex(24)
+        fresh = {"id": id, "created_at": datetime.now(UTC), "revoked_at": None, "revoked_offsets": None}
+        self._write(rights.model_copy(update=fresh), _hash(secret))
         return f"mnemo_{id}_{secret}"
+
+    def revoke(self, id: str, offsets: dict[int, int]) -> None:
+        """Its producers' records count only before `offsets`. Other processes follow in `CACHE_SECONDS`."""
+        self._cached.pop(id, None)
+        found = self._read(id)
+        if found is not None and found[0].revoked_at is None:
+            ended = {"revoked_at": datetime.now(UTC), "revoked_offsets": offsets}
+            self._write(found[0].model_copy(update=ended), found[1])
+
+    def of_tenant(self, tenant: str) -> list[Credential]:
+        """Revoked or not, the oldest first."""
+        entries = (self._store.get(f"credentials/{id}") for id in self._store.names("credentials"))
+        found = [Credential(**entry) for entry in entries if entry and entry["tenant"] == tenant]
+        return sorted(found, key=lambda credential: credential.created_at)
 
     def authenticate(self, key: str) -> Credential:
         match = _KEY.fullmatch(key)
@@ -61,6 +98,10 @@ class Credentials:
         """The record, revoked or not."""
         found = self._read(id)
         return found[0] if found else None
+
+    def _write(self, credential: Credential, hashed: str) -> None:
+        self._store.put(f"credentials/{credential.id}", credential.model_dump(mode="json") | {"hash": hashed})
+        self._cached.pop(credential.id, None)
 
     def _read(self, id: str) -> tuple[Credential, str] | None:
         now = time.monotonic()

@@ -7,6 +7,7 @@ from mnemolog.schemas.envelope import SERVICE_LEASE, Entry, Envelope, Unreadable
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.kafka import Incoming
 from mnemolog.sinks.keyring import Keyring
+from mnemolog.sinks.keyring.confinement import reaches
 from mnemolog.sinks.keyring.credentials import system_credential
 
 
@@ -38,11 +39,24 @@ def open_record(keyring: Keyring, record: Incoming) -> Opened | Unreadable | Non
             return None
         entries = envelope.open(subject.write_key(envelope.credential, envelope.lease))
         writer = _writer(keyring, envelope, subject, record)
-        if envelope.lease != SERVICE_LEASE and any(entry.command is not None for entry in entries):
-            raise UnreadableEnvelope("not_permitted", "only the service may send commands")
+        if refusal := _refusal(keyring, envelope, subject, writer, entries):
+            raise UnreadableEnvelope("not_permitted", refusal)
     except UnreadableEnvelope as error:
         return Unreadable(record, error.cause, str(error), subject)
     return Opened(record, subject, writer, entries)
+
+
+def _refusal(
+    keyring: Keyring, envelope: Envelope, subject: Subject, writer: Credential, entries: list[Entry]
+) -> str | None:
+    """The service checks all this before it grants a lease, but a record need not have come through it."""
+    if envelope.lease != SERVICE_LEASE and any(entry.command is not None for entry in entries):
+        return "only the service may send commands"
+    if not writer.may("write") and any(entry.command is None for entry in entries):
+        return f"a key with the role {writer.role} may not write"
+    if not reaches(keyring.root, writer, subject.tenant, subject.user_id):
+        return "its API key is limited to another user"
+    return None
 
 
 def _writer(keyring: Keyring, envelope: Envelope, subject: Subject, record: Incoming) -> Credential:
@@ -51,8 +65,8 @@ def _writer(keyring: Keyring, envelope: Envelope, subject: Subject, record: Inco
     writer = keyring.credentials.get(envelope.credential)
     if writer is None or writer.tenant != subject.tenant:
         raise UnreadableEnvelope("unknown_credential", "the subject's tenant has no such API key")
-    if writer.revoked_at is not None and record.offset >= (writer.revoked_offsets or {}).get(
-        record.partition, 0
-    ):
+    # What the service sealed it had authenticated and may have acknowledged, so that always counts.
+    past_the_end = record.offset >= (writer.revoked_offsets or {}).get(record.partition, 0)
+    if writer.revoked_at is not None and past_the_end and envelope.lease != SERVICE_LEASE:
         raise UnreadableEnvelope("revoked", "it was sent after its API key was revoked")
     return writer

@@ -17,9 +17,11 @@ from mnemolog.schemas.outcome import PREDATES_ERASURE
 from mnemolog.schemas.policy import Policy
 from mnemolog.sinks.postgres import rows
 from mnemolog.stream_processors.ingest.opening import Opened
-from mnemolog.stream_processors.rules import deciding
 from mnemolog.stream_processors.rules.commands import parse_command
-from mnemolog.stream_processors.rules.encoding import encode
+from mnemolog.stream_processors.rules.commands.patching import PatchMemory
+from mnemolog.stream_processors.rules.commands.reviewing import Approve
+from mnemolog.stream_processors.rules.guard.events import Screened, without_secrets
+from mnemolog.stream_processors.rules.guard.trust import within_trust
 from mnemolog.stream_processors.rules.state import Decision, Occasion, State
 
 
@@ -63,16 +65,18 @@ def _event(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step:
             raise InvalidRequest("user_id: is not the user that the envelope was sealed for")
     except InvalidRequest as error:
         return _refused(opened, body, occasion, Decision("rejected", reason=str(error)))
-    encoded = encode(event, occasion)
+    # The hash stays that of the event as it was sent, so that a resend is known for one.
+    kept = without_secrets(event, occasion.policy.guard)
+    screened = Screened.of(kept, occasion)
     return Step(
         opened,
         occasion.seed,
         rows.body_hash(subject, fingerprint(body)),
         occasion,
         "event",
-        lambda state: deciding.decide(state, encoded, occasion),
-        lambda needs: deciding.add_needs(needs, encoded),
-        entry(body, occasion.emitted_at),
+        screened.decide,
+        screened.add_needs,
+        entry(body if kept is event else kept.encode(), occasion.emitted_at),
         event.session_id,
     )
 
@@ -80,18 +84,27 @@ def _event(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step:
 def _command(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step:
     command = parse_command(fields)
     body = command.encode()
-    return Step(
+
+    def decide(state: State) -> Decision:
+        kept = command
+        if isinstance(command, PatchMemory):
+            kept = command.without_secrets(state, occasion.policy.guard)
+            step.payload = entry(kept.encode(), occasion.emitted_at, "command")
+        return within_trust(state, kept.decide(state, occasion), occasion)
+
+    step = Step(
         opened,
         occasion.seed,
         rows.body_hash(opened.subject, fingerprint(body)),
         occasion,
         command.op,
-        partial(command.decide, occasion=occasion),
-        command.add_needs,
+        decide,
+        partial(command.add_needs_on, occasion) if isinstance(command, Approve) else command.add_needs,
         entry(body, occasion.emitted_at, "command"),
         command.session,
         command.follows_origins,
     )
+    return step
 
 
 def _refused(opened: Opened, body: bytes, occasion: Occasion, decision: Decision) -> Step:

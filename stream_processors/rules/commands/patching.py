@@ -6,13 +6,19 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
+from mnemolog.language.guard.redaction import redact, redact_json
+from mnemolog.language.guard.verdicts import concern_in, concern_with_key, said_in
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.fields import TRUST
+from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.needs import Needs
+from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.writes import Patch
 from mnemolog.stream_processors.rules.commands.command import MemoryCommand
 from mnemolog.stream_processors.rules.encoding import encode
+from mnemolog.stream_processors.rules.guard.holding import hold
+from mnemolog.stream_processors.rules.guard.trust import OUTRANKED, outranking
 from mnemolog.stream_processors.rules.state import Decision, Occasion, State
 
 
@@ -27,8 +33,73 @@ class PatchMemory(MemoryCommand):
         if self.patch.text is not None:
             needs.descendants_of.add(self.memory_id)
 
+    def without_secrets(self, state: State, policy: GuardPolicy) -> "PatchMemory":
+        """The memory's key may be what shows a value to be a secret."""
+        patch, kinds, record = self.patch, policy.redact, state.by_id(self.memory_id)
+        kept = {
+            "text": patch.text and redact(patch.text, kinds),
+            "value": redact_json(patch.value, kinds, (record and record.key) or ""),
+            "metadata": redact_json(patch.metadata, kinds),
+        }
+        given = {name: value for name, value in kept.items() if name in patch.model_fields_set}
+        return self.model_copy(update={"patch": patch.model_copy(update=given)})
+
+    def decide(self, state: State, occasion: Occasion) -> Decision:
+        decision = self.decide_unguarded(state, occasion)
+        patch, trust, policy = self.patch, occasion.writer.trust, occasion.policy.guard
+        record, patched = state.by_id(self.memory_id), decision.main
+        if decision.status != "applied" or record is None or patched is None:
+            return decision
+        reworded = patched.event_id == self.id
+        said = said_in(patched.text if reworded else None, patch.value, patch.metadata)
+        concern = concern_in(said, patched.source, policy)
+        if concern is None or concern.status == "pending":
+            if outranking(state, decision, trust, occasion):
+                concern = OUTRANKED
+            elif trust == "verified":
+                concern = None
+            elif reworded and record.key is not None:
+                concern = concern or concern_with_key(record.key, patched.value, trust, policy)
+        if concern is None:
+            return decision
+        # Pinned, so that its approval cannot undo a later version.
+        fields = self.model_dump(mode="json", exclude_unset=True)
+        fields |= {"id": self.id, "expected_version": record.version}
+        return hold(state, occasion, concern, self._asked(record, occasion), [record], patch=fields)
+
+    def decide_unguarded(self, state: State, occasion: Occasion) -> Decision:
+        return super().decide(state, occasion)
+
+    def _asked(self, record: Record, occasion: Occasion) -> Record:
+        """Holds none of the memory's own words, so that deleting the memory leaves no copy of them."""
+        given = self.patch.model_dump(mode="json", exclude_unset=True)
+        return Record(
+            id="",
+            number=0,
+            version=1,
+            kind=record.kind,
+            text=self.patch.text or orjson.dumps(given).decode(),
+            key=record.key,
+            value=self.patch.value,
+            visibility=record.visibility,
+            shared_with=record.shared_with,
+            agent_id=occasion.writer.agent,
+            session_id=record.session_id,
+            event_id=self.id,
+            sources=(self.id,),
+            source=min(record.source, occasion.writer.trust, key=TRUST.__getitem__),
+            time=occasion.now,
+            created_at=occasion.now,
+            updated_at=occasion.now,
+            expires_at=record.expires_at,
+        )
+
     def apply(self, record: Record, state: State, occasion: Occasion) -> Decision:
         patch, now = self.patch, occasion.now
+        if record.status in HELD:
+            return Decision(
+                "rejected", (), record, reason="this memory waits for review; it cannot be changed"
+            )
         sets_value = "value" in patch.model_fields_set
         if sets_value and record.key is None:
             return Decision("rejected", (), record, reason="value: this memory has no key; change its text")
@@ -89,6 +160,7 @@ class PatchMemory(MemoryCommand):
             "agent_id": writer.agent,
             "source": min(record.source, writer.trust, key=TRUST.__getitem__),
             "inferred": False,
+            "approved_by": None,
             "status": "active" if record.key is not None and record.status == "superseded" else record.status,
             "true_from": max(occasion.now, record.true_from or record.time),
             "true_until": None if record.key is not None else record.true_until,

@@ -1,0 +1,48 @@
+"""Finds the memories that wait for review, whatever their audience."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.database import Connection, queries
+
+START = (datetime.fromtimestamp(0, UTC), "0" * 32)
+
+
+class Waiting(NamedTuple):
+    subject: str
+    id: str
+    version: int
+    sealed: bytes
+
+
+def read_queue(
+    connection: Connection,
+    tenant: str,
+    subject_id: str | None,
+    statuses: Sequence[str],
+    after: tuple[datetime, str],
+    limit: int,
+) -> list[Waiting]:
+    """The oldest first. `after` is a memory's creation time and id."""
+    parameters = {"tenant": tenant, "subject": subject_id, "statuses": list(statuses), "limit": limit}
+    found = connection.execute(
+        queries("reviews")["queue"], parameters | {"created_at": after[0], "id": after[1]}, binary=True
+    )
+    return [Waiting(*row) for row in found]
+
+
+def pending_since(
+    connection: Connection, seqs: Mapping[Subject, int], limit: int
+) -> list[tuple[Subject, int, Record]]:
+    """Up to `limit` of each subject's pending memories that changed after its seq, with theirs, in order."""
+    subjects = {subject.id: subject for subject in seqs}
+    parameters = {"subjects": list(subjects), "seqs": list(seqs.values()), "limit": limit}
+    found = connection.execute(queries("reviews")["pending_since"], parameters, binary=True)
+    return [
+        (subjects[subject], seq, rows.open_record(subjects[subject], id, version, sealed))
+        for subject, id, version, seq, sealed in found
+    ]
