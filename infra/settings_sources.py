@@ -21,6 +21,7 @@ ADDRESSES = (
     "valkey.url",
     "milvus.url",
     "keyring.url",
+    "archive.url",
     "embedder.url",
     "chat.url",
 )
