@@ -1,5 +1,6 @@
 """The vector index: one collection for each embedding space."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -124,31 +125,15 @@ class VectorIndex:
 
     def versions(self, space: int, subject_id: str, page: int = _PAGE) -> dict[int, tuple[int, int]]:
         """The version and seq of each of the subject's rows, by number."""
-        collection, scope = self._collection(space), self._layout.scope(encoding.checked(subject_id))
-        found: dict[int, tuple[int, int]] = {}
-        if not self._exists(collection):
-            return found
-        with self._client() as client:
-            self._load(client, collection)
-            pages = client.query_iterator(
-                collection,
-                batch_size=page,
-                filter=" and ".join(scope),
-                output_fields=["number", "version", "seq"],
-                partition_names=self._layout.partitions(subject_id),
-                consistency_level="Strong",
-                timeout=TIMEOUT,
-            )
-            try:
-                while rows := pages.next():
-                    found |= {row["number"]: (row["version"], row["seq"]) for row in rows}
-            finally:
-                pages.close()
-        return found
+        return self._versions(space, subject_id, [], page)
 
     def held(self, space: int, subject_id: str, numbers: Collection[int]) -> int:
         """How many of these rows exist, by a strong read."""
-        return len(self.versions(space, subject_id).keys() & set(numbers))
+        ids = [encoding.row_id(encoding.checked(subject_id), number) for number in set(numbers)]
+        return sum(
+            len(self._versions(space, subject_id, [f"id in {json.dumps(ids[at : at + _PAGE])}"], _PAGE))
+            for at in range(0, len(ids), _PAGE)
+        )
 
     def purge(self, subject_id: str) -> int:
         """Removes the subject from every space, looks again, and says how many rows this call removed."""
@@ -192,6 +177,31 @@ class VectorIndex:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _versions(
+        self, space: int, subject_id: str, clauses: list[str], page: int
+    ) -> dict[int, tuple[int, int]]:
+        collection, scope = self._collection(space), self._layout.scope(encoding.checked(subject_id))
+        found: dict[int, tuple[int, int]] = {}
+        if not self._exists(collection):
+            return found
+        with self._client() as client:
+            self._load(client, collection)
+            pages = client.query_iterator(
+                collection,
+                batch_size=page,
+                filter=" and ".join(scope + clauses),
+                output_fields=["number", "version", "seq"],
+                partition_names=self._layout.partitions(subject_id),
+                consistency_level="Strong",
+                timeout=TIMEOUT,
+            )
+            try:
+                while rows := pages.next():
+                    found |= {row["number"]: (row["version"], row["seq"]) for row in rows}
+            finally:
+                pages.close()
+        return found
 
     def _compact(self) -> None:
         for collection in self._collections():
