@@ -103,6 +103,7 @@ class Rulebook:
             name: "|".join(g[name] for g in groups if name in g) for one in groups for name in one
         }
         self._lead = f"(?:{_spaced(english['lead'])}|{_spaced(chinese['lead'])})"
+        self._han = han
         self._bits = {name: 1 << place for place, name in enumerate(self._classes)}
         # Apart, they meet far fewer new states than one automaton for all would.
         matchers = (_automaton(groups[0].values()), _automaton(groups[1].values()), _sieve(han.values()))
@@ -169,7 +170,11 @@ class Rulebook:
             names = step.removeprefix("^").split("|")
             masks.append(sum(self._bits[name] for name in names))
             either = "|".join(self._classes[name] for name in names)
-            source += f"{self._lead if step.startswith('^') else ''}(?:{either})"
+            if step.startswith("^"):
+                # A Latin name or a number before a Chinese verb does not say that it is no order.
+                han = "|".join(self._han[name] for name in names if name in self._han)
+                either = f"{self._lead}(?:{either})" + (rf"|[a-z0-9]\s*(?:{han})" if han else "")
+            source += f"(?:{either})"
         scanned = len(steps) == 1 and "^" not in text
         return _Term(None if scanned else source, tuple(masks), text.startswith("!"))
 
