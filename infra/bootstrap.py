@@ -7,19 +7,25 @@ from mnemolog.schemas.access import DEFAULT_TENANT, KeyRequest
 from mnemolog.schemas.errors import NotAuthenticated, SetupRequired
 from mnemolog.schemas.fields import parse
 from mnemolog.sinks.keyring import Keyring
+from mnemolog.sinks.keyring.mirror import Mirrored
 from mnemolog.sinks.keyring.store import SqliteStore, Store
 
 
 def open_keyring(settings: Settings) -> Keyring:
+    store, mirror = _store(settings), settings.keyring.ledger_mirror
+    return Keyring(Mirrored(store, mirror) if mirror else store)
+
+
+def _store(settings: Settings) -> Store:
     file = SqliteStore(settings.keyring_path)
     if settings.keyring.url is None:
-        return Keyring(file)
+        return file
     if settings.keyring_path.exists() and file.retired() is None:
         raise SetupRequired(
             f"keyring.url is set, but the keyring is still in {settings.keyring_path}. "
             "Run `mnemolog keyring move`."
         )
-    return Keyring(_vault(settings))
+    return _vault(settings)
 
 
 def move_keyring(settings: Settings) -> int:
