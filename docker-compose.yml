@@ -3,6 +3,7 @@
 #   docker compose up --detach --wait
 #   docker compose exec service mnemolog keys create --tenant default --agent admin --role admin
 #
+# `--profile monitoring` adds Prometheus on port 9090 and Grafana on port 3000.
 # Put POSTGRES_PASSWORD and VALKEY_PASSWORD (letters and digits) in `.env` before the first start.
 name: mnemolog
 
@@ -13,6 +14,7 @@ x-settings: &settings
   MNEMOLOG_CONNECT_URL: http://connect:8083
   MNEMOLOG_VALKEY_URL: valkey://:${VALKEY_PASSWORD:-mnemolog}@valkey:6379/0
   MNEMOLOG_MILVUS_URL: http://milvus:19530
+  MNEMOLOG_SERVICE_HOST: 0.0.0.0  # inside the container
 
 x-patience: &patience
   interval: 5s
@@ -26,7 +28,7 @@ x-mnemolog: &mnemolog
   restart: unless-stopped
   environment: *settings
   volumes:
-    - keyring:/var/lib/mnemolog
+    - home:/var/lib/mnemolog  # the keyring and the archive
     - models:/var/cache/mnemolog
   depends_on:
     prepare: {condition: service_completed_successfully}
@@ -142,26 +144,56 @@ services:
 
   ingest:
     <<: *worker
-    command: [worker, ingest, --ready-file, /tmp/ready]
+    command: [worker, ingest, --ready-file, /tmp/ready, --metrics-port, "9420"]
 
   embed:
     <<: *worker
-    command: [worker, embed, --ready-file, /tmp/ready]
+    command: [worker, embed, --ready-file, /tmp/ready, --metrics-port, "9420"]
 
   sinks:
     <<: *worker
-    command: [worker, milvus, cache, erasure, --ready-file, /tmp/ready]
+    command: [worker, milvus, cache, erasure, archive, --ready-file, /tmp/ready, --metrics-port, "9420"]
 
   service:
     <<: *mnemolog
-    command: [serve]
+    command: [serve, --metrics-port, "9420"]
     ports: ["127.0.0.1:8420:8420"]
-    environment:
-      <<: *settings
-      MNEMOLOG_SERVICE_HOST: 0.0.0.0
     healthcheck:
       <<: *patience
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8420/readyz')"]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./infra/monitoring/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./infra/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+    healthcheck:
+      <<: *patience
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:9090/-/ready"]
+
+  grafana:
+    image: grafana/grafana:12.1.1
+    profiles: [monitoring]
+    restart: unless-stopped
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./infra/monitoring/grafana/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./infra/monitoring/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+    environment:
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
+      GF_SECURITY_DISABLE_GRAVATAR: "true"
+    depends_on: [prometheus]
+    healthcheck:
+      <<: *patience
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 configs:
   connect:
@@ -196,5 +228,6 @@ volumes:
   kafka:
   postgres:
   milvus:
-  keyring:
+  home:
   models:
+  prometheus:

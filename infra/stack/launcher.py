@@ -38,7 +38,7 @@ def launch(environ: Mapping[str, str]) -> int:
             log.warning("Ended %d parts that an earlier launcher left behind", orphans)
         home.release_holds()
         state = StackState(launcher=myself)
-        supervisor = Supervisor(home, state, _without_proxy_for_loopback(environ), leave)
+        supervisor = Supervisor(home, state, without_proxy_for_loopback(environ), leave)
         try:
             plan = make_plan(given, environ, claims, leave)
             supervisor.start(plan.parts, plan.steps)
@@ -56,7 +56,7 @@ def launch(environ: Mapping[str, str]) -> int:
     return 1 if state.failure else 0
 
 
-def _without_proxy_for_loopback(environ: Mapping[str, str]) -> dict[str, str]:
+def without_proxy_for_loopback(environ: Mapping[str, str]) -> dict[str, str]:
     """gRPC and the HTTP clients would send even loopback traffic to a company's proxy."""
     given = environ.get("no_proxy") or environ.get("NO_PROXY")
     direct = given if given == "*" else ",".join(filter(None, (given, LOOPBACK, "localhost")))

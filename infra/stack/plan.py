@@ -72,7 +72,7 @@ def resolve(given: Settings, home: Home, claims: Claims) -> Identity:
         claims.claim(given.service.port)
     else:
         ports["service"] = claims.pick([ports.get("service"), given.service.port], given.service.host)
-    for name in (*local, *(["kafka-controller"] if "kafka" in local else [])):
+    for name in (*local, *LOCAL_GROUPS, *(["kafka-controller"] if "kafka" in local else [])):
         ports[name] = claims.pick([ports.get(name)])
     write_private(home.identity, identity.model_dump_json(indent=1))
 
@@ -110,21 +110,24 @@ def make_plan(given: Settings, environ: Mapping[str, str], claims: Claims, cance
         Step("connector", "start the connector", preparation.connector, ("connect", "topics", "schema")),
     ]
     parts = [servers[name]() for name in local_servers(given)]
-    return Plan(settings, [*parts, *_application(home, settings)], steps)
+    return Plan(settings, [*parts, *_application(home, settings, identity)], steps)
 
 
-def _application(home: Home, settings: Settings) -> list[Part]:
+def _application(home: Home, settings: Settings, identity: Identity) -> list[Part]:
     mnemolog = [sys.executable, "-P", "-m", "mnemolog.cli"]
     needs = ("topics", "schema", "key", "valkey", "milvus")
     client = Stopping(client=True)
 
     def worker(name: str, processors: tuple[str, ...]) -> Part:
-        ready = home.run / f"{name}.ready"
+        ready, port = home.run / f"{name}.ready", identity.ports[name]
+        options = ("--instance", name, "--ready-file", str(ready), "--metrics-port", str(port))
         return Part(
             name,
-            [*mnemolog, "worker", *processors, "--instance", name, "--ready-file", str(ready)],
+            [*mnemolog, "worker", *processors, *options],
             ready.exists,
-            environment=_PYTHON_ENVIRONMENT,
+            port=port,
+            # Its metrics take no key, so they stay on loopback even if the API does not.
+            environment=_PYTHON_ENVIRONMENT | {"MNEMOLOG_SERVICE_HOST": LOOPBACK},
             needs=needs,
             before_start=lambda: ready.unlink(missing_ok=True),
             stopping=client,

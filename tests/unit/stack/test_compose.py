@@ -61,7 +61,15 @@ def test_it_runs_the_workers_of_the_local_stack():
     workers = {
         name: each["command"] for name, each in SERVICES.items() if "worker" in each.get("command", ())
     }
-    assert {name: tuple(command[1:-2]) for name, command in workers.items()} == LOCAL_GROUPS
+    assert {name: tuple(run[1 : run.index("--ready-file")]) for name, run in workers.items()} == LOCAL_GROUPS
+
+
+def test_prometheus_scrapes_the_service_and_every_worker():
+    [job] = yaml.safe_load((ROOT / "infra/monitoring/prometheus.yml").read_text())["scrape_configs"]
+    [targets] = job["dns_sd_configs"]
+    assert set(targets["names"]) == {"service", *LOCAL_GROUPS}
+    for name in targets["names"]:
+        assert SERVICES[name]["command"][-2:] == ["--metrics-port", str(targets["port"])]
 
 
 def test_images_are_pinned_to_the_versions_of_the_local_stack():
@@ -81,4 +89,5 @@ def test_ports_are_on_loopback_and_all_that_stays_up_is_checked():
     assert all(port.startswith("127.0.0.1:") for each in SERVICES.values() for port in each.get("ports", ()))
     assert [name for name, each in SERVICES.items() if "healthcheck" not in each] == ["prepare"]
     mounted = {volume.split(":")[0] for each in SERVICES.values() for volume in each.get("volumes", ())}
-    assert mounted == set(COMPOSE["volumes"])
+    assert {each for each in mounted if not each.startswith("./")} == set(COMPOSE["volumes"])
+    assert all((ROOT / each).exists() for each in mounted - set(COMPOSE["volumes"]))
