@@ -48,9 +48,9 @@ LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single
 
 
 def locomo(data: Path) -> list[Corpus]:
-    """Categories 1 to 4. A question none of whose evidence names a turn is left out."""
+    """`data` may be the file itself. Categories 1 to 4, less the questions with no known evidence."""
     corpora = []
-    for path in sorted((data / "locomo").glob("*.json")):
+    for path in [data] if data.is_file() else sorted((data / "locomo").glob("*.json")):
         for sample in json.loads(path.read_text("utf-8")):
             turns = list(_locomo_turns(sample["conversation"]))
             known = {turn.id for turn in turns}

@@ -39,7 +39,12 @@ def pack(subject: Subject, found: list[str]) -> bytes:
 
 def embedding_text(record: Record) -> str | None:
     """None if it gets no vector. Task state changes too often, and is found by key or keyword."""
-    if record.status == "deleted" or record.kind == "working" or not record.text.strip():
+    if (
+        not record.wants_vector
+        or record.status == "deleted"
+        or record.kind == "working"
+        or not record.text.strip()
+    ):
         return None
     if record.readings is not None and record.key is not None:
         # Without its numbers, so that each new reading keeps the vector.

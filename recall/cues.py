@@ -28,6 +28,10 @@ class Cues:
     earliest: bool
     asks_when: bool
 
+    @property
+    def wants_latest(self) -> bool:
+        return not (self.past or self.earliest or self.period)
+
     def names(self) -> list[str]:
         """For the trace."""
         return [name for name in ("ids", "period", "just_now", "past", "asks_when") if getattr(self, name)]

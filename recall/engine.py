@@ -63,6 +63,9 @@ class Recall:
             cues = read_cues(rewritten, run.asked_at) if rewritten else cues
 
         holdings = self._holdings(run, seqs, cues)
+        budget = run.policy.max_tokens if request.max_tokens is None else request.max_tokens
+        if budget and len(request.users) == 1:
+            contents.profile, contents.handoff = preloading.profile_of(run, holdings)
         if level != "L1" and cues.text:
             probe = probe or self.nearness.begin(run, cues.text)
             hits = searching.search(run, holdings, cues, probe, self.assistance)
@@ -71,11 +74,13 @@ class Recall:
             contents.flow = preloading.preload(run, self.database, holdings, run.policy.flows[flow])
             hits = _needed_first(contents.flow, hits, request.top_k)
         contents.evidence = hits
+        written = context.render(contents, run, budget)
+        run.step("context")
 
         answer = Recalled(
             id=os.urandom(16).hex(),
             memories=[_public(hit, run) for hit in hits],
-            context=self._context(run, holdings, contents),
+            context=written,
             summary=self.assistance.summarize(run, cues.text, hits) if request.summarize and hits else None,
             degraded=run.degraded,
         )
@@ -129,14 +134,6 @@ class Recall:
             "index", sum(int(one.part.eligible.sum()) for one in holdings), "process" if warm else "postgres"
         )
         return holdings
-
-    def _context(self, run: Run, holdings: list[Holding], contents: context.Contents) -> str:
-        budget = run.policy.max_tokens if run.request.max_tokens is None else run.request.max_tokens
-        if budget and len(run.request.users) == 1:
-            contents.profile, contents.handoff = preloading.profile_of(run, holdings)
-        written = context.render(contents, run, budget)
-        run.step("context")
-        return written
 
 
 def _needed_first(needed: Sequence[Hit], found: list[Hit], top_k: int) -> list[Hit]:

@@ -11,7 +11,7 @@ from mnemolog.recall.narrowing import narrow
 from mnemolog.recall.run import Run
 from mnemolog.recall.table import KIND, STATUS, Mask, Rows, Table, field_hash
 from mnemolog.recall.view import Part
-from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.record import OVERVIEW, Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import search
 from mnemolog.sinks.postgres.database import Database
@@ -52,6 +52,8 @@ class Holding:
             seen &= _among(rows, self.statuses)
         if not by_status:
             seen &= rows["expires"] > run.moment.timestamp()
+        if not run.filter.names("intent"):
+            seen &= rows["intent"] != field_hash(subject, OVERVIEW)
         self.live: Mask = seen
         if not run.include_working:
             seen = seen & (rows["kind"] != KIND["working"])
@@ -114,9 +116,15 @@ class Holding:
         with self._database.connection() as connection:
             changes = search.read_last_versions(connection, self.subject, ids, EARLIER_VERSIONS)
         newest: dict[str, Record] = {}
+        undone: dict[str, list[tuple[int, int]]] = {}  # by a rollback
         said, earlier = set(), []
         for change in changes:
             record = change.record
+            spans = undone.setdefault(record.id, [])
+            was_undone = any(first <= record.version <= last for first, last in spans)
+            spans += [record.undone] if record.undone else []
+            if was_undone:
+                continue
             is_current = change.action != "backfilled" and newest.setdefault(record.id, record) is record
             if not is_current and record.status in _ONCE_TRUE and (record.id, record.text) not in said:
                 earlier.append(replace(record, status="superseded"))

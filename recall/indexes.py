@@ -4,8 +4,9 @@ import threading
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mnemolog.recall.table import EMPTY, Scores, Table
+from mnemolog.recall.table import EMPTY, Mask, Places, Rows, Scores, Table, take
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.cache import KeyCache
 from mnemolog.sinks.postgres import search
@@ -14,8 +15,29 @@ from mnemolog.sinks.postgres.spaces import Space
 from mnemolog.sinks.postgres.subjects import read_heads
 
 MAX_BYTES = 256 * 2**20
-MAX_VECTORS = 4_096  # of one subject
+MAX_VECTORS = 2_560  # of one subject
 _ENTRY_BYTES = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """Vectors by the seq of their memory's row. A change gives a new seq, so none goes stale."""
+
+    space: int
+    seqs: NDArray[np.int64]  # ascending
+    matrix: Scores
+
+    def slots(self, seqs: NDArray[np.int64]) -> Places:
+        """The row of `matrix` for each, or -1."""
+        if not len(self.seqs):
+            return np.full(len(seqs), -1)
+        slots = np.searchsorted(self.seqs, seqs) % len(self.seqs)
+        return np.where(self.seqs[slots] == seqs, slots, -1)
+
+    def changed(self, kept: Mask, added: dict[int, Scores]) -> "Held":
+        seqs = np.concatenate([self.seqs[kept], list(added)])
+        order = np.argsort(seqs)
+        return Held(self.space, seqs[order], np.concatenate([self.matrix[kept], list(added.values())])[order])
 
 
 @dataclass(slots=True)
@@ -24,8 +46,7 @@ class Index:
 
     seq: int = 0
     table: Table = EMPTY
-    # By space, then by the seq of the memory's row: a change gives a new seq, so no entry goes stale.
-    vectors: dict[int, dict[int, Scores]] = field(default_factory=dict)
+    vectors: Held | None = None
     # By a flow's definition: the highest seq looked at, and the numbers of the memories that it needs.
     flows: dict[str, tuple[int, frozenset[int]]] = field(default_factory=dict)
     counted: int = 0  # the bytes that the cache has counted for it
@@ -42,29 +63,35 @@ class Index:
                     head = read_heads(connection, [subject.id]).get(subject.id)
                     if head is not None and head.memory_seq >= self.seq:
                         return self.table, True
-                    self.seq, self.table, self.vectors, self.flows = 0, EMPTY, {}, {}
+                    self.seq, self.table, self.vectors, self.flows = 0, EMPTY, None, {}
                 changed = {one.number: one for one in search.read_changed(connection, subject, self.seq)}
             added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
             self.table = self.table.changed(subject, added, np.isin(self.table.rows["number"], list(changed)))
             self.seq = memory_seq
             return self.table, False
 
-    def vectors_of(
-        self, database: Database, subject: Subject, space: Space, numbers: list[int], seqs: list[int]
-    ) -> list[Scores | None]:
-        """None for a memory that is not embedded yet."""
-        held = self.vectors.get(space.id)
-        if held is None or len(held) > MAX_VECTORS:
-            held = {}
-            self.vectors = {space.id: held}
-        if missing := {number: seq for number, seq in zip(numbers, seqs, strict=True) if seq not in held}:
+    def vectors_of(self, database: Database, subject: Subject, space: Space, rows: Rows) -> Held:
+        """Has the vector of each of these rows, unless it is not embedded yet."""
+        held = self.vectors
+        if held is None or held.space != space.id:
+            held = Held(space.id, np.zeros(0, np.int64), np.zeros((0, space.width), np.float32))
+        missing = take(rows, np.flatnonzero(held.slots(rows["seq"]) < 0))
+        if len(missing):
+            seqs = dict(zip(missing["number"].tolist(), missing["seq"].tolist(), strict=True))
             with database.connection() as connection:
-                found = search.read_vectors(connection, subject, space, missing)
-            held.update({missing[number]: vector for number, vector in found.items()})
-        return list(map(held.get, seqs))
+                found = search.read_vectors(connection, subject, space, seqs)
+            if found:
+                # With no room, those of the last recalls go. Otherwise, those of memories that have changed.
+                kept = rows if len(held.seqs) + len(found) > MAX_VECTORS else self.table.rows
+                held = held.changed(
+                    np.isin(held.seqs, kept["seq"]) | np.isin(held.seqs, rows["seq"]),
+                    {seqs[number]: vector for number, vector in found.items()},
+                )
+        self.vectors = held
+        return held
 
     def size(self) -> int:
-        vectors = sum(len(held) for held in self.vectors.values()) * _ENTRY_BYTES
+        vectors = self.vectors.matrix.nbytes if self.vectors else 0
         return _ENTRY_BYTES + vectors + self.table.rows.nbytes + 2 * self.table.terms.nbytes
 
 

@@ -7,14 +7,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mnemolog.language.models import Embedder
 from mnemolog.recall.calibration import unrelated_cosine
 from mnemolog.recall.holdings import Holding
 from mnemolog.recall.narrowing import pushed_down
-from mnemolog.recall.ranking import NEAREST, Draft, Vectors
+from mnemolog.recall.ranking import NEAREST, Draft, Vectors, best
 from mnemolog.recall.run import Run
-from mnemolog.recall.table import KIND, Places, Scores
+from mnemolog.recall.table import KIND, Mask, Places, Scores, take
 from mnemolog.recall.view import View
 from mnemolog.recall.weights import fitted
 from mnemolog.schemas.errors import MnemologError
@@ -22,8 +23,9 @@ from mnemolog.sinks.milvus import VectorFilter, VectorIndex
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.spaces import Space
 
-# Up to this many memories are named to Milvus one by one, or without Milvus are compared here.
+# Up to this many memories are named to Milvus one by one, or are compared in this process.
 FEW = 2_000
+_CHECK_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -52,6 +54,7 @@ class Nearness:
         self.database, self.vector_index = database, vector_index
         self._active_space, self._embedder_of = active_space, embedder_of
         self.stretches: dict[int, float] = {}  # by space; see `Vectors.stretch`
+        self._milvus_seen_at = -_CHECK_SECONDS
         # Apart, so that calls which hang on one cannot take the other's threads.
         self._embedding = ThreadPoolExecutor(8, "recall-embed")
         self.searching = ThreadPoolExecutor(16, "recall-milvus")
@@ -62,6 +65,17 @@ class Nearness:
         if space is None:
             return None
         return Probe(self, run, space, self._embedding.submit(self._embed, space, text))
+
+    def check_milvus(self, timeout: float) -> Future[None] | None:
+        """So that `degraded` names an outage for a cached subject too. None if Milvus has just answered."""
+
+        def ping() -> None:
+            self.vector_index.ping(max(timeout, 0.001))
+            self._milvus_seen_at = time.monotonic()
+
+        return (
+            None if time.monotonic() - self._milvus_seen_at < _CHECK_SECONDS else self.searching.submit(ping)
+        )
 
     def close(self) -> None:
         for pool in (self._embedding, self.searching):
@@ -78,17 +92,21 @@ class Nearness:
 
 
 class Probe:
-    """One query's vector, on its way."""
+    """One query's vector, on its way.
+
+    A subject's first recall asks Milvus. If the subject is small, later ones compare all of its vectors in
+    this process, which finds the same.
+    """
 
     def __init__(self, nearness: Nearness, run: Run, space: Space, query: Future[Scores]) -> None:
         self._nearness, self._run, self._space, self._query = nearness, run, space, query
-        self._searches: dict[int, Future[list[tuple[int, float]]]] = {}
+        self._searches: dict[int, Future[list[tuple[int, float]]] | None] = {}  # None: in this process
+        self._check: Future[None] | None = None
         self._until = 0.0
 
     def search(self, holdings: Sequence[Holding], view: View | None = None) -> None:
-        """Ask Milvus. With `view`, its `eligible` has been narrowed past the holdings' own."""
-        run = self._run
-        self._until = time.monotonic() + run.patience()
+        """With `view`, its `eligible` has been narrowed past the holdings' own."""
+        self._until = time.monotonic() + self._run.patience()
         for place, holding in enumerate(holdings):
             if view is None:
                 numbers = holding.table.rows["number"][holding.part.eligible]
@@ -96,61 +114,85 @@ class Probe:
                 numbers = view.rows["number"][view.eligible & (view.part == place)]
             if not len(numbers):
                 continue
-            narrowed = len(numbers) < np.count_nonzero(holding.part.seen) or run.travels
-            named = narrowed and len(numbers) <= FEW
-            where = VectorFilter(
-                audiences=run.audiences,
-                statuses=set(holding.stored_statuses),
-                kinds=None if run.include_working else [kind for kind in KIND if kind != "working"],
-                alive_at=holding.alive_at,
-                numbers=set(numbers.tolist()) if named else None,
-            )
-            if not named and not run.travels:
-                where = pushed_down(run.filter, holding.subject, where)
-            widening = 1.0 if named else min(len(holding.table.rows) / len(numbers), 16)
-            limit = int(max(NEAREST, run.request.top_k) * widening)
-            self._searches[place] = self._nearness.searching.submit(self._search, holding, limit, where)
+            held = holding.index.vectors
+            if held is not None and held.space == self._space.id and len(holding.table.rows) <= FEW:
+                self._searches[place] = None
+            else:
+                self._searches[place] = self._ask_milvus(holding, numbers)
+        if not any(self._searches.values()):
+            self._check = self._nearness.check_milvus(self._run.patience())
 
     def collect(self, holdings: Sequence[Holding], draft: Draft) -> Vectors | None:
         """Milvus only proposes: the vectors that are scored are Postgres's, of the current text."""
         run, view, wanted = self._run, draft.view, 2 * self._run.request.top_k
+        if any(self._searches.values()):
+            self._fetch(holdings, view, draft.pool(np.zeros(0, np.intp), wanted))  # while the others work
         query = awaited(run, "embedder", self._query, self._until - time.monotonic())
         if query is None:
             return None
         run.step("embed", source="embedder")
-        # While Milvus works.
-        found = self._fetch(holdings, view, draft.pool(np.zeros(0, np.intp), wanted))
-        nearest = np.zeros(len(view.rows), bool)
+        nearest, source = np.zeros(len(view.rows), bool), "process"
         for place, search in self._searches.items():
             own = view.eligible & (view.part == place)
-            hits = awaited(run, "milvus", search, self._until - time.monotonic())
+            hits = awaited(run, "milvus", search, self._until - time.monotonic()) if search else None
             if hits is not None:
                 nearest |= own & np.isin(view.rows["number"], [number for number, _ in hits])
-            elif np.count_nonzero(view.eligible) <= FEW:
-                nearest |= own
-        run.step("vectors", int(nearest.sum()), "postgres" if "milvus" in run.degraded else "milvus")
-        pool = draft.pool(np.flatnonzero(nearest), wanted)
-        found |= self._fetch(
-            holdings, view, np.array([at for at in pool.tolist() if at not in found], np.intp)
-        )
-        held = {place: vector for place in pool.tolist() if (vector := found[place]) is not None}
-        places, matrix = np.array(list(held), np.intp), np.array(list(held.values()), np.float32)
+                source = "milvus"
+            elif search is None or np.count_nonzero(view.eligible) <= FEW:
+                nearest[self._compare(holdings[place], view, own, query)] = True
+        if self._check is not None:
+            awaited(run, "milvus", self._check, self._until - time.monotonic())
+        elif "milvus" in run.degraded:
+            source = "postgres"
+        run.step("vectors", int(nearest.sum()), source)
+        places, matrix = self._fetch(holdings, view, draft.pool(np.flatnonzero(nearest), wanted))
         return Vectors(query, places, matrix, self._nearness.stretches.get(self._space.id, 1.0))
 
-    def _search(self, holding: Holding, limit: int, where: VectorFilter) -> list[tuple[int, float]]:
-        query = self._query.result(max(self._until - time.monotonic(), 0))
-        timeout = max(self._until - time.monotonic(), 0.001)
-        return self._nearness.vector_index.search(
-            self._space.id, holding.subject, query, limit, where, timeout
+    def _ask_milvus(self, holding: Holding, numbers: NDArray[np.int32]) -> Future[list[tuple[int, float]]]:
+        run = self._run
+        narrowed = len(numbers) < np.count_nonzero(holding.part.seen) or run.travels
+        named = narrowed and len(numbers) <= FEW
+        where = VectorFilter(
+            audiences=run.audiences,
+            statuses=set(holding.stored_statuses),
+            kinds=None if run.include_working else [kind for kind in KIND if kind != "working"],
+            alive_at=holding.alive_at,
+            numbers=set(numbers.tolist()) if named else None,
         )
+        if not named and not run.travels:
+            where = pushed_down(run.filter, holding.subject, where)
+        widening = min(len(holding.table.rows) / len(numbers), 16) if narrowed and not named else 1
+        limit = int(max(NEAREST, run.request.top_k) * widening)
 
-    def _fetch(self, holdings: Sequence[Holding], view: View, places: Places) -> dict[int, Scores | None]:
-        found: dict[int, Scores | None] = {}
+        def ask() -> list[tuple[int, float]]:
+            query = self._query.result(max(self._until - time.monotonic(), 0))
+            timeout = max(self._until - time.monotonic(), 0.001)
+            index = self._nearness.vector_index
+            return index.search(self._space.id, holding.subject, query, limit, where, timeout)
+
+        return self._nearness.searching.submit(ask)
+
+    def _compare(self, holding: Holding, view: View, own: Mask, query: Scores) -> Places:
+        """What Milvus would propose among the rows `own`. A memory's versions count once."""
+        places = np.flatnonzero(own & view.rows["embedded"])
+        rows = take(view.rows, places)
+        held = holding.index.vectors_of(self._nearness.database, holding.subject, self._space, rows)
+        slots = held.slots(rows["seq"])
+        allowed = np.zeros(len(held.seqs) + 1, bool)
+        allowed[slots] = True
+        chosen = np.zeros_like(allowed)
+        chosen[best(held.matrix @ query, allowed[:-1], max(NEAREST, self._run.request.top_k))] = True
+        nearest: Places = places[chosen[slots]]
+        return nearest
+
+    def _fetch(self, holdings: Sequence[Holding], view: View, places: Places) -> tuple[Places, Scores]:
+        """Those of the places that have a vector, and their vectors."""
+        found, matrices = [], []
         for part, holding in enumerate(holdings):
             own = places[view.part[places] == part]
-            numbers, seqs = view.rows["number"][own].tolist(), view.rows["seq"][own].tolist()
-            vectors = holding.index.vectors_of(
-                self._nearness.database, holding.subject, self._space, numbers, seqs
-            )
-            found.update(zip(own.tolist(), vectors, strict=True))
-        return found
+            rows = take(view.rows, own)
+            held = holding.index.vectors_of(self._nearness.database, holding.subject, self._space, rows)
+            slots = held.slots(rows["seq"])
+            found.append(own[slots >= 0])
+            matrices.append(held.matrix.take(slots[slots >= 0], axis=0))
+        return np.concatenate(found), matrices[0] if len(matrices) == 1 else np.concatenate(matrices)

@@ -1,10 +1,9 @@
 """The last steps of a ranking, which look at pairs of results. No I/O."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from mnemolog.language.terms import terms
 from mnemolog.recall.ranking import Ranking
 from mnemolog.recall.table import Scores
 from mnemolog.schemas.record import Record
@@ -15,9 +14,8 @@ ALIKE = 0.25
 # and the newer has this share of the older's keywords, and is at most this much further from the query.
 KEYWORD_SHARE, COSINE_GAP = 0.7, 0.06
 PAIRED_RESULTS = 20
-# A turn says much more than a fact drawn from it if it has this many terms besides.
-MORE_TERMS = 5
-_COMPARED_CHARS = 400
+# A turn stands for a fact drawn from it if it has this share of the fact's length.
+TURN_SHARE = 0.6
 
 
 @dataclass(slots=True)
@@ -48,42 +46,40 @@ def settled(hits: list[Hit], ranking: Ranking, top_k: int, threshold: float, *, 
 def one_place_each(hits: list[Hit], count: int) -> list[Hit]:
     """The first `count` places, where a turn and the facts drawn from it share one. `hits` stay as they are.
 
-    The best of them stands for all. The turn takes over from a fact if it would have had a place and says
-    much more, or once a second of its facts would have had one.
+    The place is that of the best of them, and shows the turn, unless the turn says little by itself
+    ("Berlin", "sorry, the AX-20"). What is current and what is superseded never share a place.
     """
-    turns = {hit.record.id: hit.record for hit in hits if hit.record.key is None and hit.record.fact is None}
-    placed: list[Hit] = []
-    holder: dict[str, Hit] = {}  # by the id of a turn: the hit that stands for it
+    turns = {(hit.record.id, hit.record.status): hit.record for hit in hits[::-1] if not _is_fact(hit.record)}
+    shown: dict[tuple[str, int], Record] = {}  # by id and version: the record that shows in its place
+    for fact in (hit.record for hit in hits if _is_fact(hit.record)):
+        sources = [turn for id in fact.origins if (turn := turns.get((id, fact.status)))]
+        # A model's fact from several turns says what none of them does.
+        own = [turn for turn in sources if turn.event_id == fact.event_id or len(fact.origins) == 1]
+        revised = fact.fact is not None and fact.fact.predicate == "revised"
+        stands = fact
+        if own and not revised and len(own[0].text) >= TURN_SHARE * len(fact.text):
+            stands = shown[fact.id, fact.version] = own[0]
+        for turn in sources:
+            if turn is stands:
+                shown[turn.id, turn.version] = turn
+            elif turn in own or len(turn.text) <= len(fact.text):
+                shown.setdefault((turn.id, turn.version), stands)
+    placed: dict[tuple[str, int], Hit] = {}
     for hit in hits:
-        record = hit.record
-        if len(placed) == count:
-            break
-        is_turn = record.id in turns
-        origins = (record.id,) if is_turn else record.origins
-        shared = next((id for id in origins if id in holder), None)
-        if shared is None:
-            placed.append(replace(hit))
-            holder |= dict.fromkeys(origins, placed[-1])
-            continue
-        held, turn = holder[shared], turns.get(shared)
-        if turn is None or not turn.status == record.status == held.record.status:
-            # The turn is hidden, or what is current and what is not must stay apart.
-            if not is_turn:
-                placed.append(replace(hit))
-        elif held.record is not turn and (not is_turn or _says_more(turn, held.record)):
-            holder = {id: one for id, one in holder.items() if one is not held or id == shared}
-            held.record = turn
-    return placed
+        record = shown.get((hit.record.id, hit.record.version), hit.record)
+        if len(placed) < count and (record.id, record.version) not in placed:
+            placed[record.id, record.version] = Hit(hit.subject, record, hit.place)
+    return list(placed.values())
 
 
-def _says_more(turn: Record, fact: Record) -> bool:
-    return len(set(terms(turn.text[:_COMPARED_CHARS])) - set(terms(fact.text))) >= MORE_TERMS
+def _is_fact(record: Record) -> bool:
+    return record.key is not None or record.fact is not None
 
 
 def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     """Move each later statement of a thing just above the earlier. Scores stay with the positions."""
     cues, head = ranking.draft.cues, hits[:PAIRED_RESULTS]
-    if len(head) < 2 or cues.past or cues.earliest or cues.period is not None:
+    if len(head) < 2 or not cues.wants_latest:
         return hits
     places = np.array([hit.place for hit in head])
     rows = ranking.view.rows[places]

@@ -63,7 +63,9 @@ def profile_of(run: Run, holdings: Sequence[Holding]) -> tuple[list[Hit], list[H
         if own:
             lasting &= rows["profile"] > 0
             notes = holding.read(take(rows, _ordered(holding.under(HANDOFF_KEY), rows["said"])))
-            handoff += [Hit(holding.subject, record) for record in notes if record]
+            handoff += [
+                Hit(holding.subject, record) for record in notes if record and not run.withholds(record)
+            ]
         places = _ordered(lasting, rows["said"], rows["importance"], rows["profile"])
         profile += _first(run, holding, holdings, places, run.policy.profile_size - len(profile))
     run.step("profile", len(profile), "postgres")
@@ -78,7 +80,7 @@ def _ordered(mask: Mask, *columns: np.ndarray) -> Places:
 
 def _first(run: Run, holding: Holding, holdings: Sequence[Holding], places: Places, count: int) -> list[Hit]:
     found = holding.read(take(holding.table.rows, places[: count * (8 if run.filter.parts else 1)]))
-    records = [record for record in found if record and run.filter.matches(record, run.moment)]
+    records = [record for record in found if record and run.admits(record)]
     return [Hit(holding.subject, one) for one in records if not overridden(one, holding, holdings)][:count]
 
 

@@ -15,6 +15,7 @@ from mnemolog.recall.weights import Weights
 
 NEAREST = 24  # candidates by vector, for each subject
 BEST_WITHOUT_VECTORS = 160
+LEADERS = 20
 SAMPLE = 96  # rows that tell what is a usual similarity for this query
 # A score falls to 1/e of the best at this distance behind it.
 SCORE_SCALE = 6.0
@@ -56,6 +57,8 @@ class Draft:
         self.total: Scores = sum(self.parts.values(), np.zeros(len(rows), np.float32))
         embedded = np.flatnonzero(rows["embedded"])
         self.sample = embedded[np.linspace(0, len(embedded) - 1, min(SAMPLE, len(embedded))).astype(np.intp)]
+        self.sampled = np.zeros(len(rows), bool)
+        self.sampled[self.sample] = True
 
     def weighted(self, found: Features) -> Features:
         return {name: values * self.fitted.features.get(name, 0.0) for name, values in found.items()}
@@ -78,7 +81,7 @@ class Ranking:
         self.stretch = vectors.stretch if vectors else 1.0
         self.centre: Scores | None = None
         if vectors is not None and len(vectors.places):
-            sampled = np.isin(vectors.places, draft.sample)
+            sampled = draft.sampled[vectors.places]
             centre = (vectors.matrix[sampled] if sampled.any() else vectors.matrix).mean(axis=0)
             self.similarity[vectors.places] = vectors.matrix @ vectors.query
             # The mean of a few memories is mostly those memories, so it counts for less.
@@ -89,6 +92,19 @@ class Ranking:
         weighted = draft.weighted(self.dense)
         self.parts = draft.parts | weighted
         self.total: Scores = sum(weighted.values(), draft.total)
+        if draft.cues.wants_latest:
+            self._lift_overtakers()
+
+    def _lift_overtakers(self) -> None:
+        """A turn that corrects or outdates one of the best memories goes just above it."""
+        rows, eligible = self.view.rows, self.view.eligible
+        places = np.flatnonzero(eligible & (rows["overtakes"][:, 0] != 0))
+        if not len(places):
+            return
+        leaders = best(self.total, eligible, LEADERS)
+        overtakes = (rows["overtakes"][places][:, :, None] == rows["short_id"][leaders]).any(axis=1)
+        reached = np.where(overtakes, self.total[leaders] + 0.01, -np.inf).max(axis=1)
+        self.add("overtakes", places, np.maximum(reached - self.total[places], 0))
 
     def add(self, name: str, places: Places, values: Scores) -> None:
         self.parts[name] = np.zeros_like(self.total)

@@ -4,10 +4,12 @@ import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from mnemolog.language.guard.verdicts import is_withheld
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.filters import parse_filter
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.recall import RecallRequest, Step
+from mnemolog.schemas.record import Record
 
 
 class Run:
@@ -33,6 +35,13 @@ class Run:
         self._last_step = time.monotonic()
         slow = self.rerank or self.rewrite or request.summarize
         self._deadline = self._last_step + (request.timeout or policy.timeout + slow * policy.model_timeout)
+
+    def admits(self, record: Record) -> bool:
+        """Whether it passes the caller's filter, and the guard's check on read."""
+        return self.filter.matches(record, self.moment) and not self.withholds(record)
+
+    def withholds(self, record: Record) -> bool:
+        return is_withheld(record, self._guard)
 
     def left(self) -> float:
         """Seconds to the deadline."""

@@ -72,11 +72,7 @@ def _read(run: Run, holdings: Sequence[Holding], view: View, places: Places) -> 
     for part, holding in enumerate(holdings):
         own = places[view.part[places] == part]
         for place, record in zip(own.tolist(), holding.read(take(view.rows, own)), strict=True):
-            if (
-                record
-                and run.filter.matches(record, run.moment)
-                and not overridden(record, holding, holdings)
-            ):
+            if record and run.admits(record) and not overridden(record, holding, holdings):
                 found[place] = Hit(holding.subject, record, place)
     return [found[place] for place in places.tolist() if place in found]
 

@@ -30,10 +30,14 @@ HASHED = ("agent_id", "intent", "session_id", "key")
 # A speaker's turns that name no conversation session are one conversation for a day.
 _LOOSE_SESSION_SECONDS = 86_400
 
+OVERTAKEN = 4
+
 ROW = np.dtype(
     [
         ("id", "S32"),
         ("seq", "i8"),
+        ("short_id", "i8"),
+        ("overtakes", "i8", OVERTAKEN),  # the short ids of what it corrects or outdates, then zeros
         *((name, "f8") for name in ("time", "said", "anchor_start", "anchor_end", "true_from", "true_until")),
         *((name, "f8") for name in ("created", "updated", "expires")),
         ("thread", "i8"),  # equal among the turns of one conversation; 0 for any other memory
@@ -143,7 +147,14 @@ def _describe(
         stated, asks, personal = _manner(record.text)
         rows.append(
             (
-                *(record.id, seq, time, max(time, _seconds(record.confirmed_at, time))),
+                *(
+                    record.id,
+                    seq,
+                    _short_id(record.id),
+                    _overtaken(record),
+                    time,
+                    max(time, _seconds(record.confirmed_at, time)),
+                ),
                 *((anchor.start.timestamp(), anchor.end.timestamp()) if anchor else (np.nan, np.nan)),
                 *(_seconds(record.true_from, time), _seconds(record.true_until, np.inf)),
                 *(
@@ -180,6 +191,16 @@ def _describe(
             found += pack(subject, [entity_tag(entity) for entity in record.entities])
         packed.append(found)
     return np.array(rows, ROW), packed
+
+
+def _short_id(id: str) -> int:
+    return int(id[-15:], 16) + 1
+
+
+def _overtaken(record: Record) -> tuple[int, ...]:
+    if not record.links or record.type not in ("correction", "state_change") or record.status != "active":
+        return (0,) * OVERTAKEN
+    return (*map(_short_id, record.links), *(0,) * OVERTAKEN)[:OVERTAKEN]
 
 
 def _profile_rank(record: Record) -> int:

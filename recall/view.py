@@ -47,7 +47,9 @@ def view_of(parts: Sequence[Part], cues: Cues) -> View:
         hit_rows.append((np.cumsum(part.seen) - 1)[owners[counted]] + total)
         first, last = (_place(wanted, seen[column]) for column in ("speaker_first", "speaker_last"))
         speaker_term.append(np.where(first >= 0, first, last))
-        keyed.append(np.isin(seen["key"], [field_hash(part.subject, key) for key in cues.keys]))
+        keyed.append(
+            (seen["key"] == np.array([[field_hash(part.subject, key)] for key in cues.keys])).any(axis=0)
+        )
         rows.append(seen)
         eligible.append(part.eligible[places])
         total += len(seen)

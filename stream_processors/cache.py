@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.cache.moods import Moods
 from mnemolog.sinks.cache.turns import LIFETIME_SECONDS, TurnCache
 from mnemolog.sinks.postgres.search import read_live_sessions
 from mnemolog.sinks.postgres.subjects import Head, read_heads
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.following import Follower
+from mnemolog.stream_processors.following import Follower, Removed
 
 
 class CacheSink(Follower):
@@ -30,6 +31,15 @@ class CacheSink(Follower):
             for head in heads.values():
                 if head.fenced_at is not None:
                     self._cache.purge(head.id)
+
+    def forget(self, removed: Removed) -> int:
+        """The turns are written again without the deleted ones. A deleted session takes its mood with it."""
+        subject, counted = removed.subject, not removed.deletion.plain
+        held = self._cache.keys_of(subject.id) if counted else set()
+        self.follow([(subject, removed.head)])
+        if removed.session_id is not None:
+            Moods(self._cache).drop(subject, removed.session_id)
+        return len(held - self._cache.keys_of(subject.id)) if counted else 0
 
     def purge(self, subject_id: str) -> int:
         return self._cache.purge(subject_id)

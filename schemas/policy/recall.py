@@ -48,5 +48,8 @@ class RecallPolicy(Request):
     rewrite: bool = Field(False, description="Whether a recall that does not say has its query rewritten.")
     use_vectors: bool = Field(True, description="False turns vector search off.")
     use_reranker: bool = Field(True, description="False turns the reranker off, whatever a recall asks.")
-    use_model: bool = Field(True, description="False turns rewriting and summaries off.")
+    use_model: bool = Field(
+        True,
+        description="False turns the chat model off: no rewriting, summaries, distillation or second checks.",
+    )
     flows: Annotated[dict[Name, Flow], Field(max_length=100)] = Field({}, description="By name.")

@@ -26,6 +26,14 @@ class Moods:
         except BrokenSeal:
             return {}
 
+    def all(self, subject: Subject) -> list[dict[str, Any]]:
+        """The state of each live conversation session. Their ids are not kept."""
+        stem = self._cache.key(subject.id, "")
+        names = [key.decode().removeprefix(stem) for key in sorted(self._cache.keys_of(subject.id))]
+        with reaching():
+            found = {name: self._cache.client.get(stem + name) for name in names if name.startswith("mood:")}
+        return [orjson.loads(subject.open(sealed, name)) for name, sealed in found.items() if sealed]
+
     def put(self, subject: Subject, session_id: str, state: dict[str, Any]) -> None:
         name = _name(subject, session_id)
         sealed = subject.seal(orjson.dumps(state), name)

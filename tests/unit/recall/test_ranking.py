@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from mnemolog.language.terms import exact_ids, terms
 from mnemolog.recall.cues import read_cues
@@ -76,8 +77,8 @@ def test_the_newer_statement_ranks_first_unless_the_earliest_is_asked_for():
 
 def test_a_correction_stands_above_what_it_corrects():
     wrong = memory(1, "The meeting room is Oak", time=NOW - timedelta(1))
-    right = memory(2, "Sorry, the room is Elm", type="correction", links=(wrong.id,))
-    hits = recalled([wrong, right, *CHATTER], "meeting room Oak")
+    right = memory(2, "Sorry, make that Elm", type="correction", links=(wrong.id,))
+    hits = recalled([wrong, right, *CHATTER], "meeting room Oak", top_k=2)
     assert [(hit.record.number, hit.outdated) for hit in hits[:2]] == [(2, False), (1, True)]
 
 
@@ -85,16 +86,13 @@ def test_a_turn_and_its_facts_share_a_place():
     def placed(*records):
         return [hit.record.number for hit in one_place_each([Hit(SUBJECT, one) for one in records], 10)]
 
-    short, long = (
-        memory(1, "I live in Rome"),
-        memory(2, "I live in Rome, teach piano and keep three bee hives"),
-    )
+    turn, bare = memory(1, "I live in Rome and keep bees"), memory(2, "Rome")
     drawn = {"key": "~home", "fact": Triple("user", "home", "Rome")}
-    fact = memory(3, "Lives in Rome", origins=(short.id, long.id), **drawn)
-    assert placed(fact, short) == [3]
-    assert placed(short, fact) == [1]
-    assert placed(fact, long, short) == [2, 1]
-    assert placed(fact, memory(4, "Is in Italy", origins=(short.id,), **drawn), short) == [1]
+    home, bees = (memory(n, "The user lives in Rome", origins=(turn.id,), **drawn) for n in (3, 4))
+    assert placed(home, CHATTER[0], bees, turn) == [1, 100]
+    assert placed(home) == [3]
+    assert placed(bare, replace(home, origins=(bare.id,))) == [3]
+    assert placed(replace(home, status="superseded"), turn) == [3, 1]
 
 
 def test_a_table_built_by_changes_equals_one_built_at_once():
