@@ -1,0 +1,1 @@
+"""Generates what a program in another language needs, and the field reference."""

@@ -1,0 +1,46 @@
+import json
+from urllib.parse import quote
+
+import httpx
+import pytest
+
+from mnemolog import Client
+
+
+@pytest.fixture(scope="module")
+def post(stack):
+    def post(content, **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        headers["authorization"] = f"Bearer {stack.api_key}"
+        body = content if isinstance(content, bytes) else json.dumps(content)
+        return httpx.post(f"{stack.url}/v1/events?wait=true", content=body, headers=headers, timeout=30)
+
+    return post
+
+
+def cloud(id, user, data, type="com.example.said"):
+    return {"specversion": "1.0", "id": id, "source": "/crm", "type": type, "subject": user, "data": data}
+
+
+def test_all_three_modes_write_events(stack, post, user):
+    user += " 王"
+    keyed = cloud("a", user, {"key": "tier", "value": "gold"}, "com.example.state_change")
+    post(keyed | {"time": "2025-05-01T00:00:00Z"}, content_type="application/cloudevents+json; charset=utf-8")
+    batch = [cloud("b", user, {"colour": "red"}), cloud("c", user, "The kiln cracked in March")]
+    answer = post(batch, content_type="application/cloudevents-batch+json").json()
+    assert [(r["id"], r["status"]) for r in answer["results"]] == [("b", "rejected"), ("c", "applied")]
+    attributes = {"ce_specversion": "1.0", "ce_id": "d", "ce_source": "/x", "ce_type": "t"}
+    post("窑炉三月份裂了一条缝".encode(), content_type="text/plain", ce_subject=quote(user), **attributes)
+
+    found = {m.event_id: m for m in Client(stack.url, stack.api_key).memories(user_id=user).memories}
+    assert (found["a"].value, found["a"].type, found["a"].time.year) == ("gold", "state_change", 2025)
+    assert (found["c"].text, found["d"].text) == ("The kiln cracked in March", "窑炉三月份裂了一条缝")
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(b"{", "not JSON"), ([], "specversion"), ({"specversion": "1.0", "id": "a"}, "source")],
+)
+def test_what_is_no_cloud_event_is_refused_with_the_cause(post, body, cause):
+    answer = post(body, content_type="application/cloudevents+json")
+    assert answer.status_code == 422 and cause in answer.json()["detail"]
