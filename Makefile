@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock alerts faults clusters chaos bench
+.PHONY: install demo test check lock docs alerts faults clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -31,6 +31,10 @@ clusters: $(VENV)/.dev
 alerts:
 	promtool check config infra/monitoring/prometheus.yml
 	promtool test rules tests/alerts/firing.yml
+
+docs: $(VENV)/.server
+	$(BIN)/python -m mnemolog.infra.contracts
+	$(BIN)/python -m mnemolog.infra.settings_reference > docs/settings.md
 
 # Needs uv.
 lock:

@@ -62,6 +62,14 @@ def _build(wiring: Wiring, name: str) -> Processor:
             from mnemolog.stream_processors.erasure.archive import ArchiveSink
 
             return ArchiveSink(wiring.stores, wiring.archive)
+        case "check":
+            from mnemolog.stream_processors.second_check import SecondCheck
+
+            return SecondCheck(wiring.stores, wiring.chat)
+        case "audit":
+            from mnemolog.stream_processors.audit.processor import Audit, Schedule
+
+            return Audit(wiring.stores, wiring.vector_index, Schedule(**wiring.settings.audit.model_dump()))
     raise AssertionError(name)
 
 

@@ -12,7 +12,7 @@ from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.recall_wiring import build_cache, build_recall
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.wiring import Wiring, required
-from mnemolog.schemas.errors import MnemologError
+from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
 from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
 from mnemolog.service.context import Context
@@ -29,6 +29,8 @@ from mnemolog.sinks.cache.moods import Moods
 def serve(settings: Settings, metrics_port: int | None) -> None:
     start_monitoring(settings, "service")
     with closing(Wiring(settings, embedder_threads=1)) as wiring:
+        with suppress(ServiceUnavailable):  # an outage is waited out; a wrong keyring is not
+            wiring.stores.check_keyring()
         context = build_context(wiring)
         app = create_app(context)
         expose(settings, context.gauges, metrics_port)

@@ -22,17 +22,6 @@ from mnemolog.infra.settings_servers import Kafka as Kafka
 from mnemolog.schemas.errors import SetupRequired
 
 
-class Archive(Section):
-    path: FullPath | None = Field(
-        None, description="The folder for expired memories. The default is under the home."
-    )
-    url: HttpUrl | None = Field(None, description="An S3-compatible endpoint, to keep them there instead.")
-    bucket: str | None = Field(None, description="An existing bucket at that endpoint.")
-    region: str = Field("us-east-1", description="The bucket's region.")
-    access_key: str | None = Field(None, description="For that endpoint.")
-    secret_key: SecretStr | None = Field(None, description="For that endpoint.")
-
-
 class Erasure(Section):
     tombstone_days: int = Field(
         365,
@@ -100,13 +89,6 @@ class Service(Section):
     events_per_second: float = Field(20_000.0, gt=0, description="Likewise, for events over HTTP.")
 
 
-class Monitoring(Section):
-    log_format: Literal["json", "text"] = Field("json", description="Of the workers and the service.")
-    otlp_url: HttpUrl | None = Field(
-        None, description="An OpenTelemetry collector's OTLP/HTTP address. Unset, no traces are made."
-    )
-
-
 class Downloads(Section):
     conda_channel: HttpUrl | None = Field(None, description="A mirror of the conda-forge channel.")
     maven_repository: HttpUrl | None = Field(None, description="A mirror of Maven Central.")
@@ -129,7 +111,6 @@ class Settings(Section):
     valkey: Valkey = Valkey()
     milvus: Milvus = Milvus()
     keyring: Keyring = Keyring()
-    archive: Archive = Archive()
     erasure: Erasure = Erasure()
     audit: Audit = Audit()
     archive: Archive = Archive()
@@ -138,7 +119,6 @@ class Settings(Section):
     reranker: Reranker = Reranker()
     chat: Chat = Chat()
     service: Service = Service()
-    monitoring: Monitoring = Monitoring()
     downloads: Downloads = Downloads()
 
     @property

@@ -3,6 +3,6 @@
 LOCAL_GROUPS: dict[str, tuple[str, ...]] = {
     "ingest": ("ingest",),
     "embed": ("embed",),
-    "sinks": ("milvus", "cache", "erasure", "archive"),
+    "sinks": ("milvus", "cache", "erasure", "archive", "audit", "check"),
 }
 PROCESSORS = tuple(name for group in LOCAL_GROUPS.values() for name in group)

@@ -13,7 +13,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from mnemolog.schemas.event import Event
-from mnemolog.service import routes
+from mnemolog.service import cloud_events, routes
 from mnemolog.service.context import Context
 from mnemolog.service.gate import Gate
 from mnemolog.service.mcp.mounting import mount_mcp
@@ -47,6 +47,8 @@ def create_app(context: Context) -> FastAPI:
         app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
     mount_mcp(app)
     answer_with_problems(app)
+    # The last one added is the outermost.
+    app.add_middleware(cloud_events.CloudEvents)
     app.add_middleware(Gate, keyring=context.stores.keyring)
     app.add_middleware(Observer)
     generate = app.openapi
@@ -61,6 +63,9 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
         schemas.pop(name, None)
     schemas |= {"Problem": Problem.model_json_schema(), "Event": Event.model_json_schema()}
     schemas["EventsRequest"]["properties"]["events"]["items"] = {"$ref": "#/components/schemas/Event"}
+    accepted = document["paths"]["/v1/events"]["post"]["requestBody"]["content"]
+    accepted[cloud_events.STRUCTURED] = {"schema": {"type": "object"}}
+    accepted[cloud_events.BATCH] = {"schema": {"type": "array", "items": {"type": "object"}}}
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for path, operations in document["paths"].items():

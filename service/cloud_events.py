@@ -1,6 +1,7 @@
 """Lets `POST /v1/events` take CloudEvents 1.0, by turning them into its own body before it reads it."""
 
 import base64
+from contextlib import suppress
 from typing import Any, get_args
 from urllib.parse import unquote
 
@@ -62,12 +63,11 @@ def _event(cloud: Any, place: int) -> Any:
 
 
 def _data(raw: bytes) -> Any:
-    try:
-        found = orjson.loads(raw)
-        return found if isinstance(found, dict | str) else raw.decode()
-    except orjson.JSONDecodeError:
-        if raw.lstrip().startswith(b"{"):
-            return _json(raw)
+    if raw.lstrip().startswith(b"{"):
+        return _json(raw)
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(text := orjson.loads(raw), str):
+            return text
     try:
         return raw.decode()
     except UnicodeDecodeError:

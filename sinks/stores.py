@@ -12,6 +12,7 @@ from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.deployment import require_keyring
 from mnemolog.sinks.postgres.policies import Policies
+from mnemolog.sinks.postgres.recovery import require_servable
 from mnemolog.sinks.postgres.spaces import Spaces
 
 
@@ -25,6 +26,7 @@ class Stores:
 
     def check_keyring(self) -> None:
         with self.database.connection() as connection:
+            require_servable(connection, self.keyring)
             require_keyring(connection, self.keyring.root.id)
 
     def send(self, subject: Subject, credential: str, entries: Iterable[bytes]) -> list[Future[None]]:

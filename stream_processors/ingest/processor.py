@@ -21,6 +21,7 @@ from mnemolog.stream_processors.ingest.committing import commit_steps
 from mnemolog.stream_processors.ingest.opening import Opened, Unreadable, open_record
 from mnemolog.stream_processors.ingest.steps import Step, to_step
 from mnemolog.stream_processors.processor import Processor
+from mnemolog.stream_processors.rules.encoding import warm_up
 
 # Faults of a store or of its set-up, not of a record: these are retried, and never dead-lettered.
 _OUTAGES = (ServiceUnavailable, SetupRequired, psycopg.ProgrammingError, psycopg.InternalError, MemoryError)
@@ -40,6 +41,7 @@ class Ingest(Processor):
         self._next_offsets: dict[int, int] = {}
 
     def start(self) -> None:
+        warm_up()
         self._stores.check_keyring()
 
     def handle(self, batch: Sequence[Incoming]) -> None:
