@@ -1,0 +1,55 @@
+"""What `Producer.emit` costs the agent's thread, and how fast a bulk of events is committed.
+
+    python -m benchmarks.producer [--events 10000] [--users 10]
+
+It needs a running service, and a key that may erase: it erases its users at the end.
+"""
+
+import argparse
+import random
+import statistics
+import time
+import uuid
+
+from mnemolog import Client, Producer
+
+THINGS = ["invoice", "router", "parcel", "contract", "booking", "laptop", "refund", "ticket", "voucher"]
+NEWS = ["arrived late", "was checked again", "needs a signature", "went to the wrong floor", "looks fine"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--events", type=int, default=10_000)
+    parser.add_argument("--users", type=int, default=10)
+    options, choose = parser.parse_args(), random.Random(1).choice
+    users = [f"benchmark-{uuid.uuid4().hex}" for _ in range(options.users)]
+    texts = [f"The {choose(THINGS)} number {n} {choose(NEWS)} this morning" for n in range(options.events)]
+    costs, last = [], {}
+    with Producer() as producer, Client(timeout=60) as client:
+        try:
+            began, cpu = time.perf_counter(), time.thread_time()
+            for n, text in enumerate(texts):
+                user, before = users[n % len(users)], time.perf_counter()
+                last[user] = producer.emit(text, user_id=user, session_id="s-1", role="user")
+                costs.append(time.perf_counter() - before)
+            cpu = time.thread_time() - cpu
+            if left := producer.flush(120):
+                raise SystemExit(f"{len(left)} events were not delivered: {left[0].cause}")
+            acknowledged = time.perf_counter() - began
+            # A user's events are decided in order, so each one's last stands for the rest.
+            statuses = {handle.outcome(120).status for handle in last.values()}
+            committed = time.perf_counter() - began
+            if statuses != {"applied"}:
+                raise SystemExit(f"the last events are {sorted(statuses)}")
+        finally:
+            for user in users:
+                client.erase(user_id=user, wait=False)
+    cuts = statistics.quantiles(costs, n=100)
+    p50, p99, cpu = cuts[49] * 1e6, cuts[98] * 1e6, cpu / len(texts) * 1e6
+    print(f"emit(): p50 {p50:.0f} µs, p99 {p99:.0f} µs; {cpu:.0f} µs of CPU a call")
+    print(f"acknowledged by Kafka: {len(texts) / acknowledged:,.0f} events/s")
+    print(f"committed in Postgres: {len(texts) / committed:,.0f} events/s")
+
+
+if __name__ == "__main__":
+    main()
