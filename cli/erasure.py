@@ -1,30 +1,198 @@
-"""`mnemolog erase`."""
+"""`mnemolog erase`, and the commands round it."""
 
-from typing import Annotated
+import signal
+import sys
+import threading
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mnemolog.cli.output import AsJson, plain, print_json
+from mnemolog.cli.output import AsJson, plain, print_json, print_table
+from mnemolog.schemas.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from mnemolog.producers.client import Client
+    from mnemolog.schemas.erasure import Erasure
+
+erasures = typer.Typer(help="Follow erasures, and check their certificates.", no_args_is_help=True)
+sinks = typer.Typer(help="Stores of your own that erasures wait for.", no_args_is_help=True)
 
 
 def register(app: typer.Typer) -> None:
     app.command()(erase)
+    app.add_typer(erasures, name="erasures")
+    app.add_typer(sinks, name="sinks")
 
 
 def erase(
-    user: Annotated[str, typer.Option(help="Whom to erase.")],
-    reference: Annotated[str | None, typer.Option(help="A ticket number, say.")] = None,
+    user: Annotated[str | None, typer.Option(help="Whom to erase, or whose session or memory.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only this conversation session of the user's.")] = None,
+    memory: Annotated[str | None, typer.Option(help="Only this memory, by its id.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent's writes: for --user, or all.")] = None,
+    tenant: Annotated[str | None, typer.Option(help="The key's whole tenant, by its name.")] = None,
+    reference: Annotated[str | None, typer.Option(help="A ticket number, say; no personal data.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    wait: Annotated[bool, typer.Option(help="Wait until every sink has purged.")] = True,
+    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds to wait.")] = 60.0,
     as_json: AsJson = False,
 ) -> None:
-    """Erase a user from every store, for good."""
+    """Erase a user, or another scope, from every store, for good. Exit status 3: it is still under way."""
+    from mnemolog.schemas.erasure import FINISHED, ErasureRequest
+    from mnemolog.schemas.fields import parse
+
+    named = {"tenant": tenant, "memory": memory, "session": session, "agent": agent, "user": user}
+    given = {name: value for name, value in named.items() if value is not None}
+    if not given:
+        raise InvalidRequest("Say what to erase: --user, with --session, or --memory, --agent or --tenant.")
+    asked: dict[str, Any] = {
+        name if name == "tenant" else f"{name}_id": value for name, value in given.items()
+    }
+    parse(ErasureRequest, asked := asked | {"scope": next(iter(given))})
+    if not yes:
+        what = " of ".join(f"{name} {plain(value)}" for name, value in given.items())
+        typer.confirm(f"Erase all data of {what}? It cannot be undone.", abort=True, err=True)
+    with _client() as client:
+        erasure = client.erase(**asked, reference=reference, wait=wait, timeout=timeout)
+    _report(erasure, as_json)
+    if wait and erasure.status not in FINISHED:
+        raise typer.Exit(3)
+
+
+@erasures.command()
+def show(
+    id: Annotated[str | None, typer.Argument(help="The erasure's id.")] = None,
+    reference: Annotated[str | None, typer.Option(help="In place of the id.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """An erasure's progress and receipts. With --json it holds the certificate."""
+    with _client() as client:
+        _report(client.erasure(id, reference=reference), as_json)
+
+
+@erasures.command("list")
+def list_erasures(
+    open: Annotated[bool, typer.Option("--open", help="Only those that are not finished.")] = False,
+    limit: Annotated[int, typer.Option(min=1)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """The tenant's erasures, the newest first."""
+    with _client() as client:
+        found = list(islice(client.erasures(open=open), limit))
+    if as_json:
+        return print_json(found)
+    rows = ((e.id, e.requested_at, e.scope, e.reference, _state(e), ", ".join(e.waiting_for)) for e in found)
+    return print_table(
+        ("id", "requested", "scope", "reference", "status", "waiting for"), rows, "No erasures."
+    )
+
+
+@erasures.command()
+def key() -> None:
+    """Print the public key that checks certificates. Keep a copy apart from the deployment."""
+    with _client() as client:
+        typer.echo(client.signing_key().public_key)
+
+
+@erasures.command()
+def verify(
+    file: Annotated[Path, typer.Argument(help="A certificate, or an erasure, as JSON; - is standard input.")],
+    key: Annotated[str, typer.Option(help="What `mnemolog erasures key` printed.")],
+    as_json: AsJson = False,
+) -> None:
+    """Check a certificate's signature, with no service. Exit status 1 if it does not hold."""
+    from mnemolog.schemas.certificate import verify_certificate
+
+    try:
+        content = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+    except OSError as error:
+        raise InvalidRequest(f"Cannot read {file}: {error.strerror}.") from None
+    valid = verify_certificate(content, key)
+    if as_json:
+        return print_json(valid)
+    typer.echo(f"Valid: erasure {valid.erasure_id}, scope {valid.scope}, reference {plain(valid.reference)},")
+    typer.echo(
+        f"asked by {valid.operator} at {plain(valid.requested_at)}, purged at {plain(valid.purged_at)}."
+    )
+    if valid.unconfirmed:
+        typer.echo(f"No receipt came from: {', '.join(valid.unconfirmed)}.")
+    print_table(("sink", "rows", "at"), ((r.sink, r.count, r.time) for r in valid.receipts), "No receipts.")
+    remains = ((each.what, each.until or "no set end", each.detail) for each in valid.remains)
+    return print_table(("remains", "until", "detail"), remains, "")
+
+
+@erasures.command()
+def bridge(
+    topic: Annotated[str, typer.Argument(help='Holds records like {"user_id": "...", "reference": "..."}.')],
+    results: Annotated[str | None, typer.Option(help="The default is TOPIC.results.")] = None,
+    servers: Annotated[str | None, typer.Option(help="The Kafka cluster, if it is not mnemolog's.")] = None,
+) -> None:
+    """Erase whom a topic of your own names, and publish each result against its reference."""
+    from mnemolog.producers.bridge import Bridge
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    kafka = {"bootstrap.servers": servers} if servers else None
+    with _client() as client, Bridge(topic, results, client, kafka=kafka) as running:
+        typer.echo(f"Reading {running.topic}; results go to {running.results}.", err=True)
+        running.run(stop)
+
+
+@sinks.command()
+def add(
+    name: str,
+    public_key: Annotated[str, typer.Option(help="X25519, in base64, as from `Sink.new_keys()`.")],
+    scope: Annotated[
+        list[str] | None, typer.Option(help="Repeat it. The default is user and tenant.")
+    ] = None,
+) -> None:
+    """Make later erasures wait for this sink's receipt."""
+    scopes: Any = scope or ("user", "tenant")
+    with _client() as client:
+        sink = client.register_sink(name, public_key, scopes=scopes)
+    typer.echo(f"Erasures of scope {', '.join(sink.scopes)} now wait for {sink.name}.")
+
+
+@sinks.command("list")
+def list_sinks(as_json: AsJson = False) -> None:
+    """The tenant's outside sinks."""
+    with _client() as client:
+        found = client.sinks().sinks
+    if as_json:
+        return print_json(found)
+    rows = ((sink.name, ", ".join(sink.scopes), sink.registered_at) for sink in found)
+    return print_table(("name", "scopes", "registered"), rows, "No outside sinks.")
+
+
+@sinks.command()
+def remove(name: str) -> None:
+    """Erasures that wait for it then finish, and their certificates name it as unconfirmed."""
+    with _client() as client:
+        client.remove_sink(name)
+
+
+def _client() -> "Client":
     from mnemolog.producers.client import Client
 
-    if not yes:
-        typer.confirm(f"Erase {plain(user)} for good?", abort=True, err=True)
-    with Client() as client:
-        erasure = client.erase(user_id=user, reference=reference)
+    return Client(timeout=30.0)
+
+
+def _state(erasure: "Erasure") -> str:
+    return f"{erasure.status} (overdue)" if erasure.overdue else erasure.status
+
+
+def _report(erasure: "Erasure", as_json: bool) -> None:
     if as_json:
         print_json(erasure)
-    else:
-        typer.echo(f"Erasure {erasure.id}: {erasure.status}")
+        return
+    typer.echo(f"Erasure {erasure.id}: {_state(erasure)}")
+    rows = [(receipt.sink, receipt.count, receipt.time) for receipt in erasure.receipts]
+    print_table(
+        ("sink", "rows", "at"),
+        [*rows, *((s, "", "waiting") for s in erasure.waiting_for)],
+        "Nothing was held.",
+    )
+    if erasure.certificate is not None:
+        typer.echo(f"Its signed certificate: mnemolog erasures show {erasure.id} --json")

@@ -15,7 +15,7 @@ DELETE_TYPE = "mnemolog.delete.v1"
 RECEIPT_TYPE = "mnemolog.delete-receipt.v1"
 RESULT_TYPE = "mnemolog.erasure-result.v1"
 # Each owes a receipt before an erasure is `purged`, as do the tenant's outside sinks.
-SINKS = ("postgres", "milvus", "cache")
+SINKS = ("postgres", "milvus", "cache", "archive")
 FINISHED = ("purged", "no_data")
 
 Scope = Literal["user", "memory", "session", "agent", "tenant"]

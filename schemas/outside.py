@@ -4,17 +4,20 @@ import base64
 from datetime import datetime
 from typing import Annotated
 
-from cryptography.exceptions import InvalidTag
+from cryptography.exceptions import InvalidSignature, InvalidTag
 from cryptography.hazmat.primitives import hpke
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from pydantic import AfterValidator, Field
 
+from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import Scope
 from mnemolog.schemas.fields import Answer, Request
 from mnemolog.schemas.sealing import BrokenSeal
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 _INFO = b"mnemolog.order.v1"
+_SIGNATURE_BYTES = 64
 
 
 def _public_key(encoded: str) -> X25519PublicKey:
@@ -47,10 +50,12 @@ class OutsideSink(Answer):
 
 
 class OutsideSinks(Answer):
+    tenant: str
     sinks: list[OutsideSink]
     bootstrap_servers: str
     deletes_topic: str
     receipts_topic: str
+    signing_key: SigningKey
 
 
 class Order(Answer):
@@ -68,14 +73,19 @@ class Order(Answer):
     requested_at: datetime = Field(description="What was written after this is not covered.")
     token: str = Field(repr=False, description="Goes into the receipt.")
 
-    def seal(self, public_key: str) -> str:
-        """HPKE (RFC 9180) in base mode: base64 of the encapsulated key, then the ciphertext."""
-        sealed = _SUITE.encrypt(self.model_dump_json().encode(), _public_key(public_key), _INFO)
+    def seal(self, public_key: str, signer: Ed25519PrivateKey) -> str:
+        """HPKE (RFC 9180) of a signature and the JSON. Anyone can seal to a public key, so it is signed."""
+        order = self.model_dump_json().encode()
+        sealed = _SUITE.encrypt(signer.sign(_INFO + b"\n" + order) + order, _public_key(public_key), _INFO)
         return base64.b64encode(sealed).decode()
 
     @classmethod
-    def open(cls, sealed: str, key: X25519PrivateKey) -> "Order":
+    def open(cls, sealed: str, key: X25519PrivateKey, signer: SigningKey) -> "Order":
         try:
-            return cls.model_validate_json(_SUITE.decrypt(base64.b64decode(sealed), key, _INFO))
-        except (InvalidTag, ValueError):
-            raise BrokenSeal("the order was changed, or is sealed to another key") from None
+            opened = _SUITE.decrypt(base64.b64decode(sealed), key, _INFO)
+            signature, order = opened[:_SIGNATURE_BYTES], opened[_SIGNATURE_BYTES:]
+            checker = Ed25519PublicKey.from_public_bytes(base64.b64decode(signer.public_key))
+            checker.verify(signature, _INFO + b"\n" + order)
+            return cls.model_validate_json(order)
+        except (InvalidTag, InvalidSignature, ValueError):
+            raise BrokenSeal("the order is not mnemolog's, or is sealed to another key") from None

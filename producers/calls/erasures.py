@@ -1,34 +1,43 @@
-"""Erasing a person, and following the erasure."""
+"""Asking for an erasure and following it; the stores of a company's own that take part."""
 
 import time
+from collections.abc import Sequence
 
 from mnemolog.producers.calls.group import Group
-from mnemolog.producers.plan import Pause, Plan, Send, call, segment
+from mnemolog.producers.plan import Pages, Pause, Plan, Send, call, paged, segment
 from mnemolog.producers.retry import backoff
-from mnemolog.schemas.erasure import Erasure, ErasureRequest
+from mnemolog.schemas.certificate import SigningKey
+from mnemolog.schemas.erasure import FINISHED, Erasure, ErasureRequest, Erasures, Scope
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import parse
-
-FINISHED = ("purged", "no_data")
+from mnemolog.schemas.outside import OutsideSink, OutsideSinks, SinkRequest
 
 
 class ErasureCalls(Group):
     @call
     def erase(
-        self, *, user_id: str, reference: str | None = None, wait: bool = True, timeout: float = 60.0
+        self,
+        *,
+        scope: Scope = "user",
+        user_id: str | None = None,
+        memory_id: str | None = None,
+        session_id: str | None = None,
+        agent_id: str | None = None,
+        tenant: str | None = None,
+        reference: str | None = None,
+        wait: bool = True,
+        timeout: float = 60.0,
     ) -> Plan[Erasure]:
-        """Erase a user from every store, for good. An outage is raised even in fail-open mode.
+        """Erase a user, or another `scope`, from every store. An outage is raised even in fail-open mode.
 
         With `wait` it returns once the status is `purged` or `no_data`, or as it stands after `timeout`
         seconds. A `reference` is made up if none is given, since that is what makes a retry harmless.
         """
         deadline = time.monotonic() + timeout
-        asked = {
-            "scope": "user",
-            "user_id": user_id,
-            "reference": new_id() if reference is None else reference,
-        }
+        named = {"user_id": user_id, "memory_id": memory_id, "session_id": session_id, "agent_id": agent_id}
+        asked = {name: value for name, value in (named | {"tenant": tenant}).items() if value is not None}
+        asked |= {"scope": scope, "reference": new_id() if reference is None else reference}
         body = parse(ErasureRequest, asked | {"wait": wait, "timeout": min(self._patience, timeout)})
         self._cache.clear()
         erasure = (yield Send("POST", "/v1/erasures", body=body)).read(Erasure)
@@ -41,8 +50,42 @@ class ErasureCalls(Group):
 
     @call
     def erasure(self, id: str | None = None, *, reference: str | None = None) -> Plan[Erasure]:
-        """An erasure's progress, by its id or by its reference."""
+        """An erasure's progress and, once it is purged, its certificate: by its id or by its reference."""
         if (id is None) == (reference is None):
             raise InvalidRequest("give an erasure's id or its reference, and not both")
         path = "/v1/erasures" if id is None else f"/v1/erasures/{segment(id)}"
         return (yield Send("GET", path, None if id else {"reference": reference})).read(Erasure)
+
+    @paged
+    def erasures(self, *, open: bool = False) -> Pages[Erasure]:
+        """The tenant's erasures, the newest first. With `open`, only those that are not finished."""
+
+        def fetch(cursor: str | None) -> Plan[tuple[Sequence[Erasure], str | None]]:
+            query = {"open": "true" if open else None, "cursor": cursor}
+            page = (yield Send("GET", "/v1/erasures", query)).read(Erasures)
+            return page.erasures, page.next_cursor
+
+        return fetch
+
+    @call
+    def signing_key(self) -> Plan[SigningKey]:
+        """The public key for `verify_certificate`."""
+        return (yield Send("GET", "/v1/signing-key")).read(SigningKey)
+
+    @call
+    def sinks(self) -> Plan[OutsideSinks]:
+        """The tenant's outside sinks, and where they get their orders."""
+        return (yield Send("GET", "/v1/sinks")).read(OutsideSinks)
+
+    @call
+    def register_sink(
+        self, name: str, public_key: str, *, scopes: Sequence[Scope] = ("user", "tenant")
+    ) -> Plan[OutsideSink]:
+        """Make later erasures of these scopes wait for a store of your own. See `Sink`."""
+        body = parse(SinkRequest, {"public_key": public_key, "scopes": scopes})
+        return (yield Send("PUT", f"/v1/sinks/{segment(name)}", body=body)).read(OutsideSink)
+
+    @call
+    def remove_sink(self, name: str) -> Plan[None]:
+        """Erasures that wait for it then finish, and their certificates name it as unconfirmed."""
+        yield Send("DELETE", f"/v1/sinks/{segment(name)}", repeatable=False)

@@ -56,6 +56,6 @@ class Outside:
                 token=self._root.receipt_token(deletion.id, subject_id, sink.name),
                 **known,
                 **what,
-            ).seal(sink.public_key)
+            ).seal(sink.public_key, self._root.signing_key)
             for sink in sinks
         }

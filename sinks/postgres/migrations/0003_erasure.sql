@@ -51,3 +51,13 @@ CREATE TABLE feed (
     PRIMARY KEY (subject, number),
     UNIQUE (tenant, position)
 );
+
+-- The parts of an export that is being imported, sealed. The last part takes them all in one transaction.
+CREATE TABLE import_parts (
+    subject uuid NOT NULL,
+    id      uuid NOT NULL,
+    part    integer NOT NULL,
+    time    timestamptz NOT NULL,
+    sealed  bytea NOT NULL,
+    PRIMARY KEY (subject, id, part)
+);

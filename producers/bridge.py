@@ -1,0 +1,162 @@
+"""Turns a company's own topic of plain JSON into erasures, and publishes each result against its reference.
+
+    {"user_id": "alice", "reference": "ticket-4711"}
+
+Whoever may write to that topic may erase the tenant's users: the bridge asks with its own API key.
+"""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import orjson
+from confluent_kafka import KafkaError, KafkaException, Message
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from mnemolog.producers.calls.group import OUTAGES, log
+from mnemolog.producers.client import Client
+from mnemolog.producers.kafka.config import kafka_config
+from mnemolog.producers.kafka.exchange import Exchange
+from mnemolog.schemas.erasure import FINISHED, RESULT_TYPE
+from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
+from mnemolog.schemas.fields import MAX_ID_CHARS
+from mnemolog.schemas.topics import cloud_event
+
+# Other fields are the company's own, and are passed over.
+_FIELDS = ("scope", "user_id", "session_id", "agent_id", "memory_id")
+_DAY_MS = 86_400_000
+_LOOK_SECONDS = 0.5
+_RETRY_SECONDS = 2.0
+
+
+@dataclass(slots=True)
+class _Request:
+    reference: str
+    erasure_id: str | None = None
+    result: bytes | None = None
+    asked_at: float = 0.0
+    look_at: float = 0.0
+
+
+class Bridge:
+    """A request is committed only once its result is published, and a repeat is harmless, so a crash loses
+    none. One that waits for a sink holds up no other. Topics that are missing are made, kept for 28 days."""
+
+    def __init__(
+        self,
+        topic: str,
+        results: str | None = None,
+        client: Client | None = None,
+        *,
+        kafka: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.topic, self.results = topic, results or f"{topic}.results"
+        if self.results == topic:
+            raise InvalidRequest("results: must be another topic than that of the requests")
+        self._client = client or Client()
+        place = self._client.sinks()
+        config = {"bootstrap.servers": place.bootstrap_servers} | kafka_config(kafka, os.environ)
+        _make_missing(config, [topic, self.results])
+        self._waiting: defaultdict[int, dict[int, _Request]] = defaultdict(dict)  # by partition and offset
+        self._read: dict[int, int] = {}  # each partition's next offset
+        self._exchange = Exchange(
+            config, topic, f"{place.deletes_topic}.bridge.{place.tenant}.{topic}", self._lost
+        )
+
+    def run(self, stop: threading.Event | None = None) -> None:
+        """Until `stop` is set. It waits out an outage; a key that is refused is raised."""
+        stop = stop or threading.Event()
+        while not stop.is_set():
+            try:
+                if message := self._exchange.next(0.2):
+                    self._take(message)
+                self._answer()
+            except OUTAGES as error:
+                log.warning("mnemolog: the bridge will retry: %s", error)
+                stop.wait(_RETRY_SECONDS)
+
+    def close(self) -> None:
+        self._exchange.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _take(self, message: Message) -> None:
+        partition, offset = message.partition() or 0, message.offset() or 0
+        # With the time, since a topic that is made again has the same offsets.
+        request = _Request(
+            f"{self.topic}-{partition}-{offset}-{message.timestamp()[1]}", asked_at=time.monotonic()
+        )
+        try:
+            fields = _fields(message.value())
+            if (reference := fields.get("reference")) is not None:
+                if not isinstance(reference, str) or not 0 < len(reference) <= MAX_ID_CHARS:
+                    raise InvalidRequest(f"reference: must be text of 1 to {MAX_ID_CHARS} characters")
+                request.reference = reference
+            if fields.get("user_id") is None:
+                raise InvalidRequest("user_id: is needed; the bridge takes no request that spans users")
+            asked = {name: fields[name] for name in _FIELDS if fields.get(name) is not None}
+            request.erasure_id = self._client.erase(**asked, reference=request.reference, wait=False).id
+        except InvalidRequest as error:
+            request.result = orjson.dumps(
+                {"status": "rejected", "reference": request.reference, "reason": str(error)}
+            )
+        except BaseException:
+            self._exchange.again(message)
+            raise
+        self._waiting[partition][offset] = request
+        self._read[partition] = offset + 1
+
+    def _answer(self) -> None:
+        for partition, waiting in self._waiting.items():
+            now, done = time.monotonic(), []
+            for offset, request in waiting.items():
+                if request.result is None and request.look_at <= now:
+                    erasure = self._client.erasure(request.erasure_id)
+                    request.look_at = now + min(30.0, max(_LOOK_SECONDS, (now - request.asked_at) / 5))
+                    request.result = (
+                        erasure.model_dump_json().encode() if erasure.status in FINISHED else None
+                    )
+                if request.result is not None:
+                    done.append((offset, cloud_event(RESULT_TYPE, request.reference, request.result)))
+            if done:
+                self._exchange.answer(self.results, [record for _, record in done])
+                for offset, _ in done:
+                    del waiting[offset]
+                self._exchange.commit(partition, min(waiting, default=self._read[partition]))
+
+    def _lost(self, partitions: set[int]) -> None:
+        for partition in partitions:
+            self._waiting.pop(partition, None)
+
+
+def _fields(value: bytes | None) -> dict[str, Any]:
+    """Many systems keep their ids as numbers."""
+    try:
+        fields = orjson.loads(value or b"")
+    except orjson.JSONDecodeError:
+        fields = None
+    if not isinstance(fields, dict):
+        raise InvalidRequest('the record is not a JSON object such as {"user_id": "...", "reference": "..."}')
+    return {name: str(value) if type(value) is int else value for name, value in fields.items()}
+
+
+def _make_missing(config: dict[str, Any], topics: list[str]) -> None:
+    admin = AdminClient(config, logger=log)
+    kept = {"retention.ms": str(28 * _DAY_MS), "segment.ms": str(_DAY_MS)}
+    try:
+        there = admin.list_topics(timeout=10).topics
+        missing = [NewTopic(topic, 1, config=kept) for topic in topics if topic not in there]
+        for made in admin.create_topics(missing).values() if missing else ():
+            if (error := made.exception()) and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise SetupRequired(f"Kafka refused to make a topic for the bridge: {error.args[0].str()}")
+    except KafkaException as error:
+        raise ServiceUnavailable(f"Kafka does not answer ({error.args[0].name()}).") from None

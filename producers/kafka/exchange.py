@@ -1,0 +1,81 @@
+"""Reads one topic and answers on another, committing only what its caller has finished."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from mnemolog.producers.calls.group import log
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord
+
+_PRODUCER_ONLY = {*PRODUCER_CONFIG, "message.timeout.ms"} - {"enable.metrics.push"}
+_REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+
+
+class Exchange:
+    """`config` is `kafka_config`'s, with the brokers. `lost` is told of partitions that go to another."""
+
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        topic: str,
+        group: str,
+        lost: Callable[[set[int]], None] = lambda _: None,
+    ) -> None:
+        self._topic = topic
+        shared = {name: value for name, value in config.items() if name not in _PRODUCER_ONLY}
+        reading = {
+            "group.id": group,
+            "enable.auto.commit": False,
+            "auto.offset.reset": "earliest",
+            "session.timeout.ms": 10_000,
+            "fetch.wait.max.ms": 100,
+        }
+        try:
+            self._producer = Producer({**config, "logger": log})
+            self._consumer = Consumer({**shared, **reading, "logger": log})
+        except KafkaException as error:
+            raise SetupRequired(f"Correct the Kafka settings: {error.args[0].str()}") from None
+        self._consumer.subscribe([topic], on_revoke=lambda _, gone: lost({each.partition for each in gone}))
+
+    def next(self, timeout: float) -> Message | None:
+        message = self._consumer.poll(timeout)
+        if message is None or (error := message.error()) is None:
+            return message
+        if error.fatal() or error.code() in _REFUSALS:
+            raise SetupRequired(f"Kafka refuses to give {self._topic}: {error.name()}")
+        log.warning("mnemolog: cannot read %s yet: %s", self._topic, error.name())
+        return None
+
+    def again(self, message: Message) -> None:
+        """Make `next` give this record once more."""
+        # It fails if the partition has gone to another reader, who starts from the last commit.
+        with suppress(KafkaException):
+            self._consumer.seek(TopicPartition(self._topic, message.partition() or 0, message.offset() or 0))
+
+    def answer(self, topic: str, records: Sequence[KafkaRecord]) -> None:
+        """Returns once Kafka has them."""
+        errors: list[KafkaError | None] = []
+        for record in records:
+            self._producer.produce(
+                topic,
+                record.value,
+                record.key,
+                headers=record.headers,
+                on_delivery=lambda error, _: errors.append(error),
+            )
+        self._producer.flush()
+        if failure := next(filter(None, errors), None):
+            raise ServiceUnavailable(f"Kafka did not take a record for {topic} ({failure.name()}).")
+
+    def commit(self, partition: int, offset: int) -> None:
+        """All before `offset` is finished. A commit that fails only means that some of it is read again."""
+        with suppress(KafkaException):
+            self._consumer.commit(
+                offsets=[TopicPartition(self._topic, partition, offset)], asynchronous=False
+            )
+
+    def close(self) -> None:
+        self._consumer.close()

@@ -1,0 +1,94 @@
+"""Everything that is held about one person, as JSON Lines."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from mnemolog.schemas.access import Credential
+from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.event import new_id
+from mnemolog.schemas.portability import Header
+from mnemolog.schemas.sealing import Subject
+from mnemolog.service.context import Context
+from mnemolog.sinks.postgres.acts import record_act
+from mnemolog.sinks.postgres.memories import scan_memories
+from mnemolog.sinks.postgres.portability import export_log, redacted_since
+from mnemolog.sinks.postgres.reads import Read, Seen, scan_reads
+from mnemolog.sinks.postgres.subjects import Head, read_heads
+
+Lines = Iterable[dict[str, Any]]
+
+
+def export(context: Context, auditor: Credential, user_id: str) -> Iterator[bytes]:
+    """Raises before the first byte if a store is away. A fault after it ends the lines with an `error`."""
+    stores, now = context.stores, datetime.now(UTC)
+    subject = stores.keyring.subjects.find(auditor.tenant, user_id)
+    head = _live_head(context, subject) if subject else None
+    header = Header(id=new_id(), tenant=auditor.tenant, user_id=user_id if head else None, exported_at=now)
+    if subject is None or head is None:
+        return _framed(header, ())
+    context.audit.flush()
+    record_act(stores.database, auditor, "subject.export", subject=subject.id, export=header.id)
+    return _framed(header, _pages(context, auditor, subject, head, header.id))
+
+
+def _framed(header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
+    yield header.model_dump_json().encode() + b"\n"
+    count = 1
+    try:
+        for page in pages:
+            lines = [orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in page]
+            count += len(lines)
+            yield b"".join(lines)
+        last = {"type": "end", "lines": count}
+    except ServiceUnavailable as error:
+        last = {"type": "error", "detail": str(error)}
+    yield orjson.dumps(last, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _pages(context: Context, auditor: Credential, subject: Subject, head: Head, id: str) -> Iterator[Lines]:
+    """A slow reader holds no connection, and gets no page that was read after a deletion began."""
+    seen: list[tuple[str, int]] = []
+    try:
+        for page in _contents(context, subject, head, seen):
+            _require_unchanged(context, subject, head)
+            yield page
+    finally:
+        context.audit.add(Read(subject, id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
+
+
+def _contents(context: Context, subject: Subject, head: Head, seen: list[tuple[str, int]]) -> Iterator[Lines]:
+    database, now, after = context.stores.database, context.stores.policies.now(subject.tenant), 0
+    while True:
+        with database.connection() as connection:
+            records = next(scan_memories(connection, subject, None, after=after), [])
+        if not records:
+            break
+        after = records[-1].number
+        seen += ((record.id, record.version) for record in records)
+        memories = (record.public(subject.user_id, now) for record in records)
+        yield [{"type": "memory", "memory": memory.model_dump(mode="json")} for memory in memories]
+    yield from export_log(database, subject, head.log_position)
+    with database.connection() as connection:
+        reads = [
+            {"type": "read", "id": read.id, "time": read.time, "agent_id": read.agent, "op": read.op}
+            | {"request": read.seen.request, "versions": read.seen.versions}
+            for read in scan_reads(connection, subject)
+        ]
+    yield reads
+    yield [{"type": "state", "state": state} for state in context.moods.all(subject)]
+
+
+def _live_head(context: Context, subject: Subject) -> Head | None:
+    with context.stores.database.connection() as connection:
+        head = read_heads(connection, [subject.id]).get(subject.id)
+    return head if head and head.fenced_at is None else None
+
+
+def _require_unchanged(context: Context, subject: Subject, head: Head) -> None:
+    with context.stores.database.connection() as connection:
+        redacted = redacted_since(connection, subject.id, head.log_position)
+    if redacted or _live_head(context, subject) is None:
+        raise ServiceUnavailable("Something of this user's was deleted during the export; export again.")

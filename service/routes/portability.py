@@ -1,0 +1,47 @@
+"""Export and import of a person's data, and the feed of changes."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+
+from mnemolog.schemas.fields import Id
+from mnemolog.schemas.portability import MEDIA_TYPE, Changed, Changes, ChangesQuery, Imported, ImportRequest
+from mnemolog.service import exporting, importing
+from mnemolog.service.context import Admin, Auditor, Wired
+from mnemolog.sinks.postgres.feed import read_feed
+from mnemolog.sinks.postgres.rows import open_record
+
+router = APIRouter(prefix="/v1", tags=["Erasure"])
+
+
+@router.get("/export", response_class=StreamingResponse, responses={200: {"content": {MEDIA_TYPE: {}}}})
+def export_user(user_id: Annotated[Id, Query()], auditor: Auditor, context: Wired) -> StreamingResponse:
+    """All that is held about a user, of any visibility, as JSON Lines. It is whole if it ends with `end`."""
+    lines = exporting.export(context, auditor, user_id)
+    return StreamingResponse(lines, media_type=MEDIA_TYPE, headers={"Cache-Control": "no-store"})
+
+
+@router.post("/imports")
+def import_user(request: ImportRequest, admin: Admin, context: Wired) -> Imported:
+    """Load an export into a user who has no memories, with its ids, authors and times."""
+    return importing.import_part(context.stores, admin, request)
+
+
+@router.get("/changes")
+def get_changes(query: Annotated[ChangesQuery, Query()], auditor: Auditor, context: Wired) -> Changes:
+    """The tenant's memories, of any visibility, that changed after a cursor. With none it gives them all."""
+    stores, after = context.stores, int(query.cursor or 0)
+    with stores.database.connection() as connection:
+        rows, more = read_feed(connection, auditor.tenant, after, query.limit)
+    now, changes = stores.policies.now(auditor.tenant), []
+    for row in rows:
+        if row.number == 0:
+            changes.append(Changed(type="erased", subject=row.subject))
+        elif row.id is not None and (subject := stores.keyring.subjects.by_id(row.subject)):
+            record = open_record(subject, row.id, row.version, row.sealed)
+            memory = None if record.status == "deleted" else record.public(subject.user_id, now)
+            kind = "memory" if memory else "deleted"
+            changes.append(Changed(type=kind, subject=subject.id, memory_id=row.id, memory=memory))
+    context.audit.saw(auditor, "changes", [change.memory for change in changes if change.memory])
+    return Changes(changes=changes, next_cursor=str(rows[-1].position if rows else after), more=more)
