@@ -4,11 +4,13 @@ import logging
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel
 
+from mnemolog.language.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.event import new_id
@@ -21,6 +23,7 @@ from mnemolog.sinks.stores import Stores
 FLUSH_SECONDS = 0.25
 _MAX_QUEUED = 50_000
 _BATCH = 1_000
+_FREE_TEXT = ("query", "filters")
 
 logger = logging.getLogger(__name__)
 
@@ -78,8 +81,9 @@ class ReadAudit:
     def flush(self) -> None:
         with self._flushing:
             while batch := [self._queue[index] for index in range(min(len(self._queue), _BATCH))]:
+                cleaned = [self._redacted(read) for read in batch]
                 with self._stores.database.connection() as connection:
-                    add_reads(connection, batch)
+                    add_reads(connection, cleaned)
                 for _ in batch:
                     self._queue.popleft()
 
@@ -95,3 +99,11 @@ class ReadAudit:
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def _redacted(self, read: Read) -> Read:
+        """A secret that would be kept out of a memory is kept out of a stored query."""
+        asked = read.seen.request
+        if not (said := {name: asked[name] for name in _FREE_TEXT if name in asked}):
+            return read
+        wanted = self._stores.policies.get(read.subject.tenant).guard.redact
+        return replace(read, seen=Seen(asked | redact_json(said, wanted), read.seen.versions))

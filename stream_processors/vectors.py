@@ -11,7 +11,8 @@ from mnemolog.sinks.postgres.subjects import Head, move_cursor, read_cursors
 from mnemolog.sinks.postgres.vectors import Vectored, read_changed
 from mnemolog.sinks.stores import Stores
 from mnemolog.sinks.tags import tags_of
-from mnemolog.stream_processors.following import Follower
+from mnemolog.stream_processors.erasure.milvus import forget_vectors
+from mnemolog.stream_processors.following import Follower, Removed
 
 _PAGE = 500
 _IDLE_SECONDS = 1.0
@@ -37,6 +38,9 @@ class MilvusSink(Follower):
 
     def purge(self, subject_id: str) -> int:
         return self._index.purge(subject_id)
+
+    def forget(self, removed: Removed) -> int:
+        return forget_vectors(self.stores, self._index, removed)
 
     def tick(self) -> None:
         self._spaces()

@@ -13,7 +13,7 @@ from mnemolog.schemas.memory import History, Memory, MemoryPage
 from mnemolog.schemas.reads import Clocks, MemoriesQuery
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import Patch
-from mnemolog.service import reading
+from mnemolog.service import erasing, reading
 from mnemolog.service.context import Context, Reader, Wired, Writer
 from mnemolog.stream_processors.rules.commands.deleting import DeleteMemory
 from mnemolog.stream_processors.rules.commands.patching import PatchMemory
@@ -80,7 +80,7 @@ async def delete_memory(
     """Delete a memory with its history, and what was drawn from it alone."""
     subject = await _writable(context, writer, id, deleted_too=idempotency_key is not None)
     command = DeleteMemory(id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match))
-    await context.writes.command(writer, subject, command)
+    await erasing.delete_memory(context.stores, context.writes, writer, subject, command)
 
 
 @router.get("/{id}/history")

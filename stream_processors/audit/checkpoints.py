@@ -8,7 +8,6 @@ import base64
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import ValidationError
 
 from mnemolog.schemas.checkpoint import ACTS, ChainHead, Checkpoint, digest_of
@@ -21,12 +20,8 @@ from mnemolog.sinks.stores import Stores
 _FOLDER = "checkpoints"
 
 
-def signing_key(keyring: Keyring) -> Ed25519PrivateKey:
-    return Ed25519PrivateKey.from_private_bytes(keyring.root.derive("signing"))
-
-
 def public_key(keyring: Keyring) -> str:
-    return base64.b64encode(signing_key(keyring).public_key().public_bytes_raw()).decode()
+    return base64.b64encode(keyring.root.signing_key.public_key().public_bytes_raw()).decode()
 
 
 def all_tenants(stores: Stores) -> list[str]:
@@ -133,5 +128,5 @@ def _signed(keyring: Keyring, tenant: str, number: int, heads: list[ChainHead]) 
         signature="",
         heads=heads,
     )
-    checkpoint.signature = base64.b64encode(signing_key(keyring).sign(checkpoint.message())).decode()
+    checkpoint.signature = base64.b64encode(keyring.root.signing_key.sign(checkpoint.message())).decode()
     return checkpoint

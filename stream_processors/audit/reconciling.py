@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from mnemolog.schemas.integrity import Reconciliation
+from mnemolog.sinks import metrics
 from mnemolog.sinks.cache.turns import TurnCache, reaching
 from mnemolog.sinks.milvus import VectorIndex
 from mnemolog.sinks.postgres.chains import rewind
@@ -27,6 +28,8 @@ def reconcile_subjects(
                 report.extra += left
                 if not dry_run:
                     index.purge(head.id)
+    if not dry_run:
+        metrics.drift.inc(report.differences)
     return report
 
 

@@ -54,3 +54,6 @@ WHERE m.subject = %(subject)s;
 UPDATE vectors v SET seq = %(seq)s + wanted.ordinal
 FROM unnest(%(numbers)s::integer[]) WITH ORDINALITY AS wanted (number, ordinal)
 WHERE v.subject = %(subject)s AND v.space = %(space)s AND v.number = wanted.number;
+
+-- name: entries
+SELECT coalesce(sum(log_position), 0) FROM subjects;
