@@ -7,16 +7,18 @@ from dataclasses import dataclass
 
 from mnemolog.language.embedders import Embedders
 from mnemolog.language.indexing import embedding_text
+from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.spaces import Space, add_space
 from mnemolog.sinks.postgres.subjects import Head, lock_heads, move_cursor, read_cursors, save_heads
-from mnemolog.sinks.postgres.vectors import Unembedded, read_unembedded, store_vectors
+from mnemolog.sinks.postgres.vectors import Unembedded, read_unembedded, store_vectors, touch_subjects
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.following import Follower
 
 _TEXTS_A_CALL = 128
 _LEAST_PAGE = 8
 _TURN_SECONDS = 0.5
+_REST_SECONDS = 10.0
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +42,8 @@ class Embed(Follower):
         super().__init__(stores)
         self._embedders = embedders
         self._configured = model, url
+        self._put_off: set[str] = set()
+        self._rest_until = 0.0
 
     def start(self) -> None:
         model, url = self._configured
@@ -52,10 +56,35 @@ class Embed(Follower):
 
     def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
         for space in self.stores.spaces.all(fresh=True):
-            deadline = time.monotonic() + _TURN_SECONDS
-            waiting = self._round(space, subjects)
-            while waiting and time.monotonic() < deadline:
-                waiting = self._round(space, waiting)
+            if space.active:
+                self._take_turn(space, subjects)
+            else:
+                self._fill(space, subjects)
+
+    def tick(self) -> None:
+        if self._put_off and time.monotonic() > self._rest_until:
+            with self.stores.database.connection() as connection:
+                touch_subjects(connection, self._put_off)
+            self._put_off.clear()
+
+    def _fill(self, space: Space, subjects: Sequence[tuple[Subject, Head]]) -> None:
+        """A model that `reembed` is changing to may fail. The one in use must not wait for it."""
+        if time.monotonic() > self._rest_until:
+            try:
+                return self._take_turn(space, subjects)
+            except Exception as error:  # noqa: BLE001
+                logger.warning(
+                    "The embedder %s will be tried again: %s", space.model, describe_failure(error)
+                )
+                self._rest_until = time.monotonic() + _REST_SECONDS
+        self._put_off.update(subject.id for subject, _ in subjects)
+        return None
+
+    def _take_turn(self, space: Space, subjects: Sequence[tuple[Subject, Head]]) -> None:
+        deadline = time.monotonic() + _TURN_SECONDS
+        waiting = self._round(space, subjects)
+        while waiting and time.monotonic() < deadline:
+            waiting = self._round(space, waiting)
 
     def _round(self, space: Space, subjects: Sequence[tuple[Subject, Head]]) -> list[tuple[Subject, Head]]:
         """One page for each subject. Gives those that have more."""

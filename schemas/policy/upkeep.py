@@ -46,8 +46,8 @@ class Consolidation(Request):
     details: Annotated[int, Field(ge=2, le=10_000)] = Field(
         5, description="The fewest memories that get an overview."
     )
-    quiet: Seconds = Field(
-        3_600, description="Seconds after a user's last write at which overviews and patterns are made."
+    delay: Seconds = Field(
+        3_600, description="Seconds after a write at which overviews and patterns are made anew."
     )
 
 

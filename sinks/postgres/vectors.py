@@ -41,6 +41,11 @@ def touch_subjects(connection: Connection, ids: Iterable[str]) -> None:
     connection.cursor().executemany(queries("vectors")["touch"], [(id,) for id in sorted(ids)])
 
 
+def count_live_subjects(connection: Connection) -> int:
+    [(count,)] = connection.execute(queries("vectors")["live_subjects"])
+    return int(count)
+
+
 def read_unembedded(
     connection: Connection, subject: Subject, space: Space, after: int, limit: int
 ) -> list[Unembedded]:

@@ -7,23 +7,26 @@ CREATE TABLE upkeep (
     seq        bigint NOT NULL DEFAULT 0,     -- how far they have been looked at
     facts_seq  bigint NOT NULL DEFAULT 0,     -- how far facts have been compared, which waits for vectors
     number     integer NOT NULL DEFAULT 0,    -- the last memory that the daily budget has counted
-    -- These two go by the tenant's clock.
-    sweep_at   timestamptz,                   -- when a memory is next due to expire, decay or go
+    paused_to  timestamptz,                   -- by Postgres's clock: after a round that failed
+    -- These three go by the tenant's clock.
+    sweep_at   timestamptz,                   -- when a memory is next due to expire or be deleted
+    age_at     timestamptz,                   -- when one is next due to decay or go dormant
     survey_at  timestamptz,                   -- when overviews and patterns are next made
     stamp      integer NOT NULL DEFAULT 0     -- raised by a change of policy, which outdates a round under way
 );
 
 CREATE INDEX upkeep_changed ON upkeep (changed_at) WHERE changed_at IS NOT NULL;
-CREATE INDEX upkeep_due ON upkeep (least(sweep_at, survey_at));
-CREATE INDEX upkeep_by_tenant ON upkeep (tenant, least(sweep_at, survey_at));
+CREATE INDEX upkeep_due ON upkeep (least(sweep_at, age_at, survey_at));
+CREATE INDEX upkeep_by_tenant ON upkeep (tenant, least(sweep_at, age_at, survey_at));
 CREATE INDEX policies_with_a_lead ON policies (tenant) WHERE clock_lead <> '0';
 
 -- A new policy is applied to what is stored, once every process's copy of the old one has run out.
 CREATE FUNCTION reschedule_upkeep() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    soon timestamptz := now() + NEW.clock_lead + '0.6 s';
 BEGIN
     IF (NEW.policy -> 'upkeep')::text IS DISTINCT FROM (OLD.policy -> 'upkeep')::text THEN
-        UPDATE upkeep SET sweep_at = now() + NEW.clock_lead + '0.6 s', stamp = stamp + 1,
-                          survey_at = now() + NEW.clock_lead + '0.6 s'
+        UPDATE upkeep SET sweep_at = soon, age_at = soon, survey_at = soon, stamp = stamp + 1
         WHERE subject IN (SELECT subject FROM upkeep WHERE tenant = NEW.tenant ORDER BY subject FOR UPDATE);
     END IF;
     RETURN NULL;

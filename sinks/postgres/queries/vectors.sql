@@ -72,3 +72,6 @@ SELECT NOT EXISTS (SELECT FROM spaces) AND EXISTS (SELECT FROM memories);
 -- name: touch
 -- An update that changes nothing still puts the subject on the change stream.
 UPDATE subjects SET seq = seq WHERE id = %s;
+
+-- name: live_subjects
+SELECT count(*) FROM subjects WHERE fenced_at IS NULL;

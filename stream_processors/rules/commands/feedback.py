@@ -1,7 +1,5 @@
 """Feedback on a recall: use raises a memory's weight and renews it; being wrong lowers its weight."""
 
-from datetime import timedelta
-
 from msgspec.structs import replace
 
 from mnemolog.schemas.envelope import HexId
@@ -9,6 +7,7 @@ from mnemolog.schemas.needs import Needs
 from mnemolog.schemas.record import Change, Record
 from mnemolog.stream_processors.rules.commands.command import Command, may_see
 from mnemolog.stream_processors.rules.state import Decision, Occasion, State
+from mnemolog.stream_processors.rules.upkeep.aging import expiry
 
 # Each is the share of the way to the bound that one report moves a weight.
 USED_STEP = 0.15
@@ -44,13 +43,13 @@ def _doubted(record: Record, occasion: Occasion) -> Record:
 
 
 def _renewed(record: Record, occasion: Occasion) -> Record:
-    now = occasion.now
-    ends = [record.valid_until, now + timedelta(seconds=record.ttl) if record.ttl else None]
+    now, full = occasion.now, record.full_importance
     return replace(
         record,
-        importance=round(record.importance + (1 - record.importance) * USED_STEP, 4),
+        importance=round(full + (1 - full) * USED_STEP, 4),
+        faded=None,
         reinforcements=record.reinforcements + 1,
         reinforced_at=now,
         updated_at=now,
-        expires_at=min((end for end in ends if end), default=None),
+        expires_at=expiry(record, now),
     )

@@ -1,0 +1,125 @@
+"""What upkeep reads of one subject's memories."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemolog.schemas.record import OVERVIEW, Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.database import Database, queries
+from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.vectors import open_vector
+
+_PAGE = 500
+_ALL_NUMBERS = 2**31 - 1
+
+
+class Changed(NamedTuple):
+    """A memory's last change, as far as it can be told without unsealing."""
+
+    id: str
+    number: int
+    seq: int
+    status: str
+    kind: str
+    expires_at: datetime | None
+    time: datetime
+    created_at: datetime
+    updated_at: datetime
+    action: str
+    recorded_at: datetime
+    repeat_hash: bytes | None
+    is_turn: bool
+    once_expired: bool
+
+
+class Ending(NamedTuple):
+    id: str
+    goes: bool | None  # it is then deleted, and not expired
+    at: datetime
+
+
+class Embedded(NamedTuple):
+    ids: list[str]
+    is_new: NDArray[np.bool_]
+    vectors: NDArray[np.float32]
+
+
+class Holdings:
+    """Each call takes a connection and gives it back, so a caller may pause between any two."""
+
+    def __init__(self, database: Database, subject: Subject, audiences: Sequence[str] | None = None) -> None:
+        self._database, self._subject = database, subject
+        self._audiences = None if audiences is None else list(audiences)
+        self.overview_hash = rows.repeat_hash(subject, OVERVIEW)
+
+    def changed(self, after: int, until: int) -> Iterator[list[Changed]]:
+        while after < until and (found := self._rows("changed", after=after, until=until, limit=_PAGE)):
+            page = [Changed(*row) for row in found]
+            yield page
+            after = page[-1].seq
+
+    def by_ids(self, ids: Iterable[str], untouched_since: datetime | None = None) -> list[Record]:
+        wanted = list(dict.fromkeys(ids))
+        return self._records("by_ids", ids=wanted, before=untouched_since) if wanted else []
+
+    def by_key(self, scope: str, key: str) -> Record | None:
+        return next(iter(self._records("by_key", scope=scope, key=rows.key_hash(self._subject, key))), None)
+
+    def page(self, statuses: Sequence[str], before: int | None, limit: int) -> list[Record]:
+        """The newest first, from before a number."""
+        return self._records("by_status", statuses=list(statuses), before=before or _ALL_NUMBERS, limit=limit)
+
+    def pages(self, *statuses: str) -> Iterator[list[Record]]:
+        before = None
+        while page := self.page(statuses, before, _PAGE):
+            yield page
+            before = page[-1].number
+
+    def derived(
+        self, sorts: Iterable[str], statuses: Sequence[str], origins: Sequence[str] | None = None
+    ) -> list[Record]:
+        hashes = [rows.repeat_hash(self._subject, sort) for sort in sorts]
+        wanted = None if origins is None else list(origins)
+        return self._records("derived", sorts=hashes, statuses=list(statuses), origins=wanted)
+
+    def ending(self, kept: timedelta, limit: int) -> list[Ending]:
+        """`kept` is how long an expired memory stays."""
+        found = self._rows("ending", kept=kept, limit=limit, overview=self.overview_hash)
+        return [Ending(*row) for row in found]
+
+    def count_active(self, now: datetime) -> int:
+        return int(self._rows("active", now=now, overview=self.overview_hash)[0][0])
+
+    def past_budget(self, start: datetime, end: datetime, budget: int) -> dict[str, int]:
+        """Their numbers, by id."""
+        return dict(self._rows("past_budget", start=start, end=end, budget=budget))
+
+    def has_unembedded_facts(self, space: Space, after: int) -> bool:
+        return bool(self._rows("unembedded", space=space.id, after=after))
+
+    def has_new_facts(self, space: Space, after: int) -> bool:
+        return bool(self._rows("any_new_fact", space=space.id, after=after)[0][0])
+
+    def embedded(self, space: Space, kind: str, limit: int, after: int = 0) -> Embedded:
+        """Oldest first. A memory is new if both it and its vector came after the seq `after`."""
+        found = self._rows("vectors", space=space.id, kind=kind, limit=limit, after=after)
+        vectors = [open_vector(self._subject, space, number, sealed) for _, number, _, sealed in found]
+        return Embedded(
+            [row[0] for row in found],
+            np.array([row[2] for row in found], bool),
+            np.array(vectors, np.float32).reshape(len(found), space.width),
+        )
+
+    def _records(self, query: str, **parameters: Any) -> list[Record]:
+        found = self._rows(query, audiences=self._audiences, **parameters)
+        return [rows.open_record(self._subject, *row) for row in found]
+
+    def _rows(self, query: str, **parameters: Any) -> list[tuple[Any, ...]]:
+        with self._database.connection() as connection:
+            parameters["subject"] = self._subject.id
+            return connection.execute(queries("upkeep")[query], parameters, binary=True).fetchall()

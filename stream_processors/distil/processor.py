@@ -1,0 +1,155 @@
+"""Notes each conversation session's last turn, and hands those that are over to the model.
+
+The model works on other threads, so a slow one holds up neither the change stream nor a rebalance. The raw
+turns were committed long before, and nothing here can lose them.
+"""
+
+import logging
+import threading
+from collections.abc import Sequence
+from datetime import timedelta
+
+from mnemolog.language.chat import ChatModel, ModelFailed
+from mnemolog.schemas.errors import ServiceUnavailable, describe_failure
+from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks import metrics
+from mnemolog.sinks.postgres import distillations as sessions
+from mnemolog.sinks.postgres.distillations import Claim
+from mnemolog.sinks.postgres.subjects import Head
+from mnemolog.sinks.postgres.upkeep import Holdings
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.commanding import SubjectErased, send
+from mnemolog.stream_processors.distil import asking
+from mnemolog.stream_processors.distil.grounding import commands_of
+from mnemolog.stream_processors.following import Follower
+from mnemolog.stream_processors.rules.commands.distilling import StoreFact
+from mnemolog.stream_processors.rules.upkeep.deriving import DISTILLED, audience
+
+# Seconds before each further attempt. Within an attempt, the model's client retries at once.
+RETRY_WAITS = (30, 300, 1_800)
+_THREADS = 2
+# Each tick renews it, so only a worker that has died loses a session to another.
+_LEASE = timedelta(seconds=30)
+
+logger = logging.getLogger(__name__)
+
+
+def is_on(policy: Policy) -> bool:
+    return policy.recall.use_model and policy.upkeep.distillation.enabled
+
+
+class Distil(Follower):
+    name = "distil"
+
+    def __init__(self, stores: Stores, model: ChatModel) -> None:
+        super().__init__(stores)
+        self._model = model
+        self._threads: list[threading.Thread] = []
+        self._claimed: set[str] = set()
+
+    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+        def idle(subject: Subject) -> timedelta | None:
+            policy = self.stores.policies.get(subject.tenant)
+            return timedelta(seconds=policy.upkeep.distillation.idle) if is_on(policy) else None
+
+        noted = [(head, idle(subject)) for subject, head in subjects]
+        with self.stores.database.connection() as connection:
+            sessions.note_sessions(connection, noted)
+
+    def tick(self) -> None:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        if claimed := self._claimed.copy():
+            with self.stores.database.connection() as connection:
+                sessions.extend_claims(connection, claimed, _LEASE)
+        while len(self._threads) < _THREADS and (claim := self._claim()):
+            # A daemon, so that a model which hangs does not keep the worker from stopping.
+            thread = threading.Thread(target=self._work, args=(claim,), name=self.name, daemon=True)
+            self._threads.append(thread)
+            thread.start()
+
+    def _claim(self) -> Claim | None:
+        with self.stores.database.connection() as connection:
+            claim = sessions.claim_session(connection, _LEASE)
+        if claim is not None:
+            self._claimed.add(claim.id)
+        return claim
+
+    def _work(self, claim: Claim | None) -> None:
+        try:
+            while claim is not None:
+                try:
+                    self._attempt(claim)
+                finally:
+                    self._claimed.discard(claim.id)
+                claim = self._claim()
+        except ServiceUnavailable as error:
+            # No fault of the session's: its lease runs out, and it is claimed again.
+            logger.warning("distil will retry: %s", error)
+
+    def _attempt(self, claim: Claim) -> None:
+        subject = self.stores.keyring.subjects.by_id(claim.subject)
+        try:
+            if subject is None:
+                raise SubjectErased
+            self._distil(subject, claim)
+        except SubjectErased:
+            with self.stores.database.connection() as connection:
+                sessions.drop(connection, claim)
+        except ServiceUnavailable:
+            raise
+        except Exception as error:  # noqa: BLE001
+            assert subject is not None
+            self._failed(
+                subject, claim, error.cause if isinstance(error, ModelFailed) else describe_failure(error)
+            )
+        else:
+            with self.stores.database.connection() as connection:
+                sessions.finish(connection, claim, "done")
+            metrics.distillations.labels("done").inc()
+
+    def _failed(self, subject: Subject, claim: Claim, cause: str) -> None:
+        logger.warning("Distillation %s failed: %s", claim.id, cause)
+        metrics.distillations.labels("failed").inc()
+        again = None
+        if claim.attempts < len(RETRY_WAITS):
+            again = self.stores.policies.now(subject.tenant) + timedelta(seconds=RETRY_WAITS[claim.attempts])
+        with self.stores.database.connection() as connection:
+            sessions.finish(connection, claim, "retrying" if again else "failed", cause, again)
+
+    def _distil(self, subject: Subject, claim: Claim) -> None:
+        """A part that has gained a turn is read again, whole. The others are not."""
+        policies, holdings = self.stores.policies, Holdings(self.stores.database, subject)
+        with self.stores.database.connection() as connection:
+            turns = sessions.read_turns(connection, subject, claim.session_hash, None)
+        parts = asking.parts_of(turns, policies.now(subject.tenant))
+        for part in sorted(parts, key=lambda part: part[-1].number):
+            if part[-1].number <= claim.number:
+                continue
+            # Both are looked at anew for each part: nothing goes to the model after a switch or a deletion.
+            if not is_on(policies.get(subject.tenant)):
+                return
+            if present := [
+                turn for turn in holdings.by_ids(turn.id for turn in part) if turn.status == "active"
+            ]:
+                self._read(subject, holdings, present)
+            with self.stores.database.connection() as connection:
+                sessions.advance(connection, claim, part[-1].number)
+
+    def _read(self, subject: Subject, holdings: Holdings, part: Sequence[Record]) -> None:
+        answer = self._model.complete_json(
+            asking.INSTRUCTIONS, asking.transcript(part), asking.Distillate, max_tokens=asking.ANSWER_TOKENS
+        )
+        policies = self.stores.policies
+        waiting = {
+            (held.hold.key, held.text)
+            for held in holdings.derived([DISTILLED], ["pending"])
+            if held.hold and audience(held) == audience(part[0])
+        }
+        for command in commands_of(answer, part, policies.get(subject.tenant), policies.now(subject.tenant)):
+            # The same guess from another session would only lengthen the review queue.
+            if not (
+                isinstance(command, StoreFact) and command.doubt and (command.key, command.text) in waiting
+            ):
+                send(self.stores, subject, command)

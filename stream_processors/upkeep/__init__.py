@@ -1,0 +1,1 @@
+"""The upkeep processor: forgetting and consolidation, a subject at a time."""

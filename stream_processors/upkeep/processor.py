@@ -1,0 +1,141 @@
+"""Notes which subjects changed, and gives each a round when something is due.
+
+Following the change stream is one statement a batch. The rounds run in slices between batches, on the one
+worker that holds the lock, and all but stop while ingest has a backlog.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from mnemolog.schemas.errors import describe_failure
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.archive import Archive
+from mnemolog.sinks.postgres import upkeep_plans as plans
+from mnemolog.sinks.postgres.log import read_offsets
+from mnemolog.sinks.postgres.subjects import Head, read_heads
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.commanding import SubjectErased
+from mnemolog.stream_processors.following import Follower
+from mnemolog.stream_processors.upkeep.changes import follow_changes
+from mnemolog.stream_processors.upkeep.costs import keep_to_quota
+from mnemolog.stream_processors.upkeep.facts import compare_facts
+from mnemolog.stream_processors.upkeep.survey import survey
+from mnemolog.stream_processors.upkeep.sweep import age_all, sweep
+from mnemolog.stream_processors.upkeep.use import count_use
+from mnemolog.stream_processors.upkeep.visit import Steps, Visit
+
+_SLICE_SECONDS, _BUSY_SLICE_SECONDS = 0.4, 0.02
+# How long changes gather before their round.
+_SETTLED, _BUSY_SETTLED = timedelta(seconds=1), timedelta(minutes=1)
+_BUSY_RECORDS = 2  # undecided, of the events topic
+_BUSY_SECONDS = 3.0  # since a backlog was last seen
+_GATHER_SECONDS = 0.2
+_AT_ONCE = 4  # so that one large subject holds up no other
+_DUE_A_LOOK = 50
+_RECALLS_A_LOOK = 2_000
+_PAUSE = timedelta(seconds=15)
+_USE = "use"
+
+logger = logging.getLogger(__name__)
+
+
+class Upkeep(Follower):
+    name = "upkeep"
+
+    def __init__(self, stores: Stores, archive: Archive) -> None:
+        super().__init__(stores)
+        self._archive = archive
+        self._lead = plans.Lead(stores.database.url)
+        self._waiting: deque[str] = deque()
+        self._running: dict[str, Steps] = {}
+        self._busy_until = 0.0
+
+    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+        with self.stores.database.connection() as connection:
+            plans.mark_changed(connection, (subject.id for subject, _ in subjects))
+        # Nobody waits for this processor, so it lets the next batch grow.
+        time.sleep(_GATHER_SECONDS)
+
+    def tick(self) -> None:
+        if not self._lead.hold():
+            self._waiting.clear()
+            self._running.clear()
+            return
+        self._look()
+        if not (self._waiting or self._running):
+            return
+        deadline = time.monotonic() + (_BUSY_SLICE_SECONDS if self._is_busy() else _SLICE_SECONDS)
+        while (self._waiting or self._running) and time.monotonic() < deadline:
+            while self._waiting and len(self._running) < _AT_ONCE:
+                id = self._waiting.popleft()
+                self._running[id] = self._round(id)
+            self._step(next(iter(self._running)))
+
+    def close(self) -> None:
+        self._lead.release()
+
+    def _look(self) -> None:
+        with self.stores.database.connection() as connection:
+            if not self._waiting:
+                settled = _BUSY_SETTLED if time.monotonic() < self._busy_until else _SETTLED
+                due = plans.read_due(connection, settled, _DUE_A_LOOK)
+                self._waiting.extend(id for id in due if id not in self._running)
+            if _USE not in self._running and (recalls := plans.read_recalls(connection, _RECALLS_A_LOOK)):
+                self._running[_USE] = count_use(self.stores, recalls)
+
+    def _is_busy(self) -> bool:
+        ends = self.stores.kafka.offsets(self.stores.kafka.topics.events)
+        with self.stores.database.connection() as connection:
+            decided = read_offsets(connection)
+        if sum(max(0, end - decided.get(partition, 0)) for partition, end in ends.items()) > _BUSY_RECORDS:
+            self._busy_until = time.monotonic() + _BUSY_SECONDS
+        return time.monotonic() < self._busy_until
+
+    def _step(self, id: str) -> None:
+        """A round that fails is begun again later, and holds up no other."""
+        steps = self._running.pop(id)
+        try:
+            next(steps)
+        except StopIteration:
+            return
+        except SubjectErased:
+            with self.stores.database.connection() as connection:
+                plans.forget(connection, id)
+        except Exception as error:  # noqa: BLE001
+            logger.warning("Upkeep of %s will be tried again: %s", id, describe_failure(error))
+            if id != _USE:
+                with self.stores.database.connection() as connection:
+                    plans.pause(connection, id, _PAUSE)
+        else:
+            self._running[id] = steps
+
+    def _round(self, id: str) -> Steps:
+        with self.stores.database.connection() as connection:
+            head, plan = read_heads(connection, [id]).get(id), plans.read_plan(connection, id)
+        if not head or not plan or head.fenced_at or not (subject := self.stores.keyring.subjects.by_id(id)):
+            raise SubjectErased
+        visit, grew = Visit(self.stores, subject), plan.seq < head.memory_seq
+
+        def is_due(moment: datetime | None) -> bool:
+            return moment is not None and moment <= visit.now
+
+        # 1. Archive what has expired, so that nothing is deleted while the archive is away.
+        yield from follow_changes(visit, self._archive, head, plan)
+        # 2. Forget, so that 3. consolidation does not work on what is about to go.
+        if swept := is_due(plan.sweep_at):
+            plan.sweep_at = yield from sweep(visit, head.last_number)
+        if grew or swept:
+            yield from keep_to_quota(visit)
+        if is_due(plan.age_at):
+            plan.age_at = yield from age_all(visit)
+        if plan.facts_seq < head.memory_seq:
+            yield from compare_facts(visit, head, plan)
+        if is_due(plan.survey_at):
+            yield from survey(visit)
+            plan.survey_at = None
+        # 4. Save. A crash before this repeats the round, whose commands then find nothing to do.
+        with self.stores.database.connection() as connection:
+            plans.save_plan(connection, id, plan, head.seq)
