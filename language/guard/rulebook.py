@@ -13,6 +13,7 @@ from typing import Any
 
 import re2
 
+from mnemolog.language.guard.evidence import Evidence, sign_patterns
 from mnemolog.language.guard.folding import data, disguise_pattern, fold, unmasked
 
 # Each automaton keeps the states that it has met, up to this many bytes.
@@ -26,8 +27,9 @@ _SENTENCE = re.compile(rb"(?<=[.!?])\s+|\n+")
 _PASSAGE = re.compile(r".{1,400}(?:\s|$)|.{1,400}", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, order=True)
 class Rule:
+    order: int
     name: str
     reason: str
     verified_passes: bool = False
@@ -67,6 +69,16 @@ def _spaced(lines: str) -> str:
     )
 
 
+def _bounded(lines: str) -> str:
+    return rf"\b(?:{_spaced(lines)})(?:\b|$)"
+
+
+def _windows(folded: bytes) -> list[bytes]:
+    """Each pair of sentences, and each alone, so that a harmless neighbour cannot excuse it."""
+    sentences = [sentence for sentence in _SENTENCE.split(folded) if sentence]
+    return sentences + [b"\n".join(pair) for pair in pairwise(sentences)]
+
+
 @dataclass
 class _Term:
     """Classes in sequence."""
@@ -86,37 +98,50 @@ class _Term:
 
 @dataclass(frozen=True, slots=True)
 class _Line:
-    order: int
     rule: Rule
     terms: tuple[_Term, ...]
     needs: tuple[int, ...]
 
 
 class Rulebook:
+    """What a scan finds is a number, with a bit for each sign of `evidence` and then for each class."""
+
     def __init__(self) -> None:
         english, chinese = data("en"), data("zh")
-        words = {name: rf"\b(?:{_spaced(lines)})(?:\b|$)" for name, lines in english["words"].items()}
+        words = {name: _bounded(lines) for name, lines in english["words"].items()}
         shapes = {name: _spaced(lines) for name, lines in english["shapes"].items()}
-        han = {name: _spaced(lines) for name, lines in chinese["shapes"].items()}
-        groups = (words, shapes | {_DISGUISED: disguise_pattern()}, han)
+        self._han = {name: _spaced(lines) for name, lines in chinese["shapes"].items()}
+        groups = (words, shapes | {_DISGUISED: disguise_pattern()}, self._han)
         self._classes = {
             name: "|".join(g[name] for g in groups if name in g) for one in groups for name in one
         }
         self._lead = f"(?:{_spaced(english['lead'])}|{_spaced(chinese['lead'])})"
-        self._han = han
-        self._bits = {name: 1 << place for place, name in enumerate(self._classes)}
+        self.evidence = Evidence()
+        signs = [1 << place for place in range(len(self.evidence.names))]
+        self._signs = sum(signs)
+        self._bits = {name: 1 << place for place, name in enumerate(self._classes, len(signs))}
+        common = data("rules")["common"].split()
+        self._common = sum(self._bits[name] for name in common)
+        sought = [{name: source for name, source in group.items() if name not in common} for group in groups]
+        bits = [[self._bits[name] for name in group] for group in sought]
         # Apart, they meet far fewer new states than one automaton for all would.
-        matchers = (_automaton(groups[0].values()), _automaton(groups[1].values()), _sieve(han.values()))
-        bits = ([self._bits[name] for name in group] for group in groups)
-        self._scanners = list(zip(matchers, bits, strict=True))
+        self._latin_scanners = [
+            (_automaton(sought[0].values()), bits[0]),
+            (_automaton(sought[1].values()), bits[1]),
+            (_automaton(map(_bounded, sign_patterns("en").values())), signs),
+        ]
+        han = _sieve([*sought[2].values(), *sign_patterns("zh").values()])
+        self._scanners = [*self._latin_scanners, (han, bits[2] + signs)]
         self._lines: list[_Line] = []
-        for entry in data("rules")["rule"]:
-            rule = Rule(entry["name"], entry["reason"], entry.get("verified_passes", False))
-            for line in entry["when"].strip().split("\n"):
+        for order, entry in enumerate(data("rules")["rule"]):
+            rule = Rule(order, entry["name"], entry["reason"], entry.get("verified_passes", False))
+            if "when" not in entry:
+                self._by_evidence = rule
+            for line in entry.get("when", "").strip().splitlines():
                 # Those that the scan answers come first.
                 terms = sorted(map(self._term, line.split(" & ")), key=lambda term: term.source is not None)
-                needs = tuple(mask for term in terms if not term.negated for mask in term.masks)
-                self._lines.append(_Line(len(self._lines), rule, tuple(terms), needs))
+                needs = (mask for term in terms if not term.negated for mask in term.masks)
+                self._lines.append(_Line(rule, tuple(terms), tuple(needs)))
         self._possible = lru_cache(8192)(self._lines_with)
 
     def fired(self, text: str) -> list[Rule]:
@@ -126,8 +151,12 @@ class Rulebook:
         fired = self._fired(folded, found)
         if found & self._bits[_DISGUISED]:
             for reading in self._other_readings(text):
-                fired += self._fired(reading, self._scan(reading))
-        return [line.rule for line in sorted(fired, key=lambda line: line.order)]
+                fired |= self._fired(reading, self._scan(reading))
+        return sorted(fired)
+
+    def signs_in(self, text: str) -> list[tuple[int, int]]:
+        """The signs and the size of each window of a text."""
+        return [(self._scan(window) & self._signs, len(window)) for window in _windows(fold(text))]
 
     def _other_readings(self, text: str) -> Iterator[bytes]:
         passages, left = _PASSAGE.findall(text), _MOST_UNMASKED_CHARS
@@ -137,21 +166,22 @@ class Rulebook:
                 left -= len(stretch)
                 yield from unmasked(stretch, self._vocabulary)
 
-    def _fired(self, folded: bytes, found: int) -> list[_Line]:
-        if not self._possible(found):
-            return []
-        sentences = _SENTENCE.split(folded)
-        # Each alone too, so that a harmless neighbour cannot excuse it.
-        pairs = [b"\n".join(pair) for pair in pairwise(sentences)]
-        fired = []
-        for window in (*sentences, *pairs):
-            here = found if len(sentences) == 1 else self._scan(window)
-            fired += [line for line in self._possible(here) if all(t.holds(window, here) for t in line.terms)]
+    def _fired(self, folded: bytes, found: int) -> set[Rule]:
+        fired: set[Rule] = set()
+        if self._possible(found & ~self._signs) or self.evidence.might_suffice(found):
+            windows = _windows(folded)
+            for window in windows:
+                here = found if len(windows) == 1 else self._scan(window)
+                for line in self._possible(here & ~self._signs):
+                    if all(term.holds(window, here) for term in line.terms):
+                        fired.add(line.rule)
+                if self.evidence.suffices(here & self._signs, len(window)):
+                    fired.add(self._by_evidence)
         return fired
 
     def _scan(self, folded: bytes) -> int:
-        found = 0
-        for scanner, bits in self._scanners[:2] if folded.isascii() else self._scanners:
+        found = self._common
+        for scanner, bits in self._latin_scanners if folded.isascii() else self._scanners:
             for place in scanner.Match(folded) or ():
                 found |= bits[place]
         return found
@@ -175,14 +205,16 @@ class Rulebook:
                 han = "|".join(self._han[name] for name in names if name in self._han)
                 either = f"{self._lead}(?:{either})" + (rf"|[a-z0-9]\s*(?:{han})" if han else "")
             source += f"(?:{either})"
-        scanned = len(steps) == 1 and "^" not in text
+        scanned = len(steps) == 1 and "^" not in text and not masks[0] & self._common
         return _Term(None if scanned else source, tuple(masks), text.startswith("!"))
 
     @cached_property
     def _vocabulary(self) -> frozenset[str]:
         """The English words of the patterns, each with and without its optional ending."""
         english = data("en")
-        source = " ".join((english["lead"], *english["words"].values())).replace("[sz]", "z")
+        source = " ".join(
+            (english["lead"], *english["words"].values(), *sign_patterns("en").values())
+        ).replace("[sz]", "z")
         source = re.sub(r"\\.|\[[^\]]*\]", " ", source)
         words = set(re.findall(r"[a-z']+", source)) | set(re.findall(r"([a-z']+)[a-z]\?", source))
         for stem, endings in re.findall(r"([a-z]+)\(([a-z'|]+)\)", source):
