@@ -1,104 +1,118 @@
 """Fits the ranking's weights, and reports on conversations that each fit did not see.
 
-    python -m benchmarks.recall_fit DATA [--write]
+    python -m benchmarks.recall_fit DATA [--keep FILE] [--write]
 
-Each LoCoMo conversation is scored by weights fitted on the others. MADial and LongMemEval are never fitted on.
-`--write` replaces recall/weights.json with a fit on the first three conversations only, so that the others
-stay held out for `benchmarks.recall`.
+It runs the real rules and ranking in one process, with no stack. Each LoCoMo conversation is scored by
+weights fitted on the others. MADial and LongMemEval are never fitted on. `--write` replaces
+recall/weights.json with a fit on the first three conversations, so the others stay held out.
 """
 
 import argparse
-import pickle
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from benchmarks import datasets, recall_profiles
-from mnemolog.infra.settings import Settings
-from mnemolog.language.indexing import embedding_text, packed_terms
-from mnemolog.language.models import load_embedder
-from mnemolog.language.time_phrases import find_period
-from mnemolog.recall import table
-from mnemolog.recall.cues import read_cues
-from mnemolog.recall.ranking import NEAREST, Draft, Ranking, Vectors, best
-from mnemolog.recall.view import Part, view_of
+from benchmarks.datasets import FITTED_CONVERSATIONS
+from benchmarks.recall_offline import Models, Store
+from mnemolog.recall.assistance import RERANKED, passage, rescored
+from mnemolog.recall.calibration import unrelated_cosine
+from mnemolog.recall.ranking import best
 from mnemolog.recall.weights import fitted
-from mnemolog.schemas.record import Record
-from mnemolog.schemas.sealing import Subject
 
-FITTED_CONVERSATIONS = 3
-NOW = datetime(2030, 1, 1, tzinfo=UTC)
-SUBJECT = Subject("0" * 32, "fit", "fit", bytes(32))
 RIDGE = 2.0
 # Evidence with less than this chance stops pulling at the weights: no weights would find it.
 HOPELESS = 0.003
-
-
-class Store:
-    """A corpus as recall sees it, with every turn kept as it was said."""
-
-    def __init__(self, corpus, embed):
-        self.corpus, self.embed = corpus, embed
-        records = [_record(number, turn) for number, turn in enumerate(corpus.turns)]
-        self.table = table.EMPTY.changed(SUBJECT, [(one, 1, packed_terms(SUBJECT, one)) for one in records])
-        self.records = [records[number] for number in self.table.rows["number"]]
-        self.matrix = embed([embedding_text(record) for record in self.records])
-
-    def rank(self, query, weights, with_vectors=True):
-        cues, everything = read_cues(query, NOW), np.ones(len(self.records), bool)
-        draft = Draft(view_of([Part(SUBJECT, self.table, everything, everything)], cues), cues, NOW, weights)
-        [vector] = self.embed([cues.text])
-        pool = draft.pool(best(self.matrix @ vector, everything, NEAREST), 0)
-        return Ranking(draft, Vectors(vector, pool, self.matrix[pool]) if with_vectors else None)
-
-    def cases(self, weights):
-        for question in self.corpus.questions:
-            wanted = np.array([record.event_id in question.evidence for record in self.records])
-            yield Case(self, question, self.rank(question.text, weights), wanted)
+FITTED_ROWS = 150  # of each question: the best by the present weights, and its evidence
 
 
 @dataclass
 class Case:
-    store: Store
-    question: datasets.Question
-    ranking: Ranking
-    wanted: np.ndarray
+    """One question's rows."""
 
-    @cached_property
-    def features(self):
-        return self.ranking.draft.lexical.features | self.ranking.dense
+    names: list[str]
+    matrix: np.ndarray
+    offset: np.ndarray  # the parts of a score that are not fitted
+    evidence: np.ndarray  # 0, or which piece of evidence the row is. A turn and its facts are one piece.
 
-    @cached_property
-    def matrix(self):
-        return np.array(list(self.features.values())).T
 
-    def found(self, weights, count):
-        return self.wanted[np.argsort(-(self.matrix @ weights))[:count]].sum() / len(self.question.evidence)
+def first_stage(store, weights):
+    for question in store.corpus.questions:
+        ranking = store.rank(question.text, weights)
+        features = ranking.draft.lexical.features | ranking.dense
+        evidence = _evidence(store, question)
+        kept = np.union1d(best(ranking.total, ranking.view.eligible, FITTED_ROWS), np.flatnonzero(evidence))
+        offset = sum(values for name, values in ranking.parts.items() if name not in features)
+        yield Case(list(features), np.array(list(features.values())).T[kept], offset[kept], evidence[kept])
+
+
+def second_stage(store, weights):
+    """The reranker's logit, and a correction to each first-stage weight, since the logit repeats some."""
+    for question in store.corpus.questions:
+        ranking = store.rank(question.text, weights)
+        hits = store.hits(ranking, RERANKED)
+        places = np.array([hit.place for hit in hits])
+        features = ranking.with_logits(places, _logits(store, question, hits))
+        matrix = np.array(list(features.values())).T
+        yield Case(list(features), matrix, ranking.total[places], _evidence(store, question)[places])
+
+
+def _evidence(store, question):
+    return sum((store.events == id) * piece for piece, id in enumerate(sorted(question.evidence), 1))
+
+
+def _logits(store, question, hits):
+    return store.models.rerank(question.text, [passage(hit.record) for hit in hits])
 
 
 def fit(cases):
-    """Newton's method on a softmax over each question's turns."""
-    matrix = np.concatenate([case.matrix for case in cases]).astype(float)
-    wanted = np.concatenate([case.wanted / case.wanted.sum() for case in cases])
-    sizes = [len(case.wanted) for case in cases]
+    """Newton's method on a softmax over each question's rows."""
+    cases = [case for case in cases if case.evidence.any()]
+    matrix, offset, evidence = (
+        np.concatenate([getattr(case, name) for case in cases]) for name in ("matrix", "offset", "evidence")
+    )
+    sizes = [len(case.offset) for case in cases]
     starts, owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(cases)), sizes)
-    weights = np.zeros(matrix.shape[1])
+    _, piece = np.unique(owner * 1_000 + evidence, return_inverse=True)
+    share = (evidence > 0) / np.array([len(set(case.evidence) - {0}) for case in cases])[owner]
+    matrix, weights = matrix.astype(float), np.zeros(matrix.shape[1])
     for step in range(30):
-        scores = matrix @ weights
+        scores = matrix @ weights + offset
         chance = np.exp(scores - np.maximum.reduceat(scores, starts)[owner])
         chance /= np.add.reduceat(chance, starts)[owner]
-        pull = wanted * (chance / (chance + HOPELESS) if step >= 12 else 1)
+        pull = share * chance / (np.bincount(piece, chance)[piece] + HOPELESS * (step >= 12))
         slope = matrix.T @ (chance * np.add.reduceat(pull, starts)[owner] - pull) + RIDGE * weights
         spread = matrix * chance[:, None]
         means = np.add.reduceat(spread, starts)
         curve = spread.T @ matrix - means.T @ means + RIDGE * np.eye(len(weights))
         weights -= np.linalg.solve(curve, slope) * (0.2 if step < 8 else 1)
-    return weights
+    return dict(zip(cases[0].names, weights.round(2).tolist(), strict=True))
+
+
+def found(stores, weights, top_k=10, rerank=False):
+    """The share of each question's evidence among its results."""
+    shares = []
+    for store in stores:
+        for question in store.corpus.questions:
+            ranking, hits = store.rank(question.text, weights), None
+            if rerank:
+                hits = store.hits(ranking, RERANKED)
+                hits = rescored(hits, ranking, _logits(store, question, hits))
+            results = store.results(ranking, top_k, hits)
+            shares.append(len(question.evidence.intersection(results)) / len(question.evidence))
+    return shares
+
+
+def newer_above(store, weights):
+    for question in store.corpus.questions:
+        results = store.results(store.rank(question.text, weights), 10)
+        yield (
+            next((id for id in results if id in question.evidence | question.older), "") in question.evidence
+        )
 
 
 def fit_logistic(signs, labels):
@@ -113,79 +127,77 @@ def fit_logistic(signs, labels):
     return weights.round(2).tolist()
 
 
-def answer_signs(stores, weights, with_vectors):
-    """The cosine, coverage and label of a few questions of each store, and of the unrelated queries."""
+def answer_signs(stores, weights, with_vectors=True):
+    """The cosines, coverages, labels and scores of a few questions of each store, and of unrelated ones."""
+    signs = []
     for store in stores:
         asked = store.corpus.questions
         queries = [(one.text, True) for one in asked[:: len(asked) // 20 + 1]]
         for query, label in queries + [(text, False) for text in recall_profiles.unrelated()]:
             ranking = store.rank(query, weights, with_vectors)
             places = best(ranking.total, ranking.view.eligible, 3)
-            yield *ranking.signs_of_an_answer(places), label, ranking.answerability(places)
+            signs.append((*ranking.signs_of_an_answer(places), label, ranking.answerability(places)))
+    return map(np.array, zip(*signs, strict=True))
 
 
-def cached_embedder(path):
-    settings = Settings()
-    embedder = load_embedder(settings.embedder.model, settings.cache, threads=2)
-    known = pickle.loads(path.read_bytes()) if path and path.exists() else {}
-
-    def embed(texts):
-        if missing := [text for text in texts if text not in known]:
-            known.update(zip(missing, embedder.embed(missing), strict=True))
-        return np.array([known[text] for text in texts])
-
-    return embed, lambda: path and path.write_bytes(pickle.dumps(known))
+def fit_threshold(stores, weights):
+    cosine, coverage, labels, _ = answer_signs(stores, weights)
+    weights = replace(weights, answerable=fit_logistic(np.column_stack([cosine, coverage]), labels))
+    _, coverage, labels, _ = answer_signs(stores, weights, with_vectors=False)
+    return replace(weights, answerable_by_keywords=fit_logistic(np.sqrt(coverage), labels))
 
 
-def _record(number, turn):
-    fields = {"text": turn.text, "session_id": turn.session_id, "speaker": turn.speaker, "time": turn.time}
-    fields |= {"time_anchor": find_period(turn.text, turn.time), "created_at": NOW, "updated_at": NOW}
-    return Record(id=f"{number:032x}", number=number, version=1, agent_id="fit", event_id=turn.id, **fields)
+def report(name, shares):
+    print(f"{name}: {100 * np.mean(shares):.1f}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--vectors", type=Path, help="a file in which to keep the vectors between runs")
+    parser.add_argument("--keep", type=Path, help="a file in which to keep the models' outputs between runs")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    embed, save = cached_embedder(options.vectors)
-    talks = [Store(corpus, embed) for corpus in datasets.locomo(options.data)]
-    profiles = [Store(corpus, embed) for corpus in recall_profiles.profiles()]
-    madial = Store(datasets.madial(options.data), embed)
-    by_talk = [list(store.cases(fitted())) for store in talks]
-    small = [case for store in profiles for case in store.cases(fitted())]
+    models, weights = Models(options.keep), fitted()
+    talks = [Store(corpus, models) for corpus in datasets.locomo(options.data)]
+    profiles = [Store(corpus, models) for corpus in recall_profiles.profiles()]
+    madial = Store(datasets.madial(options.data), models)
+    seen, unseen = talks[:FITTED_CONVERSATIONS], talks[FITTED_CONVERSATIONS:]
 
-    held_out = []
-    for cases in by_talk:
-        others = fit(small + [case for other in by_talk if other is not cases for case in other])
-        held_out += [case.found(others, 10) for case in cases]
-    print(f"LoCoMo recall@10, each conversation held out in turn: {100 * np.mean(held_out):.1f}")
+    cases = {store: list(first_stage(store, weights)) for store in talks + profiles}
+    in_turn = []
+    for store in talks:
+        features = fit([case for other in cases if other is not store for case in cases[other]])
+        in_turn += found([store], replace(weights, features=features))
+    report("LoCoMo recall@10, each conversation held out in turn", in_turn)
 
-    final = fit(small + [case for cases in by_talk[:FITTED_CONVERSATIONS] for case in cases])
-    for name, cases, count in (
-        ("LoCoMo, the conversations left out of the final fit", sum(by_talk[FITTED_CONVERSATIONS:], []), 10),  # noqa: RUF017
-        ("MADial", list(madial.cases(fitted())), 10),
-        ("Small profiles (fitted on)", small, 1),
-    ):
-        print(f"{name}: recall@{count} {100 * np.mean([case.found(final, count) for case in cases]):.1f}")
+    weights = replace(weights, features=fit([case for store in seen + profiles for case in cases[store]]))
+    report("LoCoMo recall@10, held out", found(unseen, weights))
+    report("MADial recall@10", found([madial], weights))
+    report("LongMemEval", list(newer_above(Store(datasets.longmemeval(options.data), models), weights)))
+    report("Short updates", list(newer_above(Store(recall_profiles.updates(), models), weights)))
+    report("Small profiles (fitted on), recall@1", found(profiles, weights, 1))
+    models.save()
 
-    named = dict(zip(small[0].features, final.round(2).tolist(), strict=True))
-    weights = msgspec.structs.replace(fitted(), features=named)
-    stores = talks[:FITTED_CONVERSATIONS] + profiles
-    cosine, coverage, labels, _ = zip(*answer_signs(stores, weights, True), strict=True)
-    answerable = fit_logistic(np.column_stack([cosine, coverage]), labels)
-    _, coverage, labels, _ = zip(*answer_signs(stores, weights, False), strict=True)
-    by_keywords = fit_logistic(np.sqrt(coverage), labels)
-    weights = msgspec.structs.replace(weights, answerable=answerable, answerable_by_keywords=by_keywords)
-    for name, stores in (("Held out", [*talks[FITTED_CONVERSATIONS:], madial]), ("Profiles", profiles)):
-        *_, labels, chances = map(np.array, zip(*answer_signs(stores, weights, True), strict=True))
-        for threshold in (0.2, 0.3, 0.5):
-            answered, emptied = (chances[labels] >= threshold).mean(), (chances[~labels] < threshold).mean()
-            print(
-                f"{name}, threshold {threshold}: {answered:.0%} of questions answered, {emptied:.0%} of unrelated empty"
-            )
-    save()
+    english = [store for store in profiles if store.corpus.turns[0].text.isascii()]
+    weights = replace(
+        weights, reranked=fit([c for one in seen + english for c in second_stage(one, weights)])
+    )
+    report(
+        "English profiles (fitted on) with the reranker, recall@1", found(english, weights, 1, rerank=True)
+    )
+    report("LoCoMo recall@10 with the reranker, fitted on", found(seen, weights, rerank=True))
+    report("LoCoMo recall@10 with the reranker, held out", found(unseen, weights, rerank=True))
+
+    weights = fit_threshold(seen + profiles, weights)
+    weights = replace(
+        weights, embedder=models.settings.embedder.model, unrelated_cosine=unrelated_cosine(models)
+    )
+    for name, stores in (("Held out", [*unseen, madial]), ("Profiles", profiles)):
+        *_, labels, scores = answer_signs(stores, weights)
+        for threshold in (0.3, 0.5):
+            report(f"{name}, threshold {threshold}, questions answered", scores[labels] >= threshold)
+            report(f"{name}, threshold {threshold}, unrelated ones empty", scores[~labels] < threshold)
+    models.save()
     encoded = msgspec.json.format(msgspec.json.encode(weights)).decode() + "\n"
     if options.write:
         Path(str(files("mnemolog.recall") / "weights.json")).write_text(encoded)

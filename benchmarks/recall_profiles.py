@@ -77,6 +77,26 @@ PROFILES = {
     """,
 }
 
+# The older statement, the newer, and a question.
+UPDATES = """
+    The choir rehearses on Mondays | Choir rehearsals are on Thursdays this term | When does the choir rehearse?
+    There are 12 fish in the tank | Counted 15 fish in the tank today | How many fish are in the tank?
+    The spare key is under the mat | Put the spare key in the shed | Where is the spare key?
+    I can bench 60 kg | Benched 70 kg this morning | How much can he bench?
+    Halfway through chapter 3 of the thesis | The thesis is up to chapter 5 | How far along is the thesis?
+    Rent is 900 a month | The landlord raised the rent to 980 | How much is the rent?
+    Tom is leading the migration project | Aisha took over the migration project | Who leads the migration project?
+    I take the bus to the office | Been cycling to the office lately | How does he get to the office?
+    Grandma is staying in the hospital | Grandma is back home and resting | Where is grandma?
+    The launch is planned for May | The launch slipped to July | When is the launch?
+    We have saved 4,000 for the wedding | The wedding fund reached 6,500 | How much is saved for the wedding?
+    The baby wakes three times a night | The baby sleeps through the night | How does the baby sleep?
+    备用钥匙放在门垫下面 | 备用钥匙放到鞋柜里了 | 备用钥匙在哪里？
+    这本小说我读到第三章 | 小说已经看到第九章了 | 小说读到哪里了？
+    房租每个月三千 | 房东把房租涨到了三千五 | 房租多少钱？
+    周会在周一上午开 | 这个季度周会都在周四下午 | 周会什么时候开？
+"""
+
 # None of the users above has anything to say to these.
 UNRELATED = """
     What is the boiling point of mercury? | Who won the 1998 World Cup? | quantum chromodynamics
@@ -104,3 +124,18 @@ def profiles() -> list[Corpus]:
 
 def unrelated() -> list[str]:
     return [cell.strip() for line in UNRELATED.strip().splitlines() for cell in line.split("|")]
+
+
+def updates() -> Corpus:
+    """One user, who says each thing once and then says it anew."""
+    lines = [[cell.strip() for cell in line.split("|")] for line in UPDATES.strip().splitlines()]
+    start = datetime(2025, 3, 1, tzinfo=UTC)
+    turns = [
+        Turn(f"{side}-{n}", line[side], start + timedelta(days=60 * side + n), f"s{side}-{n}")
+        for side in (0, 1)
+        for n, line in enumerate(lines)
+    ]
+    asked = [
+        Question(line[2], frozenset({f"1-{n}"}), older=frozenset({f"0-{n}"})) for n, line in enumerate(lines)
+    ]
+    return Corpus("updates", turns, asked)

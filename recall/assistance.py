@@ -36,10 +36,19 @@ _SUMMARIZE = (
 )
 
 
-def passage(record: Record, before: Record | None = None) -> str:
+def passage(record: Record) -> str:
     """What the cross-encoder reads."""
     text = f"{record.speaker}: {record.text}" if record.speaker and record.fact is None else record.text
     return text[:_PASSAGE_CHARS]
+
+
+def rescored(hits: list[Hit], ranking: Ranking, logits: Scores) -> list[Hit]:
+    """In their new order, less the irrelevant."""
+    places, weights = np.array([hit.place for hit in hits]), ranking.draft.fitted.reranked
+    relevant = (logits > IRRELEVANT) | (ranking.scores(places) >= 0.5)
+    signals = ranking.with_logits(places, logits)
+    ranking.add("reranker", places, np.sum([signals[name] * weights[name] for name in weights], axis=0))
+    return [hits[at] for at in np.argsort(-ranking.total[places], kind="stable") if relevant[at]]
 
 
 class Assistance:
@@ -57,11 +66,9 @@ class Assistance:
         if logits is None:
             run.lose("reranker")
             return hits
-        places = np.array([hit.place for hit in hits])
-        relevant = (logits > IRRELEVANT) | (ranking.scores(places) >= 0.5)
-        ranking.add("reranker", places, logits * ranking.draft.fitted.reranker)
-        run.step("rerank", int(relevant.sum()), "reranker")
-        return [hits[at] for at in np.argsort(-ranking.total[places], kind="stable") if relevant[at]]
+        hits = rescored(hits, ranking, logits)
+        run.step("rerank", len(hits), "reranker")
+        return hits
 
     def rewrite(self, run: Run, query: str, turns: Sequence[Hit]) -> str | None:
         conversation = fenced(turns[-8:], run, 1_000)

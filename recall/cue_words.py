@@ -14,15 +14,21 @@ JUST_NOW = re.compile(
 # The query asks what was true before a change. "Before the meeting" and "is used to" do not.
 PAST = re.compile(
     r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bam )(?<!\bget )\bused to\b|\bdid\b.{1,40}\buse to\b"
-    r"|\b(?:previous(?:ly)?|former(?:ly)?|originally|in the past)\b|\b(?:my|his|her|their|our|'s) old\b"
+    r"|\b(?:previous(?:ly)?|former(?:ly)?|originally)\b|\bin the past\b(?! (?:\w+ ){0,2}(?:day|week|month|year)s?\b)"
+    r"|\b(?:my|his|her|their|our|'s) old\b"
     r"|\b(?:did|was|were|had|has|have)\b.{1,80}\bbefore"
     r"(?:\W*$| (?:that|this|moving|switching|changing|joining)\b"
     r"| \w+ (?:moved|switched|changed|joined|left)\b)"
     r"|(?<![点分号日天周月年])(?:以前|之前)|从前|原来|原先|曾经|过去(?:的|在|是|住|用)|上一(?:份|家|任)|旧的"
 )
 
+# The query asks what holds today, whatever else in it is "former" or "old".
+PRESENT = re.compile(r"\b(?:currently|nowadays|these days|at present)\b|\bnow\W*$|现在|目前|如今")
+
 # The query asks for the earliest of several, so the newest must not be moved up.
-EARLIEST = re.compile(r"\b(?:first|earliest|initial(?:ly)?)\b|第一次|最早|最初")
+EARLIEST = re.compile(
+    r"\b(?:first(?! (?:\w+ )?(?:day|week|month|year)s\b)|earliest|initial(?:ly)?)\b|第一次|最早|最初"
+)
 
 ASKS_WHEN = re.compile(
     r"^\W*when\b|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date|time)\b"

@@ -53,7 +53,9 @@ def read_cues(query: str, now: datetime) -> Cues:
         ],
         period=find_period(question, now) if question and not just_now else None,
         just_now=just_now,
-        past=not just_now and bool(cue_words.PAST.search(question)),
+        past=not just_now
+        and bool(cue_words.PAST.search(question))
+        and not cue_words.PRESENT.search(question),
         earliest=bool(cue_words.EARLIEST.search(question)),
         asks_when=bool(cue_words.ASKS_WHEN.search(question)),
     )

@@ -9,10 +9,12 @@ from mnemolog.recall.table import Scores
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 
-# Two results state one thing if they are this alike, less what all of the subject's memories share,
-ALIKE = 0.25
-# and the newer has this share of the older's keywords, and is at most this much further from the query.
-KEYWORD_SHARE, COSINE_GAP = 0.7, 0.06
+# A later result restates an earlier one if it has this share of the earlier's keywords from the query, and:
+KEYWORD_SHARE = 0.6
+# they are this alike, less what all of the subject's memories share, and it is about as near to the query;
+ALIKE, COSINE_GAP = 0.4, 0.06
+# or it says so in passing: a long turn is far from the query as a whole, but has this much of its words.
+PASSING_ALIKE, PASSING_COVERAGE, LONG_TERMS = 0.25, 0.35, 15
 PAIRED_RESULTS = 20
 # A turn stands for a fact drawn from it if it has this share of the fact's length.
 TURN_SHARE = 0.6
@@ -79,7 +81,7 @@ def _is_fact(record: Record) -> bool:
 def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     """Move each later statement of a thing just above the earlier. Scores stay with the positions."""
     cues, head = ranking.draft.cues, hits[:PAIRED_RESULTS]
-    if len(head) < 2 or not cues.wants_latest:
+    if len(head) < 2 or cues.past or cues.earliest:
         return hits
     places = np.array([hit.place for hit in head])
     rows = ranking.view.rows[places]
@@ -88,8 +90,12 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     later = (said > said[:, None]) | ((said == said[:, None]) & (number > number[:, None]) & (thread == 0))
     coverage, exact = ranking.draft.lexical.coverage[places], ranking.draft.lexical.exact[places]
     further = (ranking.similarity[places][:, None] - ranking.similarity[places]) * ranking.stretch
-    restates = later & (_alike(ranking, head) >= ALIKE) & ~(further > COSINE_GAP)
-    restates &= (coverage >= KEYWORD_SHARE * coverage[:, None]) & (exact >= exact[:, None])
+    alike, covers = _alike(ranking, head), coverage >= KEYWORD_SHARE * coverage[:, None]
+    outright = (alike >= ALIKE) & ~(further > COSINE_GAP)
+    in_passing = (alike >= PASSING_ALIKE) & (coverage >= PASSING_COVERAGE) & (rows["length"] >= LONG_TERMS)
+    restates = later & covers & (outright | (in_passing & (said > said[:, None])))
+    in_period = ranking.draft.lexical.features["time.near"][places]
+    restates &= (exact >= exact[:, None]) & (in_period >= in_period[:, None] - 0.01)
     for column in (rows["speaker_first"], rows["status"], ranking.view.part[places]):
         restates &= column == column[:, None]
     restates &= rows["confidence"] >= rows["confidence"][:, None]

@@ -111,6 +111,20 @@ class Ranking:
         self.parts[name][places] = values
         self.total = self.total + self.parts[name]
 
+    def with_logits(self, places: Places, logits: Scores) -> Features:
+        """The signals of a reranking, for `places`: the cross-encoder's, and the first stage's again."""
+        lexical = self.draft.lexical
+        lead = np.zeros_like(self.total)
+        lead[places] = np.maximum(logits - np.median(logits), 0)
+        signals = lexical.features | self.dense
+        signals |= {"logit.before": lexical.threads.before(lead), "logit.session": lexical.threads.best(lead)}
+        signals["logit.after"] = lexical.threads.after(lead)
+        rank = np.log1p(np.argsort(np.argsort(-logits, kind="stable"))).astype(np.float32)
+        return {name: values[places] for name, values in signals.items()} | {
+            "logit": logits,
+            "logit.rank": rank,
+        }
+
     def signs_of_an_answer(self, places: Places) -> tuple[float, float]:
         """The highest cosine (NaN without vectors) and keyword coverage among the first few of `places`."""
         first = places[:3]

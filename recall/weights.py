@@ -17,7 +17,7 @@ SUPERSEDED = 1.5  # added for a question about the past, and otherwise taken off
 
 class Weights(msgspec.Struct, frozen=True):
     features: dict[str, float]
-    reranker: float
+    reranked: dict[str, float]  # for `Ranking.with_logits`, on top of the first stage's score
     embedder: str  # the model that they were fitted with
     unrelated_cosine: float  # of that model
     # Logistic weights for whether a query has an answer at all; see `ranking.answerability`.
