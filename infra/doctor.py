@@ -15,7 +15,7 @@ from mnemolog.infra.stack.home import Home
 from mnemolog.infra.stack.report import report
 from mnemolog.infra.topics import wanted_topics
 from mnemolog.infra.wiring import Wiring
-from mnemolog.infra.workers import PROCESSORS
+from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
 from mnemolog.producers.client import Client
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.sinks.consumer_groups import read_standings
@@ -81,6 +81,8 @@ def _kafka(wiring: Wiring) -> Said:
 def _workers(wiring: Wiring) -> Said:
     standings = read_standings(wiring.stores.kafka)
     for name in PROCESSORS:
+        if name in WITH_CHAT_MODEL and wiring.settings.chat.url is None:
+            continue
         standing = standings.get(name)
         if standing is None or standing.workers == 0:
             yield "fault", f"No worker runs {name}. Start one: `mnemolog worker {name}`."

@@ -10,8 +10,8 @@ import uvloop
 from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.settings import Kafka, Settings
 from mnemolog.infra.wiring import Wiring, required, revealed
-from mnemolog.infra.workers import PROCESSORS
-from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
+from mnemolog.schemas.errors import InvalidRequest, SetupRequired
 from mnemolog.sinks import metrics
 from mnemolog.stream_processors.processor import Processor
 from mnemolog.stream_processors.runtime import Broker, run_processors
@@ -26,10 +26,13 @@ def run_worker(
 ) -> None:
     if unknown := set(names) - set(PROCESSORS):
         raise InvalidRequest(f"There is no processor {min(unknown)}. Choose from: {', '.join(PROCESSORS)}.")
+    names = [name for name in names or PROCESSORS if settings.chat.url or name not in WITH_CHAT_MODEL]
+    if not names:
+        raise SetupRequired("This processor needs a chat model: set chat.url and chat.model.")
     start_monitoring(settings, "worker")
     expose(settings, metrics.PROCESS, metrics_port)
     wiring, kafka = Wiring(settings), settings.kafka
-    processors = [_build(wiring, name) for name in dict.fromkeys(names or PROCESSORS)]
+    processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
     uvloop.run(run_processors(processors, broker, ready_file.touch if ready_file else lambda: None))
 
@@ -70,6 +73,14 @@ def _build(wiring: Wiring, name: str) -> Processor:
             from mnemolog.stream_processors.audit.processor import Audit, Schedule
 
             return Audit(wiring.stores, wiring.vector_index, Schedule(**wiring.settings.audit.model_dump()))
+        case "upkeep":
+            from mnemolog.stream_processors.upkeep.processor import Upkeep
+
+            return Upkeep(wiring.stores, wiring.archive)
+        case "distil":
+            from mnemolog.stream_processors.distil.processor import Distil
+
+            return Distil(wiring.stores, required(wiring.chat, "chat.url"))
     raise AssertionError(name)
 
 

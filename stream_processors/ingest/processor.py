@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -47,7 +48,8 @@ class Ingest(Processor):
     def handle(self, batch: Sequence[Incoming]) -> None:
         records = self._without_gaps(batch)
         while part := list(islice(records, max(len(batch), _CATCH_UP_RECORDS))):
-            self._commit_or_isolate(part)
+            found = [opened for record in part if (opened := open_record(self._stores.keyring, record))]
+            self._commit_or_isolate(found, part)
             self._next_offsets.update((record.partition, record.offset + 1) for record in part)
 
     def _without_gaps(self, batch: Sequence[Incoming]) -> Iterator[Incoming]:
@@ -64,22 +66,22 @@ class Ingest(Processor):
             expected[record.partition] = record.offset + 1
             yield record
 
-    def _commit_or_isolate(self, records: Sequence[Incoming]) -> None:
-        """A record on which the rules fail must not hold up the others."""
-        found = [opened for record in records if (opened := open_record(self._stores.keyring, record))]
+    def _commit_or_isolate(self, found: Sequence[Opened | Unreadable], records: Sequence[Incoming]) -> None:
+        """An event on which the rules fail must not hold up the others, even those of its own record.
+
+        The offsets of `records` are saved with the last of `found`.
+        """
         try:
             self._commit(records, found)
         except _OUTAGES:
             raise
         except Exception as error:  # noqa: BLE001
-            if len(records) > 1:
-                for record in records:
-                    self._commit_or_isolate([record])
+            if halves := _halves(found):
+                self._commit_or_isolate(halves[0], [])
+                self._commit_or_isolate(halves[1], records)
             else:
                 detail = describe_failure(error)
-                self._commit(
-                    records, [Unreadable(one.record, "failed", detail, one.subject) for one in found]
-                )
+                self._commit(records, [Unreadable(f.record, "failed", detail, f.subject) for f in found])
 
     def _commit(self, records: Sequence[Incoming], found: Sequence[Opened | Unreadable]) -> None:
         now, policies = datetime.now(UTC), self._stores.policies
@@ -110,6 +112,15 @@ class Ingest(Processor):
             logger.warning("Dead letter %s: %s (%s)", letter.id, letter.cause, letter.detail)
         records = [cloud_event(DEAD_LETTER_TYPE, d.subject, d.model_dump_json().encode()) for d in letters]
         kafka.publish(kafka.topics.dead_letters, records)
+
+
+def _halves(found: Sequence[Opened | Unreadable]) -> list[Sequence[Opened | Unreadable]]:
+    """None are left once it is down to one entry."""
+    if len(found) > 1:
+        return [found[: len(found) // 2], found[len(found) // 2 :]]
+    if found and isinstance(one := found[0], Opened) and (middle := len(one.entries) // 2):
+        return [[replace(one, entries=part)] for part in (one.entries[:middle], one.entries[middle:])]
+    return []
 
 
 def _dead_letter(unreadable: Unreadable, now: datetime) -> DeadLetter:
