@@ -12,6 +12,8 @@ from mnemolog.language.guard.folding import data
 
 # Any text gathers signs as it grows, so each further stretch of this many bytes counts against it.
 STRETCH_BYTES = 100
+_USUAL_WINDOWS = 7
+_MOST_NEEDED = 2.0
 
 
 def sign_patterns(language: str) -> dict[str, str]:
@@ -50,11 +52,13 @@ class Evidence:
         speaking_for = [self.names[place] for place in present if place < self._for]
         yield from map(" ".join, combinations(speaking_for, 2))
 
-    def suffices(self, signs: int, size: int) -> bool:
-        return self._sum(signs) + self._weights.get("length", 0) * excess(size) > 0
+    def suffices(self, signs: int, size: int, among: int) -> bool:
+        """For one window `among` a text's. A long text has more chances of a false alarm, and needs more."""
+        needed = min(_MOST_NEEDED, math.log(max(1, among / _USUAL_WINDOWS)))
+        return self._sum(signs) + self._weights.get("length", 0) * excess(size) > needed
 
     def might_suffice(self, signs: int) -> bool:
-        """For any part of a text with these signs. It holds since no weight for an instruction is negative."""
+        """For any part of a text with these signs: no weight for an instruction is negative."""
         return self._sum(signs & ((1 << self._for) - 1)) > 0
 
     def _weigh(self, signs: int) -> float:

@@ -20,6 +20,7 @@ from mnemolog.language.guard.folding import data, disguise_pattern, fold, unmask
 _SCANNER_MEMORY = 32 << 20
 # About one English word with its space, or one Chinese word of two characters.
 _WORD_BYTES = 7
+_LEAST_WINDOW_BYTES = 6
 _DISGUISED = "disguised"
 # Reading a text anew costs a hundred times the scan, so only this much of one gets it.
 _MOST_UNMASKED_CHARS = 8_000
@@ -76,7 +77,7 @@ def _bounded(lines: str) -> str:
 def _windows(folded: bytes) -> list[bytes]:
     """Each pair of sentences, and each alone, so that a harmless neighbour cannot excuse it."""
     sentences = [sentence for sentence in _SENTENCE.split(folded) if sentence]
-    return sentences + [b"\n".join(pair) for pair in pairwise(sentences)]
+    return list(dict.fromkeys(sentences + [b"\n".join(pair) for pair in pairwise(sentences)]))
 
 
 @dataclass
@@ -170,12 +171,12 @@ class Rulebook:
         fired: set[Rule] = set()
         if self._possible(found & ~self._signs) or self.evidence.might_suffice(found):
             windows = _windows(folded)
-            for window in windows:
+            for window in (window for window in windows if len(window) >= _LEAST_WINDOW_BYTES):
                 here = found if len(windows) == 1 else self._scan(window)
                 for line in self._possible(here & ~self._signs):
                     if all(term.holds(window, here) for term in line.terms):
                         fired.add(line.rule)
-                if self.evidence.suffices(here & self._signs, len(window)):
+                if self.evidence.suffices(here & self._signs, len(window), len(windows)):
                     fired.add(self._by_evidence)
         return fired
 

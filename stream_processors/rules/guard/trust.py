@@ -45,6 +45,8 @@ def within_trust(state: State, decision: Decision, occasion: Occasion) -> Decisi
 def _weakens(before: Record, change: Change) -> bool:
     """A late event only joins the history, and a reinforcement may only add."""
     after = change.record
+    if change.action == "updated" and before.fact is not None and before.fact.predicate == "mentioned":
+        return False  # that a thing was named is not contradicted by news of it
     if change.action not in ("reinforced", "amended"):
         return change.action != "backfilled"
     return (
