@@ -152,7 +152,9 @@ services:
 
   sinks:
     <<: *worker
-    command: [worker, milvus, cache, erasure, archive, --ready-file, /tmp/ready, --metrics-port, "9420"]
+    command:
+      [worker, milvus, cache, erasure, archive, audit, check, upkeep, distil,
+       --ready-file, /tmp/ready, --metrics-port, "9420"]
 
   service:
     <<: *mnemolog

@@ -40,6 +40,22 @@ def revive_connector(settings: Settings) -> bool:
     return True
 
 
+def remove_connector(settings: Settings) -> None:
+    """With its place in the WAL, which would outlive it. The next one starts with a snapshot."""
+    if _call(settings, "PUT", "stop", timeout=60) is None:
+        return
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            _call(settings, "DELETE", "offsets", timeout=60)
+            break
+        except MnemologError:  # Its task has not stopped yet.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+    _call(settings, "DELETE", "", timeout=60)
+
+
 def connector_health(settings: Settings) -> Part:
     """Blocks for a few seconds at worst, and never raises. A verdict is reused for a second."""
     key = (settings.connect.url, settings.kafka.prefix)
@@ -109,7 +125,7 @@ def _call(settings: Settings, method: str, path: str, body: object = None, timeo
             session.trust_env = not _is_loopback(connect.url)  # A proxy cannot reach this machine's loopback.
             answer = session.request(
                 method,
-                f"{connect.url}/connectors/{settings.kafka.prefix}/{path}",
+                f"{connect.url}/connectors/{settings.kafka.prefix}/{path}".removesuffix("/"),
                 json=body,
                 auth=(connect.username, password) if connect.username else None,
                 verify=str(connect.ca_file) if connect.ca_file else True,

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import closing
 
 import psycopg
 
@@ -30,6 +31,7 @@ class Preparation:
             migrate(postgres_url(self._settings))
         except psycopg.Error as error:
             raise SetupRequired(f"Postgres refused a migration: {error}") from None
+        self._retry(self._check_data)
 
     def connector(self) -> None:
         """Needs the other two. Returns once changes flow: what is logged before that is not published."""
@@ -50,6 +52,18 @@ class Preparation:
             raise refusal(f"Cannot connect to Postgres: {error}") from None
         if level != ("logical",):
             raise SetupRequired("Debezium needs `wal_level = logical`. Set it, and restart Postgres.")
+
+    def _check_data(self) -> None:
+        from mnemolog.infra.bootstrap import open_keyring
+        from mnemolog.sinks.postgres.database import Database
+        from mnemolog.sinks.postgres.recovery import require_servable
+
+        with (
+            closing(Database(postgres_url(self._settings), size=1)) as database,
+            closing(open_keyring(self._settings)) as keyring,
+            database.connection() as connection,
+        ):
+            require_servable(connection, keyring)
 
     def _check_connector(self) -> None:
         if fault := connector_fault(self._settings):

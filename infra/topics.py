@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -72,10 +73,9 @@ def admin_client(kafka: Kafka, on_error: Callable[[KafkaError], None] = lambda _
     """`on_error` hears of failed connections, when the client is polled."""
     if not kafka.servers:
         raise SetupRequired("No Kafka is known. Run `mnemolog up`, or set MNEMOLOG_KAFKA_SERVERS.")
+    config: dict[str, Any] = {**kafka.client_config(), "enable.metrics.push": False, "error_cb": on_error}
     try:
-        return AdminClient(
-            {**kafka.client_config(), "enable.metrics.push": False, "error_cb": on_error}, logger=_client_log
-        )
+        return AdminClient(config, logger=_client_log)
     except KafkaException as error:
         raise SetupRequired(f"Correct the Kafka settings: {error.args[0].str()}") from None
 

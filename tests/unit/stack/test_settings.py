@@ -93,10 +93,10 @@ def test_each_prefix_has_a_valid_slot_of_its_own():
 
 
 def test_topics_sync_only_without_replicas_and_can_be_kept_for_ever():
-    def events(brokers, **kafka):
-        return wanted_topics(Kafka(**kafka), brokers)[0].config
+    def events(replicas, **kafka):
+        return wanted_topics(Kafka(**kafka), replicas)[0].config
 
-    assert events(1)["flush.messages"] == events(3, replication=1)["flush.messages"] == "1"
+    assert events(1)["flush.messages"] == "1"
     assert "flush.messages" not in events(3)
     assert events(1, retention_days=0)["retention.ms"] == "-1"
 
