@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock docs alerts faults clusters chaos bench
+.PHONY: install demo test check lock docs browser alerts faults clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -26,6 +26,10 @@ faults: $(VENV)/.dev
 
 clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters
+
+# Needs Chromium.
+browser: $(VENV)/.dev
+	$(BIN)/pytest tests/browser
 
 # Needs promtool.
 alerts:

@@ -17,6 +17,16 @@ class Pending(Answer):
     vectors: int | None = Field(description="Memories whose current state is not in Milvus yet.")
 
 
+class Stage(Answer):
+    workers: int
+    handled: int = Field(description="Kafka records so far. Two readings give its rate.")
+    lag: int = Field(description="Records that it has yet to handle, as of the last second.")
+
+
+class Pipeline(Answer):
+    stages: dict[str, Stage] = Field(description="By processor, for all tenants together.")
+
+
 class Status(Answer):
     healthy: bool
     parts: dict[str, Part]

@@ -1,23 +1,15 @@
 """Where each processor's consumer group stands."""
 
-from dataclasses import dataclass
-
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
 
 from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.status import Stage
 from mnemolog.sinks.kafka import Kafka
 
 _TIMEOUT = 2.0
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
-    workers: int
-    handled: int  # the sum of its offsets, which only grows
-    lag: int  # in records; workers commit their offsets once a second
-
-
-def read_standings(kafka: Kafka) -> dict[str, Standing]:
+def read_standings(kafka: Kafka) -> dict[str, Stage]:
     """By processor, for those that have ever run."""
     prefix = kafka.topics.group("")
     try:
@@ -40,7 +32,7 @@ def read_standings(kafka: Kafka) -> dict[str, Standing]:
                 starts, ends = bounds[topic]
                 lag += sum(max(0, end - max(starts[p], done.get((topic, p), 0))) for p, end in ends.items())
             handled = sum(max(0, offset) for offset in done.values())
-            standings[group.removeprefix(prefix)] = Standing(len(members), handled, lag)
+            standings[group.removeprefix(prefix)] = Stage(workers=len(members), handled=handled, lag=lag)
     except KafkaException as error:
         raise ServiceUnavailable(f"Kafka did not answer ({error.args[0].name()}); retry later.") from error
     return standings

@@ -3,8 +3,9 @@
 from fastapi import APIRouter
 
 from mnemolog.schemas.errors import ServiceUnavailable
-from mnemolog.schemas.status import Part, Status
-from mnemolog.service.context import Reader, Wired
+from mnemolog.schemas.status import Part, Pipeline, Status
+from mnemolog.service.context import Auditor, Reader, Wired
+from mnemolog.sinks.consumer_groups import read_standings
 
 router = APIRouter(tags=["Operations"])
 
@@ -13,6 +14,12 @@ router = APIRouter(tags=["Operations"])
 async def get_status(_: Reader, context: Wired) -> Status:
     """The health of each part, and the work that is still pending."""
     return await context.health.status()
+
+
+@router.get("/v1/pipeline")
+def get_pipeline(_: Auditor, context: Wired) -> Pipeline:
+    """Each processor's workers, progress and lag."""
+    return Pipeline(stages=read_standings(context.stores.kafka))
 
 
 @router.get("/healthz")
