@@ -73,12 +73,19 @@ class Removal:
             holders = [holder for holder in self._holders(drawn) if holder.id != origin.id]
             if not holders:
                 return False
+            if drawn.event_id == origin.event_id:
+                drawn = inherited(drawn, holders[0])
+            elif drawn.sources[:1] == (origin.event_id,) and not drawn.inferred:
+                # A retraction names its own event, and keeps the rest of the one that gave the value.
+                drawn = replace(
+                    inherited(drawn, holders[0]), event_id=drawn.event_id, agent_id=drawn.agent_id
+                )
             drawn = replace(
                 drawn,
                 origins=tuple(id for id in drawn.origins if id != origin.id),
                 sources=tuple(id for id in drawn.sources if id != origin.event_id) or (holders[0].event_id,),
             )
-            self._amend(inherited(drawn, holders[0]) if drawn.event_id == origin.event_id else drawn)
+            self._amend(drawn)
         self._redact(past for past in self._state.history(drawn.id) if origin.id in past.record.origins)
         return True
 

@@ -26,18 +26,25 @@ class Reach:
 
     def covered(self, history: Sequence[Change]) -> list[Change]:
         """Those of one memory's changes that hold something of the session's or the agent's."""
-        covered, early, made = [], set(), set()
+        covered: list[Change] = []
+        early = set()
+        before, was_theirs = None, False  # of the last change that was current
         for change in history:
             record = change.record
             if record.version <= self.versions.get(record.id, 0):
                 early.add(record.event_id)
-            wrote = change.seq in self.written and change.action in VERSION_ACTIONS
-            # The entry after a late value has its version, and is the current value again.
-            if wrote and change.action != "backfilled":
-                made.add(record.version)
-            theirs = wrote or record.version in made or (record.event_id in early and self.matches(record))
-            if theirs and record.status != "deleted":
+            same_event = before is not None and before.event_id == record.event_id
+            # An event that only trims another's turn puts nothing of its own into it.
+            own = change.action in VERSION_ACTIONS and (record.rule == "patch" or not same_event)
+            theirs = record.status != "deleted" and (
+                (record.event_id in early and self.matches(record))
+                or (own and change.seq in self.written)
+                or (was_theirs and (_is_retraction(change) or (same_event and not own)))
+            )
+            if theirs:
                 covered.append(change)
+            if change.action != "backfilled":
+                before, was_theirs = record, theirs
         return covered
 
 
@@ -101,3 +108,9 @@ class Forgetting(Removal):
 
 def _is_inferred(record: Record) -> bool:
     return bool(record.origins) and (record.inferred or record.agent_id == SYSTEM)
+
+
+def _is_retraction(change: Change) -> bool:
+    """Whoever makes it, it repeats the value. A late one is an entry that begins and ends at once."""
+    late = change.action == "backfilled" and change.record.true_until == change.record.time
+    return late or change.action == "retracted"
