@@ -20,6 +20,7 @@ Conflict = Literal["negation", "number", "value"]
 MAX_CHARS = 400
 # A clause says a fact if it has all of the fact's value and this share of its other words.
 _SAID_SHARE = 0.5
+_BARE_EXTRAS = 2
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 _TOKEN = re.compile(
@@ -41,6 +42,8 @@ def says_the_same(one: str, other: str) -> bool:
         and content == sorted(_content(second))
         and _numbers(first) == _numbers(second)
         and not _swapped(first, second)
+        # What a negation applies to hangs on the order.
+        and (words.NOT not in content or _content(first) == _content(second))
     )
 
 
@@ -69,17 +72,22 @@ def conflict(one: str, other: str, ids: Collection[str] = ()) -> Conflict | None
 
 def states(text: str, fact: str, value: str) -> bool:
     """Whether some clause of `text` asserts the fact, whose value is `value`."""
-    wanted, told = set(_content(_tokens(value))), set(_content(_tokens(fact)))
-    rest, people = told - wanted - {words.NOT}, _others(fact)
+    claimed = _tokens(fact)
+    wanted, told = set(_content(_tokens(value))), set(_content(claimed))
+    rest = told - wanted - {words.NOT}
     for clause in clauses(text):
-        said = set(_content(_tokens(clause)))
+        tokens = _tokens(clause)
+        said = set(_content(tokens))
+        # With no verb of its own to look for, a fact such as "I am a nurse" must be about all that is said.
+        bare = len(said - told) <= _BARE_EXTRAS and (words.BE in tokens or words.BE not in claimed)
         if (
             wanted
             and wanted <= said
-            and len(rest & said) >= _SAID_SHARE * len(rest)
+            and (len(rest & said) >= _SAID_SHARE * len(rest) if rest else bare)
             and (words.NOT in said) == (words.NOT in told)
-            and _others(clause) == people
-            and not re.search(words.UNREAL, _fold(clause))
+            and (words.SELF in tokens or words.SELF not in claimed)
+            and _others(clause) == _others(fact)
+            and is_asserted(clause)
         ):
             return True
     return False
@@ -144,12 +152,16 @@ def _numbers(tokens: list[str]) -> list[str]:
 
 
 def _ids(tokens: list[str]) -> set[str]:
-    nouns = {_stem(noun) for noun in words.ID_NOUN.split("|")}
-    return {
-        token
-        for before, token in pairwise(tokens)
-        if _NUMBER.search(token) and (before in nouns or re.fullmatch(words.ID_NOUN, before))
-    }
+    """The numbers that name a thing: after a noun such as "order", or within the subject ("shelf 731 is")."""
+    nouns, ids = {_stem(noun) for noun in words.ID_NOUN.split("|")}, set()
+    for place, (before, token) in enumerate(pairwise(tokens), 1):
+        in_subject = place < len(tokens) - 1 and {words.SELF, words.BE, "have"}.isdisjoint(tokens[:place])
+        named = before in nouns or re.fullmatch(words.ID_NOUN, before)
+        if _NUMBER.search(token) and (
+            named or (in_subject and len(token) > 2 and before not in words.FILLERS)
+        ):
+            ids.add(token)
+    return ids
 
 
 def _others(text: str) -> set[str]:
