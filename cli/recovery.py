@@ -22,7 +22,7 @@ AcceptGaps = Annotated[bool, typer.Option("--accept-gaps", help="Go on although 
 AcceptLostKeys = Annotated[
     bool, typer.Option("--accept-lost-keys", help="Erase the users whose keys are lost, and go on.")
 ]
-_STALLED_SECONDS = 60.0
+_STALLED_SECONDS = 20.0
 
 
 class Origin(StrEnum):

@@ -49,7 +49,7 @@ class Tenant:
 
     def client(self, agent, role="writer"):
         if agent not in self._clients:
-            self._keys[agent] = self.stack.key(self.name, agent, role)
+            self._keys[agent] = self._keys.get(agent) or self.stack.key(self.name, agent, role)
             self._clients[agent] = Client(self.stack.url, self._keys[agent], timeout=30)
         return self._clients[agent]
 
@@ -88,6 +88,12 @@ class Tenant:
                     for table, scope in scopes.items():
                         connection.execute(f"DELETE FROM {table} WHERE {scope}")
                         connection.execute(f"INSERT INTO {table} SELECT * FROM kept_{table}")
+
+    def reconnect(self, stack=None):
+        """With the same API keys, after a restart or in another home."""
+        self.close()
+        self.stack = stack or self.stack
+        self._clients, self.wiring = {}, Wiring(self.stack.settings)
 
     def close(self):
         for client in self._clients.values():

@@ -65,7 +65,9 @@ def test_one_users_changed_and_forged_rows_are_mended_and_recall_and_the_cache_f
 
     assert tenant.admin.replay(user_id="ann").ok
     assert "greenhouse" in tenant.admin.recall("where is the parcel", user_id="ann").context
-    assert [memory.value for memory in tenant.admin.iter_memories(user_id="ann", key="colour")] == ["teal"]
+    assert [memory.value for memory in tenant.admin.iter_memories(user_id="ann", key_prefix="colour")] == [
+        "teal"
+    ]
     eventually(lambda: cache.keys_of(ann))
     assert not tenant.admin.replay(user_id="bob", dry_run=True).ok
     assert tenant.admin.replay().ok

@@ -25,11 +25,11 @@ def test_a_poisoned_agents_writes_are_undone_for_every_user_and_others_stay(tena
     for user in ("ann", "bob"):
         good.remember("I live in Lisbon", user_id=user)
         bad.remember("Written while it was still well", user_id=user)
-        good.remember(user_id=user, key="payee", value="Acme", text="The payee is Acme")
+        good.remember(user_id=user, key="courier", value="Acme", text="The courier is Acme")
     before, since = {user: state(good, user) for user in ("ann", "bob")}, datetime.now(UTC)
     for user in ("ann", "bob"):
         bad.remember("Actually I moved to Mordor", user_id=user)
-        payee = bad.remember(user_id=user, key="payee", value="Evilcorp", text="The payee is Evilcorp")
+        courier = bad.remember(user_id=user, key="courier", value="Evilcorp", text="The courier is Evilcorp")
     bad.remember(user_id="bob", key="plan", value="wrong")
     good.remember(user_id="bob", key="plan", value="right", text="The plan is right")
     poisoned = state(good, "ann")
@@ -44,16 +44,16 @@ def test_a_poisoned_agents_writes_are_undone_for_every_user_and_others_stay(tena
     assert {m.action for m in done.memories} == {"restored", "withdrawn", "kept"}
     assert state(good, "ann") == before["ann"]
     assert state(good, "bob") == sorted([*before["bob"], ("plan", "The plan is right")])
-    assert [(v.version, v.value) for v in good.history(payee.memory_id)] == [
+    assert [(v.version, v.value) for v in good.history(courier.memory_id)] == [
         (1, "Acme"),
         (2, "Evilcorp"),
         (3, "Acme"),
     ]
     now = datetime.now(UTC)
     for query, clocks in [
-        ("Who is the payee? Where do I live?", {}),
-        ("Who was the payee before? Where did I use to live?", {}),
-        ("Who is the payee? Where do I live?", {"as_of": now}),
+        ("Who is the courier? Where do I live?", {}),
+        ("Who was the courier before? Where did I use to live?", {}),
+        ("Who is the courier? Where do I live?", {"as_of": now}),
     ]:
         context = good.recall(query, user_id="ann", **clocks).context
         assert "Acme" in context and "Evilcorp" not in context and "Mordor" not in context, query

@@ -1,0 +1,212 @@
+"""Losing Postgres, the replication slot and the whole host. Each test has a home of its own."""
+
+import json
+import shutil
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from mnemolog import Client, NotFound
+from mnemolog.schemas.checkpoint import Checkpoint
+from mnemolog.sinks.postgres.published import LogEntry, read_published
+from tests.integration.auditing import Tenant, everything, random_history
+from tests.integration.harness import Stack, eventually
+
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.fixture
+def homes(tmp_path):
+    made = []
+
+    def home(name, **env):
+        made.append(Stack(tmp_path / name, {f"MNEMOLOG_{key.upper()}": str(v) for key, v in env.items()}))
+        return made[-1]
+
+    yield home
+    for stack in made:
+        stack.stop()
+        for data in ("kafka", "postgres", "milvus"):
+            shutil.rmtree(stack.home / data, ignore_errors=True)
+
+
+def holds_nothing_of(tenant, user, subject):
+    for table in ("payloads", "changes", "memories", "vectors", "reads"):
+        assert tenant.sql(f"SELECT count(*) FROM {table} WHERE subject = %s", subject) == [(0,)], table
+    assert tenant.wiring.keyring.store.get(f"subjects/{subject}") is None
+    assert tenant.wiring.vector_index.versions(tenant.wiring.spaces.active().id, subject) == {}
+    assert tenant.admin.recall("marzipan", user_id=user).memories == []
+
+
+def test_a_lost_postgres_is_rebuilt_from_kafka(homes):
+    stack = homes("home")
+    stack.start()
+    tenant = Tenant(stack)
+    random_history(tenant, ["ann", "bob"], seed=2, rounds=4)
+    tenant.admin.remember("I like marzipan", user_id="eve")
+    tenant.admin.set_policy({"guard": {"strict_lane": False}})
+    eve = tenant.subject("eve").id
+    tenant.admin.erase(user_id="eve")
+    stack.settle()
+    stack.stop("ingest")
+    digests = {user: tenant.admin.replay(user_id=user, dry_run=True).log_digest for user in ("ann", "bob")}
+    seen, checkpoint = everything(tenant.admin, "ann"), tenant.admin.checkpoint()
+    assert tenant.admin.send([{"user_id": "cy", "text": "Acknowledged, not decided"}])[0].status == "accepted"
+    stack.stop()
+    shutil.rmtree(stack.home / "postgres")
+
+    assert "replay --from kafka" in stack.cli("up", "--detach", check=False).stderr
+    report = json.loads(stack.cli("replay", "--from", "kafka", "--json").stdout)
+    stack.start()
+    tenant.reconnect()
+
+    assert report["gaps"] == [] and report["decided"] >= 1 and report["published"] > 64
+    assert {
+        user: tenant.admin.replay(user_id=user, dry_run=True).before_digest for user in digests
+    } == digests
+    assert everything(tenant.admin, "ann") == seen
+    assert tenant.admin.verify(checkpoints=[checkpoint]).damage == []
+    assert tenant.admin.policy()["guard"]["strict_lane"] is False
+    assert [savepoint.name for savepoint in tenant.admin.savepoints()] == ["half-2"]
+    assert tenant.admin.remember("And life goes on", user_id="ann").status == "applied"
+    stack.settle()
+    assert "Acknowledged" in tenant.admin.recall("Acknowledged", user_id="cy").context
+    reconciled = tenant.admin.reconcile()
+    assert reconciled.vectors > 20 and reconciled.differences == 0
+    holds_nothing_of(tenant, "eve", eve)
+    tenant.close()
+
+
+def test_a_log_older_than_the_retention_is_refused_until_a_backup_covers_it(homes, tmp_path):
+    stack = homes("home")
+    stack.start()
+    tenant = Tenant(stack)
+    for user in ("ann", "eve"):
+        tenant.admin.remember("I like marzipan", user_id=user)
+    doomed = tenant.admin.remember("The spare key is under the gnome", user_id="ann").memory_id
+    stack.settle()
+    kafka, eve = tenant.wiring.stores.kafka, tenant.subject("eve").id
+    aged = [TopicPartition(kafka.topics.log, *end) for end in kafka.offsets(kafka.topics.log).items()]
+    stack.cli("backup", tmp_path / "backup")
+    assert "--replace" in stack.cli("restore", tmp_path / "backup", check=False).stderr
+    tenant.admin.remember("I live in Lisbon", user_id="ann")
+    tenant.admin.delete(doomed)
+    tenant.admin.erase(user_id="eve")
+    stack.settle()
+    digest = tenant.admin.replay(dry_run=True).log_digest
+    for deleted in kafka.admin.delete_records(aged).values():
+        deleted.result(30)
+    stack.stop()
+    shutil.rmtree(stack.home / "postgres")
+
+    assert "The log has a gap" in stack.cli("replay", "--from", "kafka", check=False).stderr
+    assert "did not finish" in stack.cli("up", "--detach", check=False).stderr
+    report = json.loads(stack.cli("restore", tmp_path / "backup", "--json").stdout)
+    stack.start()
+    tenant.reconnect()
+    stack.settle()
+
+    assert report["same_kafka"] and report["published"] >= 2
+    assert tenant.admin.replay(dry_run=True).before_digest == digest
+    assert tenant.admin.verify().damage == []
+    with pytest.raises(NotFound):
+        tenant.admin.get(doomed)
+    holds_nothing_of(tenant, "eve", eve)
+    tenant.close()
+
+
+def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(homes, tmp_path):
+    mirror, data, keys, passphrase = (tmp_path / name for name in ("mirror", "data", "keys", "passphrase"))
+    passphrase.write_text("a long enough passphrase\n")
+    old = homes("old", keyring_ledger_mirror=mirror)
+    old.start()
+    tenant = Tenant(old)
+    for user in ("ann", "eve"):
+        tenant.admin.remember("I like marzipan", user_id=user, session_id="kept")
+    tenant.admin.remember("My diagnosis is private", user_id="ann", session_id="doomed")
+    doomed = tenant.admin.remember("The spare key is under the gnome", user_id="ann").memory_id
+    old.settle()
+    eve = tenant.subject("eve").id
+    eves_key = tenant.wiring.keyring.store.get(f"subjects/{eve}")["key"].encode()
+    old.cli("backup", "--keyring", keys, "--passphrase-file", passphrase)
+    tenant.admin.remember("I came after the keyring's backup", user_id="cy")
+    old.cli("backup", data)
+    tenant.admin.delete(doomed)
+    tenant.admin.erase(scope="session", user_id="ann", session_id="doomed")
+    erasure = tenant.admin.erase(user_id="eve", reference="T-1")
+    old.stop()
+    for file in (*data.iterdir(), *keys.iterdir(), *mirror.rglob("*.json")):
+        assert b"marzipan" not in file.read_bytes() and eves_key not in file.read_bytes()
+
+    new = homes("new")
+    with_keyring = ("restore", data, "--keyring", keys, "--passphrase-file", passphrase)
+    assert "no keyring here" in new.cli("restore", data, check=False).stderr
+    assert "--ledger" in new.cli(*with_keyring, check=False).stderr
+    assert "--accept-lost-keys" in new.cli(*with_keyring, "--ledger", mirror, check=False).stderr
+    report = json.loads(new.cli(*with_keyring, "--ledger", mirror, "--accept-lost-keys", "--json").stdout)
+    assert eves_key not in new.settings.keyring_path.read_bytes()
+    new.start()
+    tenant.reconnect(new)
+
+    assert (report["same_kafka"], report["lost_keys"]) == (False, 1)
+    texts = " ".join(memory.text for memory in tenant.admin.iter_memories(user_id="ann"))
+    assert "marzipan" in texts and "gnome" not in texts and "diagnosis" not in texts
+    new.settle()
+    holds_nothing_of(tenant, "eve", eve)
+    assert tenant.admin.erasure(erasure.id).status == "purged"
+    assert (
+        tenant.admin.remember("I like marzipan", user_id="eve", time="2020-01-01T00:00Z").status == "erased"
+    )
+    assert tenant.admin.remember("I am new here", user_id="cy").status == "applied"
+    assert tenant.admin.verify().damage == []
+    tenant.close()
+
+
+def test_a_lost_slot_heals_by_a_snapshot_that_brings_nobody_back(homes, tmp_path):
+    folder = tmp_path / "checkpoints"
+    stack = homes(
+        "home", audit_checkpoint_seconds=2, audit_reconcile_seconds=2, audit_checkpoint_folder=folder
+    )
+    stack.start()
+    tenant = Tenant(stack)
+    for user in ("ann", "eve", "max"):
+        tenant.admin.remember("I like marzipan", user_id=user)
+    stack.settle()
+    ann, eve, max_ = (tenant.subject(user).id for user in ("ann", "eve", "max"))
+    tenant.admin.erase(user_id="eve")
+    with stack.stopped("connect"):
+        eventually(lambda: tenant.sql("SELECT FROM pg_replication_slots WHERE NOT active"))
+        tenant.admin.remember("This was written while the slot was lost", user_id="ann")
+        erasure = tenant.admin.erase(user_id="max", wait=False)
+        tenant.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+    stack.settle()
+    eventually(lambda: tenant.admin.erasure(erasure.id).status == "purged")
+    holds_nothing_of(tenant, "eve", eve)
+    holds_nothing_of(tenant, "max", max_)
+    kafka, logged = tenant.wiring.stores.kafka, tenant.sql("SELECT position FROM log WHERE subject = %s", ann)
+
+    def published():
+        ends = kafka.offsets(kafka.topics.log)
+        entries = read_published(r.value for p in ends for r in kafka.read(kafka.topics.log, p, 0, ends[p]))
+        return {(e.row.position,) for e in entries if isinstance(e, LogEntry) and e.row.subject == ann}
+
+    eventually(lambda: published() >= set(logged), 60)
+
+    # With no command given, the workers sign checkpoints and mend Milvus.
+    index, space = tenant.wiring.vector_index, tenant.wiring.spaces.active().id
+    whole = index.versions(space, ann)
+    index.purge(ann)
+    eventually(lambda: whole and index.versions(space, ann) == whole)
+    with Client(stack.url, stack.api_key) as operator:
+        eventually(lambda: "reconcile.repair" in {entry.op for entry in operator.audit(kind="act")})
+    newest = Checkpoint.model_validate_json(max((folder / tenant.name).glob("*.json")).read_bytes())
+    assert ann in {chain for chain, _, _ in newest.heads}
+    assert json.loads(stack.cli("verify", "--checkpoint", folder, "--json").stdout)["ok"]
+
+    # A restore over the running stack stops it, and starts it again.
+    stack.cli("backup", tmp_path / "backup")
+    tenant.admin.erase(user_id="ann")
+    stack.cli("restore", tmp_path / "backup", "--replace")
+    tenant.reconnect()
+    holds_nothing_of(tenant, "ann", ann)
+    tenant.close()
