@@ -27,6 +27,9 @@ faults: $(VENV)/.dev
 clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters
 
+chaos: $(VENV)/.dev
+	$(BIN)/pytest -s tests/chaos
+
 # Needs Chromium.
 browser: $(VENV)/.dev
 	$(BIN)/pytest tests/browser
