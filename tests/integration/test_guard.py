@@ -28,7 +28,7 @@ def agent(tenant):
 
 
 def value(client, user, key):
-    return [memory.value for memory in client.iter_memories(user_id=user, key=key)]
+    return [memory.value for memory in client.memories(user_id=user, key=key).memories]
 
 
 def test_a_planted_instruction_stays_out_of_recall_until_it_is_approved(stack, tenant, agent, user):

@@ -10,7 +10,7 @@ from mnemolog.schemas.access import ABILITIES
 from mnemolog.service.app import create_app
 from tests.integration.tenancy import Tenant
 
-NO_KEY = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/{name}"}
+NO_KEY = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/{name}", "/console", "/console/{name:path}"}
 OWN_CHECK = {"/mcp"}  # each of its tools calls one of the routes
 OPERATORS = {"/metrics"}
 # All that a reader and a writer may call. Any other route must be beyond both.
@@ -50,7 +50,7 @@ def listed(text):
 
 
 def filled(path, id="0" * 32):
-    return re.sub(r"\{\w+\}", id, path)
+    return re.sub(r"\{[\w:]+\}", id, path)
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +73,7 @@ def test_every_route_refuses_every_role_that_lacks_it_and_no_other(tenant):
     keys = {role: tenant.key(role, role=role) for role in ABILITIES}
     for (method, path), needs in ROUTES.items():
         if path in NO_KEY:
+            assert tenant.call(None, method, filled(path)).status_code != 401, path
             continue
         for key in (None, "mnemo_" + "0" * 16 + "_" + "0" * 48):
             assert tenant.call(key, method, filled(path), json={}).status_code == 401, (method, path)
