@@ -144,12 +144,10 @@ def bridge(
 def add(
     name: str,
     public_key: Annotated[str, typer.Option(help="X25519, in base64, as from `Sink.new_keys()`.")],
-    scope: Annotated[
-        list[str] | None, typer.Option(help="Repeat it. The default is user and tenant.")
-    ] = None,
+    scope: Annotated[list[str] | None, typer.Option(help="Also memory, session or agent; repeat it.")] = None,
 ) -> None:
     """Make later erasures wait for this sink's receipt."""
-    scopes: Any = scope or ("user", "tenant")
+    scopes: Any = scope or ()
     with _client() as client:
         sink = client.register_sink(name, public_key, scopes=scopes)
     typer.echo(f"Erasures of scope {', '.join(sink.scopes)} now wait for {sink.name}.")

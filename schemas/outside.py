@@ -37,8 +37,8 @@ class SinkRequest(Request):
     public_key: Annotated[str, Field(max_length=64), AfterValidator(_usable)] = Field(
         description="X25519, in base64. Orders are sealed to it."
     )
-    scopes: Annotated[list[Scope], Field(min_length=1, max_length=5)] = Field(
-        ["user", "tenant"], description="The erasures that wait for its receipt."
+    scopes: Annotated[list[Scope], Field(max_length=5)] = Field(
+        [], description="The erasures that wait for its receipt, beside those of a user or the tenant."
     )
 
 

@@ -1,5 +1,6 @@
 """Loads an export into an empty subject, in one transaction, with its ids, authors and times."""
 
+import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, cast, get_args
@@ -38,7 +39,7 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
     _require_later(lines, subjects.erased_at(admin.tenant, request.user_id))
     [subject] = subjects.ensure(admin.tenant, [request.user_id])
     _require_later(lines, subject.not_before)
-    first = subject.hash("import", request.id)
+    first, now = subject.hash("import", request.id), stores.policies.now(admin.tenant)
     try:
         with stores.database.transaction() as connection:
             head = lock_heads(connection, {subject.id: subject.tenant})[subject.id]
@@ -53,8 +54,8 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
                     connection, subject, request.id, request.part, orjson.dumps(request.lines)
                 )
                 return Imported(status="staged")
-            loader = _Loader(connection, admin, subject, head)
-            loader.begin(first, stores.policies.now(admin.tenant))
+            loader = _Loader(connection, admin, subject, head, now)
+            loader.begin(first)
             for part in range(request.part):
                 staged = portability.take_part(connection, subject, request.id, part)
                 if staged is None:
@@ -78,32 +79,35 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
 
 
 class _Loader:
-    def __init__(self, connection: Connection, admin: Credential, subject: Subject, head: Head) -> None:
+    def __init__(
+        self, connection: Connection, admin: Credential, subject: Subject, head: Head, now: datetime
+    ) -> None:
         self._connection = connection
         self._admin = admin
         self._subject = subject
         self._head = head
+        self._now = now
         self._seqs: dict[tuple[str, str], int] = {}
         self._last: dict[str, ExportedChange] = {}
         self._counts = Imported(status="imported")
 
-    def begin(self, event_hash: bytes, now: datetime) -> None:
-        """The log says who imported, and when. The entries after this one keep their own agents and times."""
-        outcome: dict[str, Any] = {"status": "applied", "rule": "import", "reason": None, "memories": []}
+    def begin(self, event_hash: bytes) -> None:
+        """The log says who imported, and when. The export's entries keep their own agents and times."""
         writer = LogWriter()
-        writer.append(
-            self._subject,
-            self._head,
-            Entry(event_hash, event_hash, self._admin, "import", now, None, None, outcome),
-        )
+        writer.append(self._subject, self._head, self._own_entry(event_hash))
         writer.write(self._connection, {})
 
     def load(self, lines: Sequence[Line]) -> None:
         events = [line for line in lines if isinstance(line, EventLine)]
         for at in range(0, len(events), _ENTRIES_A_WRITE):
-            writer = LogWriter()
+            writer, emptied = LogWriter(), list[Change]()
             for line in events[at : at + _ENTRIES_A_WRITE]:
-                writer.append(self._subject, self._head, self._entry(line))
+                made = self._entry(line)
+                writer.append(self._subject, self._head, made)
+                pairs = zip(made.changes, line.changes, strict=True)
+                emptied += (each.change for each, exported in pairs if exported.record is None)
+            if emptied:
+                writer.append(self._subject, self._head, self._own_entry(os.urandom(16), emptied))
             fresh = [id for subject, id in writer.memories if (subject, id) not in self._seqs]
             if portability.held_elsewhere(self._connection, self._subject, fresh):
                 raise InvalidRequest("user_id: another user of this tenant already has these memories")
@@ -141,9 +145,7 @@ class _Loader:
             for ordinal, each in enumerate(line.changes, 1)
         ]
         # With the event's own id, so that a resend of it is as harmless here as it was there.
-        event_hash = (
-            rows.event_hash(subject, line.id) if line.id else subject.hash("import", str(head.log_position))
-        )
+        event_hash = rows.event_hash(subject, line.id) if line.id else os.urandom(16)
         said, payload, body_hash = line.event or line.command, None, event_hash
         if said is not None:
             said = said | ({"user_id": subject.user_id} if line.event else {})
@@ -161,9 +163,12 @@ class _Loader:
             session_id=session if isinstance(session, str) else None,
             outcome=line.outcome,
             changes=indexed(subject, changes),
-            redacts=[
-                change for change, each in zip(changes, line.changes, strict=True) if each.record is None
-            ],
+        )
+
+    def _own_entry(self, event_hash: bytes, redacts: Sequence[Change] = ()) -> Entry:
+        outcome: dict[str, Any] = {"status": "applied", "rule": "import", "reason": None, "memories": []}
+        return Entry(
+            event_hash, event_hash, self._admin, "import", self._now, None, None, outcome, (), redacts
         )
 
     def _record(self, change: ExportedChange, line: EventLine) -> Record:

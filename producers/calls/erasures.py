@@ -78,10 +78,8 @@ class ErasureCalls(Group):
         return (yield Send("GET", "/v1/sinks")).read(OutsideSinks)
 
     @call
-    def register_sink(
-        self, name: str, public_key: str, *, scopes: Sequence[Scope] = ("user", "tenant")
-    ) -> Plan[OutsideSink]:
-        """Make later erasures of these scopes wait for a store of your own. See `Sink`."""
+    def register_sink(self, name: str, public_key: str, *, scopes: Sequence[Scope] = ()) -> Plan[OutsideSink]:
+        """Make later erasures of a user, of the tenant and of these narrower `scopes` wait for a `Sink`."""
         body = parse(SinkRequest, {"public_key": public_key, "scopes": scopes})
         return (yield Send("PUT", f"/v1/sinks/{segment(name)}", body=body)).read(OutsideSink)
 

@@ -26,7 +26,8 @@ class Outside:
         if earlier is None and len(self.names(tenant)) >= MAX_SINKS:
             raise InvalidRequest(f"A tenant may have {MAX_SINKS} outside sinks: remove one first.")
         since = earlier.registered_at if earlier else datetime.now(UTC)
-        sink = OutsideSink(name=name, registered_at=since, **request.model_dump())
+        scopes = list(dict.fromkeys(("user", "tenant", *request.scopes)))
+        sink = OutsideSink(name=name, public_key=request.public_key, scopes=scopes, registered_at=since)
         self._store.put(f"sinks/{tenant}/{name}", sink.model_dump(mode="json"))
         return sink
 

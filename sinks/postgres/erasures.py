@@ -72,6 +72,11 @@ def owe(connection: Connection, id: str, subject: str, sinks: Iterable[str]) -> 
     connection.execute(queries("erasures")["owe"], {"id": id, "subject": subject, "sinks": list(sinks)})
 
 
+def excuse(connection: Connection, id: str, subject: str, *, but: Iterable[str]) -> None:
+    """No sink but these owes a receipt for the subject any more."""
+    connection.execute(queries("erasures")["excuse"], (id, subject, list(but)))
+
+
 def owed_by(connection: Connection, sink: str, subjects: Iterable[str]) -> list[tuple[str, str]]:
     """The erasure and the subject of each receipt that the sink owes for these subjects."""
     return connection.execute(queries("erasures")["owed"], (list(subjects), sink)).fetchall()

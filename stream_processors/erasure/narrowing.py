@@ -73,10 +73,10 @@ def remove_writes(stores: Stores, deletion: Deletion, until: datetime | None) ->
     latest = until + lead if until else datetime.max.replace(tzinfo=UTC)
     for at in range(0, len(members), _SUBJECTS_A_PAGE):
         page = members[at : at + _SUBJECTS_A_PAGE]
-        with stores.database.transaction() as connection:
-            # Waits for a batch that looked for barriers before this one was up.
-            lock_heads(connection, dict.fromkeys(page, deletion.tenant))
         with stores.database.connection() as connection:
+            # Only to wait for a batch that looked for barriers before this one was up.
+            with connection.transaction(force_rollback=True):
+                lock_heads(connection, dict.fromkeys(page, deletion.tenant))
             written = removals.written_to(connection, page, deletion.agent_id, latest)
         for subject_id in written:
             yield from _remove_from(stores, deletion, subject_id)

@@ -37,7 +37,7 @@ class _Run:
 
 class Erase(Processor):
     name = "erasure"
-    tick_seconds = 0.1
+    tick_seconds = 0.2
 
     def __init__(self, stores: Stores, terms: Terms) -> None:
         self._stores = stores

@@ -56,6 +56,10 @@ def announce(stores: Stores, opened: Open, subject_ids: Sequence[str], *, first:
     known = deletion.model_dump(include=set(DeleteRecord.model_fields) - {"subject"})
     records = []
     for id in subject_ids:
+        if not deletion.whole and stores.keyring.subjects.is_erased(id):
+            # No order can be sealed any more, and the user's own erasure asks the same sinks for more.
+            with stores.database.connection() as connection:
+                erasures.excuse(connection, deletion.id, id, but=SINKS)
         orders = {
             name: order
             for name, order in _orders(stores, opened, id).items()
@@ -79,7 +83,7 @@ def _orders(stores: Stores, opened: Open, subject_id: str) -> dict[str, str]:
         return keyring.ledger.shredder.orders(deletion, subject_id)
     sinks = keyring.outside.of_tenant(deletion.tenant)
     subject = keyring.subjects.by_id(subject_id) if sinks else None
-    if subject is None:
+    if subject is None or (deletion.scope == "session" and opened.sealed_session is None):
         return {}
     taken = []
     if deletion.scope == "memory":

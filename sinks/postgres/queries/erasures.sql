@@ -52,6 +52,9 @@ SELECT %(id)s, %(subject)s, sink FROM unnest(%(sinks)s::text[]) AS sink
 WHERE NOT EXISTS (SELECT FROM erasures WHERE id = %(id)s AND purged_at IS NOT NULL)
 ON CONFLICT DO NOTHING;
 
+-- name: excuse
+DELETE FROM receipts WHERE erasure_id = %s AND subject = %s AND time IS NULL AND sink <> ALL (%s::text[]);
+
 -- name: add_receipt
 UPDATE receipts SET count = %s, time = clock_timestamp()
 WHERE erasure_id = %s AND subject = %s AND sink = %s AND time IS NULL;

@@ -92,7 +92,7 @@ def test_an_import_is_whole_or_nothing_and_undoes_no_erasure(admin, connect, ten
         connect("officer", "compliance").import_export(export, user_id="twin")
 
     assert target.import_export(export, user_id="renamed").memories
-    assert b'"ann"' not in target.export(user_id="renamed")
+    assert [line for line in target.export(user_id="renamed").splitlines() if b'"ann"' in line] == []
     admin.erase(user_id="ann", wait=False)
     with pytest.raises(InvalidRequest, match="erasure is final"):
         admin.import_export(export)
