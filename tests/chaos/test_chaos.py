@@ -66,7 +66,7 @@ def run(stack, tenant, events, count, only=(), turned_off=None):
     results = Counter((call.kind, call.result) for call in workload.calls)
     print(", ".join(f"{count:,} {kind} {result}" for (kind, result), count in sorted(results.items())))
     print(
-        f"Seed {SEED}, {time.monotonic() - began:.0f} s: {dict(Counter(kind for kind, _ in anomalies)) or 'no anomaly'}"
+        f"Seed {SEED}, {time.monotonic() - began:.0f} s; anomalies:", dict(Counter(k for k, _ in anomalies))
     )
     assert results["write", "done"] >= events and results["swap", "done"] and results["erase", "done"]
     return anomalies

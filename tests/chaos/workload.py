@@ -50,7 +50,7 @@ class Workload:
         self._stopping.set()
 
     def send_largest(self):
-        """Its text is at the limit, and its metadata fills the event up to within a kilobyte of that limit."""
+        """The longest text, and metadata that brings the event within a kilobyte of the largest."""
         text = ("large " * MAX_TEXT_CHARS)[:MAX_TEXT_CHARS]
         padding = "x" * (MAX_EVENT_BYTES - MAX_TEXT_CHARS - 1024)
         self._emit(self._write("large", f"k{next(self._values)}"), text=text, metadata={"padding": padding})

@@ -54,7 +54,7 @@ def race(work, rivals):
 def erase(keyring, user):
     deletion = keyring.ledger.erase_user("acme", user, None, "tester", NOW)
     keyring.ledger.shred(deletion)
-    keyring.ledger.close(deletion.subject)
+    keyring.ledger.close(deletion)
 
 
 def test_a_value_comes_back_as_it_was_last_put(connect):
