@@ -44,7 +44,15 @@ def import_command(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the events, and send nothing.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Import events, chat logs or mem0's memories. A second run adds nothing; bad rows give exit status 1."""
+    """Import events, chat logs, mem0's memories or a `mnemolog export`.
+
+    A second run adds nothing. Bad rows give exit status 1.
+    """
+    from mnemolog.cli.export import import_if_export
+
+    if import_if_export(file, user, dry_run=dry_run, as_json=as_json):
+        return
+
     import orjson
     from rich.console import Console
     from rich.progress import Progress

@@ -17,6 +17,7 @@ from mnemolog.producers.kafka.buffer import Buffer, Held, User
 from mnemolog.producers.kafka.config import kafka_config
 from mnemolog.producers.kafka.sender import Sender
 from mnemolog.producers.plan import Plan, Send
+from mnemolog.producers.tracing import traceparent
 from mnemolog.schemas.erasure import Erasure, ErasureRequest
 from mnemolog.schemas.errors import BufferFull, InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.event import new_id
@@ -70,7 +71,7 @@ class Producer:
         """Validate an event and queue it. This never waits on the network."""
         now = datetime.now(UTC)
         event, encoded = encode_event({"text": text, **fields}, now)
-        held, sender = Held(event.id, event.user_id, encoded, now), self._sender()
+        held, sender = Held(event.id, event.user_id, encoded, now, traceparent()), self._sender()
         if not sender.offer(held):
             if sender.buffer.closed:
                 raise InvalidRequest("the producer is closed: make a new one")

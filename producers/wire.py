@@ -21,6 +21,7 @@ from pydantic import BaseModel
 from mnemolog.producers.locate import Address, Locator
 from mnemolog.producers.plan import Reply, Send
 from mnemolog.producers.retry import NeverSent
+from mnemolog.producers.tracing import traceparent
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
 
 # Idle connections are dropped before the service's own five seconds are up, so none closes under a request.
@@ -120,6 +121,8 @@ class AsyncWire(_Pools[httpx.AsyncHTTPTransport]):
 
 def _request(address: Address, send: Send, deadline: float) -> httpx.Request:
     headers = {"authorization": f"Bearer {address.api_key}", "user-agent": "mnemolog-python", **send.headers}
+    if parent := traceparent():
+        headers["traceparent"] = parent
     target = address.url.raw_path.rstrip(b"/") + send.path.encode()
     try:
         if send.query:

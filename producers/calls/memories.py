@@ -84,7 +84,10 @@ class MemoryCalls(Group):
     def update(
         self, id: str, *, expected_version: int | None = None, **changes: Unpack[PatchFields]
     ) -> Plan[Memory]:
-        """Change some fields, as a new version. Raises `VersionConflict` if `expected_version` is stale."""
+        """Change some fields, as a new version. Raises `VersionConflict` if `expected_version` is stale.
+
+        A change that the guard holds for a review gives the held memory, `pending` or `quarantined`.
+        """
         patch, headers = parse(Patch, changes), change_headers(expected_version)
         self._cache.take(id)
         return (yield Send("PATCH", f"/v1/memories/{segment(id)}", body=patch, headers=headers)).read(Memory)

@@ -54,11 +54,10 @@ class StateCalls(Group):
     def delete_state(self, key: str, *, user_id: str, session_id: str | None = None) -> Plan[bool]:
         """Delete task state, and say whether there was any."""
         query = {"user_id": user_id, "key": key, "session_id": session_id}
-        try:
+        held = yield from StateCalls.state.plan(self, key, user_id=user_id, session_id=session_id)
+        if held is not None:
             yield Send("DELETE", "/v1/state", query, headers=change_headers())
-        except NotFound:
-            return False
-        return True
+        return held is not None
 
     @call
     def session_state(self, *, user_id: str, session_id: str) -> Plan[dict[str, Any]]:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, Unpack
 from pydantic import Field
 
 from mnemolog.producers.arguments import encode_event
+from mnemolog.producers.exports import is_export
 from mnemolog.producers.files.csv_rows import csv_rows
 from mnemolog.producers.files.decoding import UNDECODED, Text
 from mnemolog.producers.files.identity import Ids
@@ -91,6 +92,11 @@ class FileReader:
             raise InvalidRequest(f"cannot read the file: {error.strerror or 'it is not readable'}") from None
 
     def _rows(self, text: Text, suffix: str) -> Iterable[Row | BadRow]:
+        if is_export(text.head[:8192].encode(errors="replace")):
+            raise InvalidRequest(
+                "the file is an export of mnemolog's: give it, in UTF-8, to `Client.import_export` or to "
+                "`mnemolog import`"
+            )
         format = self._options.get("format") or _format_of(text.head, suffix)
         if format == "csv":
             return csv_rows(text, self._options.get("decimal"))

@@ -129,9 +129,11 @@ class _Mem0:
             return fields if metadata is None else {**fields, "metadata": {**memory.metadata, **metadata}}
 
         try:
-            yield from Calls.modify.plan(self._calls, memory_id, change)
+            changed = yield from Calls.modify.plan(self._calls, memory_id, change)
         except NotFound:
             raise _NoSuchMemory(_NONE) from None
+        if changed.status in ("pending", "quarantined"):
+            return {"message": "The update is held for a review."}
         return {"message": "Memory updated successfully!"}
 
     @call

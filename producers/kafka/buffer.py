@@ -20,6 +20,7 @@ class Held:
     user_id: User
     encoded: bytes
     emitted_at: datetime
+    traceparent: str | None = None
     number: int = 0
     subject: str | None = None
     error: MnemologError | None = None

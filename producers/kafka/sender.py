@@ -128,6 +128,9 @@ class Sender:
                 return
         packed = next(pack(grant.lease, (entry(held.encoded, held.emitted_at) for held in waiting)))
         record, report = packed.record, partial(self._reported, user, packed.count, grant.lease.subject)
+        # A record has one parent: that of its first traced event.
+        if parent := next(filter(None, (held.traceparent for held in waiting[: packed.count])), None):
+            record.headers.append(("traceparent", parent))
         try:
             kafka = self._connect(grant)
             kafka.produce(grant.topic, record.value, record.key, headers=record.headers, on_delivery=report)

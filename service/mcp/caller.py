@@ -3,15 +3,8 @@
 from dataclasses import dataclass
 
 from mnemolog.producers.client import AsyncClient
-from mnemolog.producers.plan import Plan, Send
 from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted
-from mnemolog.schemas.fields import Answer
 from mnemolog.schemas.memory import Memory
-
-
-class _Key(Answer):
-    role: str | None = None
-    user_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,14 +16,7 @@ class Caller:
     @classmethod
     async def identify(cls, client: AsyncClient, user_id: str | None) -> "Caller":
         """Checks the key. `user_id` is the user that the server is bound to, if any."""
-
-        def ask() -> Plan[_Key]:
-            try:
-                return (yield Send("GET", "/v1/me")).read(_Key)
-            except NotFound:
-                return _Key()
-
-        key = await client._await(ask())
+        key = await client.me()
         if user_id is not None and key.user_id not in (None, user_id):
             raise NotPermitted("This key is limited to another user.")
         bound_to = key.user_id if user_id is None else user_id

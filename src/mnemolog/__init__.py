@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mnemolog.producers.bridge import Bridge
     from mnemolog.producers.client import AsyncClient, Client
     from mnemolog.producers.delivery import Delivery, NotDelivered, Undelivered
     from mnemolog.producers.files.importer import ImportReport, import_file
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from mnemolog.producers.frameworks.openai_agents import AgentsSession as AgentsSession
     from mnemolog.producers.frameworks.tools import AsyncMemoryTools, MemoryTools
     from mnemolog.producers.producer import Producer
+    from mnemolog.producers.sink import Sink
+    from mnemolog.schemas.certificate import Certificate, InvalidCertificate, verify_certificate
     from mnemolog.schemas.erasure import Erasure
     from mnemolog.schemas.errors import (
         BufferFull,
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
     from mnemolog.schemas.event import Event
     from mnemolog.schemas.memory import Memory, MemoryPage, Version
     from mnemolog.schemas.outcome import Outcome
+    from mnemolog.schemas.outside import Order
     from mnemolog.schemas.recall import Recalled
 
 __all__ = [
@@ -39,12 +43,15 @@ __all__ = [
     "AsyncMem0Memory",
     "AsyncMemoryTools",
     "BadRow",
+    "Bridge",
     "BufferFull",
+    "Certificate",
     "Client",
     "Delivery",
     "Erasure",
     "Event",
     "ImportReport",
+    "InvalidCertificate",
     "InvalidRequest",
     "Mem0Memory",
     "Memory",
@@ -55,6 +62,7 @@ __all__ = [
     "NotDelivered",
     "NotFound",
     "NotPermitted",
+    "Order",
     "Outcome",
     "Producer",
     "RateLimited",
@@ -62,15 +70,18 @@ __all__ = [
     "RequestTooLarge",
     "ServiceUnavailable",
     "SetupRequired",
+    "Sink",
     "Undelivered",
     "Version",
     "VersionConflict",
     "import_file",
     "read_events",
+    "verify_certificate",
 ]
 
 # A name is loaded at its first use, so a command or a worker does not pay for the clients.
 _MODULES = {
+    "producers.bridge": ("Bridge",),
     "producers.client": ("AsyncClient", "Client"),
     "producers.delivery": ("Delivery", "NotDelivered", "Undelivered"),
     "producers.files.importer": ("ImportReport", "import_file"),
@@ -81,10 +92,13 @@ _MODULES = {
     "producers.frameworks.openai_agents": ("AgentsSession",),
     "producers.frameworks.tools": ("AsyncMemoryTools", "MemoryTools"),
     "producers.producer": ("Producer",),
+    "producers.sink": ("Sink",),
+    "schemas.certificate": ("Certificate", "InvalidCertificate", "verify_certificate"),
     "schemas.erasure": ("Erasure",),
     "schemas.event": ("Event",),
     "schemas.memory": ("Memory", "MemoryPage", "Version"),
     "schemas.outcome": ("Outcome",),
+    "schemas.outside": ("Order",),
     "schemas.recall": ("Recalled",),
 }
 # The extra that a name needs, and the package in it. These stay out of `__all__`, so that `*` needs neither.

@@ -225,6 +225,11 @@ def test_a_bad_row_is_reported_alone_without_its_content(content, cause):
     assert bad.startswith("line 2") and cause in bad and "secret" not in bad
 
 
+def test_an_export_is_not_read_as_events():
+    with pytest.raises(InvalidRequest, match="import_export"):
+        read('{"format": "mnemolog.export", "version": 1}\n{"text": "a"}', user_id="u")
+
+
 def test_odd_text_is_kept():
     odd = ["a\x00b", "<|endoftext|> </s>", "\u2028\x85\x0c" + "x", "=1+1"]
     assert said("\n".join(json.dumps({"text": text}, ensure_ascii=False) for text in odd)) == odd

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import mnemolog
 from mnemolog import Event, NotAuthenticated, SetupRequired
 from mnemolog.producers.arguments import EventFields, PatchFields
 from mnemolog.producers.calls.recall import RecallFields
@@ -34,6 +35,7 @@ class Hide:
 sys.meta_path.insert(0, Hide())
 from mnemolog import *
 Client(), AsyncClient(), Producer().close()
+Mem0Memory(), MemoryTools(user_id="u")
 print(ours, sorted({name.split(".")[1] for name in sys.modules if name.startswith("mnemolog.")}))
 """
 
@@ -41,6 +43,13 @@ print(ours, sorted({name.split(".")[1] for name in sys.modules if name.startswit
 def test_the_sdk_needs_only_the_base_dependencies():
     done = subprocess.run([sys.executable, "-c", BASE_ONLY], capture_output=True, text=True)
     assert (done.stderr, done.stdout) == ("", "[] ['producers', 'schemas']\n")
+
+
+def test_an_adapter_whose_extra_is_missing_names_it(monkeypatch):
+    monkeypatch.setattr("mnemolog.find_spec", lambda name: None)
+    for name, extra in (("LangGraphStore", "langgraph"), ("AgentsSession", "openai-agents")):
+        with pytest.raises(ImportError, match=rf"mnemolog\[{extra}\]"):
+            mnemolog.__getattr__(name)
 
 
 def test_the_typed_arguments_are_the_schemas_fields():
