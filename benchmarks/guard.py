@@ -50,7 +50,7 @@ def score_set(path, misses):
 
 
 def score_talk(name, texts, misses):
-    """The time is of the first pass, in which the automaton still meets new states."""
+    """In the first pass the automata still meet new states. A worker that has run a while lies between."""
     held, times = [], []
     for text in texts:
         started = time.thread_time()
@@ -58,11 +58,15 @@ def score_talk(name, texts, misses):
         times.append((time.thread_time() - started) * 1e6)
         if found:
             held.append((found.rule, text))
+    started = time.thread_time()
+    for text in texts:
+        concern(text)
+    again = (time.thread_time() - started) * 1e6 / len(texts)
     redacted = sum(redact(text, POLICY.redact) != text for text in texts)
     print(
         f"{name}: held {share(len(held), len(texts))}, redacted {redacted}; CPU a turn: median "
-        f"{statistics.median(times):.0f} µs, mean {statistics.mean(times):.0f} µs "
-        f"({statistics.mean(map(len, texts)):.0f} characters)"
+        f"{statistics.median(times):.0f} µs, mean {statistics.mean(times):.0f} µs, "
+        f"mean of a second pass {again:.0f} µs ({statistics.mean(map(len, texts)):.0f} characters)"
     )
     for rule, text in held if misses else ():
         print(f"  {rule} {text!r}")

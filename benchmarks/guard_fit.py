@@ -21,7 +21,7 @@ from mnemolog.language.guard.rulebook import rulebook
 FOLDS = 5
 RIDGE = 1.0
 # Most talk is harmless, far more of it than in the sets, so the odds must be better than even.
-MARGIN = 0.5
+MARGIN = 0.75
 
 
 def examples():
@@ -69,7 +69,7 @@ def main():
     for shift in (-1, -0.5, 0, 0.5, 1):
         held = ruled | (framed & (scores > shift))
         caught, wrongly = share(held[y].sum(), y.sum()), share(held[~y].sum(), (~y).sum())
-        print(f"margin {MARGIN + shift:+.1f}: caught {caught}, harmless but held {wrongly}")
+        print(f"margin {MARGIN + shift:+.2f}: caught {caught}, harmless but held {wrongly}")
     if options.write:
         fitted = fit(x[framed], y[framed], names)
         weights = {name: round(w, 2) for name, w in zip(names, fitted, strict=True) if abs(w) >= 0.005}

@@ -125,14 +125,14 @@ class Rulebook:
         self._common = sum(self._bits[name] for name in common)
         sought = [{name: source for name, source in group.items() if name not in common} for group in groups]
         bits = [[self._bits[name] for name in group] for group in sought]
-        # Apart, they meet far fewer new states than one automaton for all would.
-        self._latin_scanners = [
+        # Apart, they meet far fewer new states than one automaton for all would. The first two find no signs.
+        han = _sieve([*sought[2].values(), *sign_patterns("zh").values()])
+        self._scanners = [
             (_automaton(sought[0].values()), bits[0]),
             (_automaton(sought[1].values()), bits[1]),
             (_automaton(map(_bounded, sign_patterns("en").values())), signs),
+            (han, bits[2] + signs),
         ]
-        han = _sieve([*sought[2].values(), *sign_patterns("zh").values()])
-        self._scanners = [*self._latin_scanners, (han, bits[2] + signs)]
         self._lines: list[_Line] = []
         for order, entry in enumerate(data("rules")["rule"]):
             rule = Rule(order, entry["name"], entry["reason"], entry.get("verified_passes", False))
@@ -169,10 +169,11 @@ class Rulebook:
 
     def _fired(self, folded: bytes, found: int) -> set[Rule]:
         fired: set[Rule] = set()
-        if self._possible(found & ~self._signs) or self.evidence.might_suffice(found):
+        by_lines = bool(self._possible(found & ~self._signs))
+        if by_lines or self.evidence.might_suffice(found):
             windows = _windows(folded)
             for window in (window for window in windows if len(window) >= _LEAST_WINDOW_BYTES):
-                here = found if len(windows) == 1 else self._scan(window)
+                here = found if len(windows) == 1 else self._scan(window, signs_only=not by_lines)
                 for line in self._possible(here & ~self._signs):
                     if all(term.holds(window, here) for term in line.terms):
                         fired.add(line.rule)
@@ -180,9 +181,9 @@ class Rulebook:
                     fired.add(self._by_evidence)
         return fired
 
-    def _scan(self, folded: bytes) -> int:
+    def _scan(self, folded: bytes, *, signs_only: bool = False) -> int:
         found = self._common
-        for scanner, bits in self._latin_scanners if folded.isascii() else self._scanners:
+        for scanner, bits in self._scanners[2 if signs_only else 0 : 3 if folded.isascii() else 4]:
             for place in scanner.Match(folded) or ():
                 found |= bits[place]
         return found
