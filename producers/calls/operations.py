@@ -8,7 +8,7 @@ from pydantic import RootModel
 from mnemolog.producers.calls.group import Group
 from mnemolog.producers.plan import Plan, Send, call, segment
 from mnemolog.schemas.dead_letter import DeadLetter, DeadLetters
-from mnemolog.schemas.status import Status
+from mnemolog.schemas.status import Pipeline, Status
 
 # Plain JSON, not `Policy`: reading and writing back must keep the settings of a newer service.
 _Policy = RootModel[dict[str, Any]]
@@ -19,6 +19,11 @@ class OperationCalls(Group):
     def status(self) -> Plan[Status]:
         """The health of each part, and how much work is pending."""
         return (yield Send("GET", "/v1/status")).read(Status)
+
+    @call
+    def pipeline(self) -> Plan[Pipeline]:
+        """Each stage's progress and lag."""
+        return (yield Send("GET", "/v1/pipeline")).read(Pipeline)
 
     @call
     def dead_letters(self) -> Plan[list[DeadLetter]]:
