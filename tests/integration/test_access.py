@@ -170,6 +170,7 @@ def test_overviews_hold_nothing_private(stack, user, eventually):
 
         eventually(lambda: "zoster" in overviews(owner) and "sailing" in overviews(other))
         assert "zoster" not in overviews(other)
+        assert all(m.intent != "~overview" for m in tenant.client(owner).iter_memories(user_id=user))
 
 
 def test_an_oversized_body_is_refused_unread(stack, tenant):
