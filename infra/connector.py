@@ -10,14 +10,14 @@ import requests
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
-from mnemolog.infra.connector_config import HEARTBEAT_SECONDS, connector_config, postgres_url, slot_name
+from mnemolog.infra.connector_config import connector_config, postgres_url, slot_name
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.topics import admin_client, heartbeat_topic
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.status import Part
 
 QUICK = 2
-STALE_SECONDS = 6 * HEARTBEAT_SECONDS
+STALE_SECONDS = 30
 _VERDICT_SECONDS = 1.0
 _verdicts: dict[tuple[str | None, str], tuple[float, Part]] = {}
 

@@ -11,7 +11,7 @@ from mnemolog.infra.topics import heartbeat_topic
 from mnemolog.schemas.errors import SetupRequired
 
 PUBLICATION = "mnemolog"
-HEARTBEAT_SECONDS = 5
+HEARTBEAT_SECONDS = 1  # A start is not over until the first heartbeat.
 _HEARTBEAT_PREFIX = "mnemolog-heartbeat"
 
 
