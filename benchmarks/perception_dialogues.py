@@ -5,14 +5,11 @@ A line is {"turns": [{"text", "role", "label", "key"?, "value"?}], "question"?, 
 """
 
 import json
-import uuid
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.rules_in_process import Memories
-from mnemolog.language.indexing import index_terms
-from mnemolog.language.terms import terms
 
 DATA = Path(__file__).parent / "perception_data"
 
@@ -61,20 +58,9 @@ def perceived(decision):
     return main.type if fresh and main.type != "message" else "none"
 
 
-def first_by_keywords(memories, question):
-    """A stand-in for recall that knows nothing of recency: the active memory with most of the question's
-    terms. Ties go to the oldest, which gives way only to a memory that is marked as overtaking it."""
-    wanted, active = set(terms(question)), memories.active()
-    best = max(active, key=lambda one: (len(wanted & set(index_terms(one))), -one.number), default=None)
-    for one in active:
-        if best.id in one.links and one.type in ("correction", "state_change"):
-            best = one
-    return best.text if best else ""
-
-
-def score(dialogues, recall=None):
-    """`recall(dialogues)` gives the first text for each one's question, in place of the stand-in."""
-    result, asked, firsts = Score(), [], []
+def score(dialogues, first_recalled=None):
+    """`first_recalled(asked)` gives the first text for each pair of a dialogue and its memories."""
+    result, asked = Score(), []
     for dialogue in dialogues:
         memories = Memories()
         for turn in dialogue["turns"]:
@@ -85,10 +71,9 @@ def score(dialogues, recall=None):
             result.right[label] += label == found
             if label != found:
                 result.misses.append(f"{label} taken for {found} ({decision.rule}): {turn.get('text')}")
-        if dialogue.get("question"):
-            asked.append(dialogue)
-            firsts.append(first_by_keywords(memories, dialogue["question"]))
-    for dialogue, text in zip(asked, recall(asked) if recall else firsts, strict=True):
+        if dialogue.get("question") and first_recalled:
+            asked.append((dialogue, memories))
+    for (dialogue, _), text in zip(asked, first_recalled(asked) if asked else (), strict=True):
         result.questions += 1
         if dialogue["new"].casefold() in text.casefold():
             result.first += 1
@@ -96,17 +81,3 @@ def score(dialogues, recall=None):
             said = " | ".join(str(turn.get("text")) for turn in dialogue["turns"])
             result.misses.append(f"{dialogue['new']} is not first: {said} | {dialogue['question']} -> {text}")
     return result
-
-
-def recall_over_http(service, dialogues):
-    """Each dialogue is a user of its own, and the question comes from outside its session."""
-    users = [f"perception-{uuid.uuid4().hex}" for _ in dialogues]
-    service.write(
-        [
-            event_fields(turn) | {"user_id": user}
-            for user, one in zip(users, dialogues, strict=True)
-            for turn in one["turns"]
-        ]
-    )
-    found = (service.recall(user, one["question"], 3) for user, one in zip(users, dialogues, strict=True))
-    return [memories[0]["text"] if memories else "" for memories in found]

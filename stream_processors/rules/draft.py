@@ -190,7 +190,7 @@ class Draft:
             self._changed[record.id] = record
             if record.key is not None:
                 self._keys[record.key] = record.id
-            if record.repeat_key is not None and action == "created":
+            if record.repeat_key is not None and action in ("created", "updated"):
                 self._repeats[record.repeat_key] = record.id
         return record
 

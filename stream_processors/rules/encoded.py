@@ -49,7 +49,7 @@ class Revision:
     """Words that replace something said before, without saying under which key."""
 
     # A `firm` cue can only be a correction. "Sorry" and "actually" are `soft`: they need a target to be one.
-    cue: Literal["firm", "soft", "withdrawal", "replacement", "change"]
+    cue: Literal["firm", "soft", "withdrawal", "replacement", "change", "aspect"]
     new: str = ""
     old: str | None = None  # named in "X, not Y"
     sentence: str = ""  # the one that tells of a change, in a turn that may go on to other things

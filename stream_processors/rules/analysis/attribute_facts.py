@@ -9,17 +9,18 @@ from mnemolog.stream_processors.rules.analysis import persons
 from mnemolog.stream_processors.rules.analysis.claims import claim_of, key_of, worded
 from mnemolog.stream_processors.rules.analysis.passage import Clause, Passage
 from mnemolog.stream_processors.rules.analysis.persons import Person, Voice
-from mnemolog.stream_processors.rules.analysis.values import MEASURES, gist, shapes_in
+from mnemolog.stream_processors.rules.analysis.values import MEASURES, shapes_in, slug
 from mnemolog.stream_processors.rules.analysis.verb_facts import listed_values, value_at
 from mnemolog.stream_processors.rules.encoded import Claim
 
 MAX_MATCHES = 12
 VALUE_CHARS = 60
 WHEN = "when"
+ATTRIBUTE_PATTERNS = ("attribute_is", "attribute_set", "attribute_last", "attribute_new")
 
 
 def attribute_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
-    for pattern in ("attribute_is", "attribute_set", "attribute_last", "attribute_new"):
+    for pattern in ATTRIBUTE_PATTERNS:
         if pattern not in passage.cues:
             continue
         for found in islice(passage.lexicon[pattern].finditer(passage.text), MAX_MATCHES):
@@ -35,6 +36,8 @@ def _claims(passage: Passage, voice: Voice, found: re.Match[str], *, sets: bool)
     moved = sets or bool(groups.get("moved") or groups.get("moved2"))
     if not moved and passage.has("past", *found.span("link")):
         return []
+    if lexicon["someone"].fullmatch(noun) and passage.has("motion", *found.span("link")):
+        return []  # a manager who moved to Berlin is not called Berlin
     person = _owner(passage, voice, found)
     if person is None:
         return []
@@ -57,6 +60,8 @@ def _claims(passage: Passage, voice: Voice, found: re.Match[str], *, sets: bool)
     ):
         return []  # "the balance is crucial"
     for claim in claims:
+        if unowned and claim.sort == "attribute" and person == voice.me:
+            claim.text = lexicon.templates["unowned"].format(t=noun, o=claim.value)
         claim.at = at
         claim.retracts = bool(groups.get("not"))
         claim.announces_change = moved or passage.announces_change(_whole(clause, end))
@@ -88,6 +93,8 @@ def _owner(passage: Passage, voice: Voice, found: re.Match[str]) -> Person | Non
 def _of_predicate(passage: Passage, person: Person, noun: str, start: int, end: int) -> list[Claim]:
     """A noun that is the name of a predicate: "my employer is Globex"."""
     lexicon = passage.lexicon
+    if not lexicon.any_noun.fullmatch(noun):
+        return []
     if lead := lexicon["value_adverbs"].match(passage.text, start, end):
         start = lead.end()
     for source, predicate in lexicon.nouns:
@@ -103,6 +110,8 @@ def _of_predicate(passage: Passage, person: Person, noun: str, start: int, end: 
 
 def _of_noun(passage: Passage, person: Person, noun: str, start: int, end: int, moved: bool) -> list[Claim]:
     lexicon, text = passage.lexicon, passage.text
+    if lexicon["someone"].fullmatch(noun):
+        return _of_relative(passage, person, noun, start, end)
     if lead := lexicon["value_lead"].match(text, start, end):
         start = lead.end()
     one_valued = lexicon["one_valued"].fullmatch(noun) is not None
@@ -117,21 +126,14 @@ def _of_noun(passage: Passage, person: Person, noun: str, start: int, end: int, 
     else:
         read = value_at(passage, "any", start, end)
         named = lexicon["title"].match(text, start, end)
-        if not (shape in MEASURES or named or one_valued or moved):
+        if not (shape in MEASURES or named or one_valued or (moved and shape)):
             return []
         if shape is None and not named and (not read or lexicon["opinion"].match(read[0])):
             return []
         spellings = (read[0] if read else "", named[0] if named else "", shaped[0].text if shape else "")
         value = max(spellings, key=len)
-    if lexicon["someone"].fullmatch(noun):
-        if shape is not None:
-            return []
-        relative = persons.relative_of(person, noun, None, lexicon)
-        claim = claim_of(lexicon.predicates["name"], relative, value, start)
-        claim.cautious = not lexicon["one_of_a_kind"].fullmatch(noun)
-        return [claim]
 
-    name = gist(" ".join(lexicon.canonical("aliases", word) or word for word in topic.split()))
+    name = slug(" ".join(lexicon.canonical("aliases", word) or word for word in topic.split()))
     asks = lexicon.templates["when_asks" if aspect else "attribute_asks"]
     return [
         Claim(
@@ -145,3 +147,15 @@ def _of_noun(passage: Passage, person: Person, noun: str, start: int, end: int, 
             cautious=person.one_of_many or not (one_valued or shape == "id"),
         )
     ]
+
+
+def _of_relative(passage: Passage, person: Person, noun: str, start: int, end: int) -> list[Claim]:
+    """The name in "my dog is called Max"."""
+    lexicon, name = passage.lexicon, value_at(passage, "person", start, end)
+    if name is None:
+        return []
+    claim = claim_of(
+        lexicon.predicates["name"], persons.relative_of(person, noun, None, lexicon), name[0], start
+    )
+    claim.cautious = not lexicon["one_of_a_kind"].fullmatch(noun)
+    return [claim]

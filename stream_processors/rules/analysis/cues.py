@@ -1,14 +1,18 @@
 """The perception event that a turn's words suggest, before anything is known of earlier turns."""
 
+import re
+
 from mnemolog.schemas.event import Event
 from mnemolog.stream_processors.rules.analysis.passage import Passage
 from mnemolog.stream_processors.rules.encoded import Part, Trigger
+
+_QUANTITY = re.compile(r"\d|[一二两三四五六七八九十百千][十百千万倍度]")
 
 
 def suggested_trigger(passage: Passage, event: Event, part: Part) -> Trigger | None:
     cues = passage.cues
     by_agent = event.role in ("assistant", "tool") and event.speaker is None
-    if "spike" in cues and _asserted(passage, "spiking"):
+    if "spike" in cues and _QUANTITY.search(passage.text) and _asserted(passage, "spiking"):
         return Trigger("value_spike", "spike.words")
     reports = (
         "decision" in cues if event.role in ("assistant", "tool") else "report" in cues and not event.role

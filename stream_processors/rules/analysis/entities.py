@@ -19,10 +19,11 @@ MENTIONED, STATUS = "mentioned", "status"
 ANY_KIND = "id"
 
 _CODE = re.compile(
-    r"(?<![\w@./:#$-])(?:#(\d{3,})|#?((?=[a-z_-]{0,16}\d)(?=[\d_-]{0,16}[a-z])[a-z\d]+(?:[-_][a-z\d]+){0,6}))"
+    r"(?<![\w@./:#$€£¥+,-])(?:(?:#|(?=\d{6}))(\d{3,24})|#?((?=[a-z_-]{0,16}\d)(?=[\d_-]{0,16}[a-z])[a-z\d]+(?:[-_][a-z\d]+){0,6}))"
     r"(?![\w@/-]|\.\w)",
     re.IGNORECASE | re.ASCII,
 )
+_MOBILE = re.compile(r"1[3-9]\d{9}|0\d{10}")
 _DIGIT = re.compile(r"\d")
 _LEAST_CODE_CHARS = 4
 
@@ -55,9 +56,20 @@ def entities_in(passage: Passage, own: Sequence[Entity]) -> list[Entity]:
     if "code" in passage.cues:
         for one in islice(_CODE.finditer(text), MAX_ENTITIES):
             id = one[1] or one[2]
+            if one[1] and one[0][0] != "#" and _is_quantity(passage, one):
+                continue
             if one[1] or (len(id) >= _LEAST_CODE_CHARS and not not_an_id.fullmatch(id)):
                 add(id, ANY_KIND, id, *one.span())
     return sorted(found, key=lambda one: one.start)
+
+
+def _is_quantity(passage: Passage, digits: re.Match[str]) -> bool:
+    """A long number is an id, unless it is round, has a unit, or is a phone number or a postcode."""
+    if digits[0].endswith("000") or passage.lexicon["unit"].match(passage.text, digits.end()):
+        return True
+    return bool(_MOBILE.fullmatch(digits[0])) or passage.has(
+        "no_entity", max(digits.start() - 32, 0), digits.start()
+    )
 
 
 def names_in(passage: Passage) -> list[str]:

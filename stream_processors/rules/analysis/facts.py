@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mnemolog.stream_processors.rules.analysis.attribute_facts import attribute_facts
+from mnemolog.stream_processors.rules.analysis.attribute_facts import ATTRIBUTE_PATTERNS, attribute_facts
 from mnemolog.stream_processors.rules.analysis.entities import entity_claims, reading_claims
 from mnemolog.stream_processors.rules.analysis.passage import Passage
 from mnemolog.stream_processors.rules.analysis.persons import Voice
@@ -12,9 +12,12 @@ from mnemolog.stream_processors.rules.analysis.verb_facts import verb_facts
 from mnemolog.stream_processors.rules.encoded import SOMEONE, Claim, Entity
 
 MAX_CLAIMS = 40
+_CUES = {"reading", "status", *ATTRIBUTE_PATTERNS}
 
 
 def claims_in(passage: Passage, voice: Voice, entities: Sequence[Entity], tenant: TenantWords) -> list[Claim]:
+    if not (passage.scan.heads or entities or passage.cues & _CUES):
+        return []
     found = list(verb_facts(passage, voice))
     if "reading" in passage.cues:
         found += reading_claims(passage, voice, entities)
@@ -56,7 +59,7 @@ def _is_told(passage: Passage, attribute: Claim, others: Sequence[Claim], entiti
 
 
 def _has_the_last_word(claim: Claim, earlier: Claim) -> bool:
-    """ "I live in Berlin, I left Shanghai" ends with a retraction, and still means Berlin."""
+    """The turn "I live in Berlin, I left Shanghai" ends with a retraction, and still means Berlin."""
     if claim.hint or (claim.sort == "entity" and claim.value is None):
         return earlier.retracts
     if claim.retracts and not earlier.retracts:

@@ -22,6 +22,20 @@ from mnemolog.stream_processors.rules.encoded import Entity, Part, Trigger
 
 MAX_TAGS = 100
 MAX_VALUE_CHARS = 40
+# The facts that a short answer can state.
+ASKED_FOR = (
+    "home",
+    "employer",
+    "title",
+    "name",
+    "age",
+    "origin",
+    "phone",
+    "email",
+    "birthday",
+    "address",
+    "budget",
+)
 _IDLE_MARKS = re.compile(r"[.,!;。，！；、~](?:(?!\d)|(?<=[^\d .].))")
 
 
@@ -65,14 +79,18 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
 
     part.claims = tuple(claims)
     part.repeat_key = repeat_key_of(text, event, part.time_anchor)
-    part.revision = revision_in(passage, declared=declared == "correction")
+    part.revision = revision_in(
+        passage,
+        declared=declared == "correction",
+        in_session=event.session_id is not None and event.role in (None, "user"),
+    )
     part.refers_back = declared == "cross_turn_reference" or "reference" in passage.cues
     part.suggested = cues.suggested_trigger(passage, event, part)
     if part.intent is None:
         part.intent = "preference" if any(claim.preference for claim in claims) else "statement"
     if event.role == "user" and event.session_id is not None and not (claims or part.revision):
         part.short_answer = len(text) <= MAX_VALUE_CHARS and bool(
-            passage.lexicon["short"].fullmatch(passage.text)
+            passage.lexicon["answer"].fullmatch(passage.text)
         )
     if part.short_answer or (part.revision and 0 < len(part.revision.new) <= MAX_VALUE_CHARS):
         part.spare_keys = tuple(map(tenant.key, _spare_keys(part, passage, voice)))
@@ -103,7 +121,7 @@ def _spare_keys(part: Part, passage: Passage, voice: Voice) -> list[str]:
         return []
     predicates = passage.lexicon.predicates.values()
     if part.revision is None:
-        return [key_of(voice.me.key, one.name) for one in predicates if not (one.many or one.by_class)]
+        return [key_of(voice.me.key, name) for name in ASKED_FOR]
     new = part.revision.new
     keys = [key_of(voice.me.key, one.name, gist(new)) for one in predicates if one.many or one.by_class]
     for id in re.findall(r"[A-Za-z\d_-]*\d[A-Za-z\d_-]*", new)[:2]:

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from typing import NamedTuple
 
 from mnemolog.stream_processors.rules.encoded import Language
-from mnemolog.stream_processors.rules.lexicon import lexicon, plain_letters
+from mnemolog.stream_processors.rules.lexicon import SCANNED, lexicon, plain_letters
 
 SENTENCE_END = re.compile(
     r"[.!?。！？\n](?:(?<=[。！？\n!?])|(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\.[a-zA-Z]\.)(?=[\s.\"”)]|$))"
@@ -70,6 +70,8 @@ class Passage:
 
     def has(self, pattern: str, start: int, end: int) -> bool:
         """As if the text began at `start`."""
+        if pattern in SCANNED and f"has {pattern}" not in self.cues:
+            return False
         return self.lexicon[pattern].search(self.text[start:end]) is not None
 
     def asks(self, clause: Clause) -> bool:

@@ -1,19 +1,23 @@
 """Words that take back or replace something said before: "sorry, the AX-20", "改成周五"."""
 
 from mnemolog.stream_processors.rules.analysis.passage import Passage
+from mnemolog.stream_processors.rules.analysis.values import shapes_in
 from mnemolog.stream_processors.rules.encoded import Revision
 
 # A longer turn may hold such words, but is mostly about something else.
 MAX_REVISION_CHARS = 320
+MAX_SOFT_CHARS = 140
+ASPECT_CHARS = 32
 SHORT_TURN_CHARS = 100
 
 
-def revision_in(passage: Passage, *, declared: bool = False) -> Revision | None:
+def revision_in(passage: Passage, *, declared: bool, in_session: bool) -> Revision | None:
     """`declared`: the producer or a tenant's rule says that the turn is a correction."""
     if len(passage.text) > MAX_REVISION_CHARS:
         return Revision("firm") if declared else None
     correction = _correction(passage, declared) if declared or "correction" in passage.cues else None
-    if correction is not None and (correction.cue != "soft" or correction.old):
+    contrasts = correction and correction.old and not passage.lexicon["no_longer"].search(passage.text)
+    if correction is not None and (correction.cue != "soft" or contrasts):
         return correction
     if "replacement" in passage.cues and (replacement := _replacement(passage)):
         return replacement
@@ -24,7 +28,12 @@ def revision_in(passage: Passage, *, declared: bool = False) -> Revision | None:
             sentence = passage.text[clause.sentence_start : clause.sentence_end]
             # "Big news! I'm at Globex." tells it in the next sentence.
             told = passage.text if len(passage.text) <= SHORT_TURN_CHARS else sentence
-            return Revision("change", told, sentence=told)
+            if len(passage.text) <= MAX_SOFT_CHARS or shapes_in(told):
+                return Revision("change", told, sentence=told)
+    if correction is None and in_session and "aspect" in passage.cues and len(passage.text) <= ASPECT_CHARS:
+        last = passage.clause_at(len(passage.text) - 1)
+        if passage.asserts(last, last.end) and not passage.has("one_off", 0, last.end):
+            return Revision("aspect", passage.text)
     return correction
 
 
@@ -40,6 +49,8 @@ def _correction(passage: Passage, declared: bool) -> Revision | None:
         rest = _bare(passage, lexicon["withdrawal"].sub(" ", rest))
         return Revision("firm", rest) if rest else Revision("withdrawal")
     cue: bool = firm is not None or declared
+    if not cue and len(text) > MAX_SOFT_CHARS:
+        return None
     last = passage.clause_at(len(text) - 1)
     if not cue and last.sentence_start == 0 and not passage.asserts(last, last.start):
         return None
@@ -48,8 +59,8 @@ def _correction(passage: Passage, declared: bool) -> Revision | None:
         return Revision("firm" if cue else "soft", _bare(passage, new), _bare(passage, old) or None)
     if should := lexicon["should_be"].search(rest):
         return Revision("firm" if cue else "soft", _bare(passage, rest[should.start() :]))
-    if cue or soft:
-        return Revision("firm" if cue else "soft", _bare(passage, rest))
+    if cue or soft or lexicon["apology_after"].search(rest):
+        return Revision("firm" if cue else "soft", _first_value(passage, rest))
     return None
 
 
@@ -64,6 +75,15 @@ def _replacement(passage: Passage) -> Revision | None:
         return None
     old = found["old"] or found.groupdict().get("old2")
     return Revision("replacement", _bare(passage, found["new"]), old and _bare(passage, old))
+
+
+def _first_value(passage: Passage, words: str) -> str:
+    """In "it's a basset, I always mix them up", the remark after the value is left out."""
+    words = _bare(passage, words)
+    remark = passage.lexicon["remark"].search(words)
+    return (
+        _bare(passage, words[: remark.start()]) if remark and not any(map(str.isdigit, remark[0])) else words
+    )
 
 
 def _bare(passage: Passage, words: str) -> str:

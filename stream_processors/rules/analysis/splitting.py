@@ -8,6 +8,8 @@ PART_BYTES = 1_200
 
 def split(text: str) -> list[str]:
     """Cuts after a sentence; failing that after a comma or a space, and failing that anywhere."""
+    if len(text) <= (PART_BYTES if text.isascii() else PART_BYTES // 4):
+        return [text] if text else []
     parts = []
     start = 0
     while start < len(text):

@@ -8,18 +8,22 @@ from mnemolog.stream_processors.rules.analysis import persons
 from mnemolog.stream_processors.rules.analysis.claims import claim_of
 from mnemolog.stream_processors.rules.analysis.passage import Clause, Passage
 from mnemolog.stream_processors.rules.analysis.persons import Person, Voice
+from mnemolog.stream_processors.rules.analysis.values import class_of
 from mnemolog.stream_processors.rules.encoded import Claim
 from mnemolog.stream_processors.rules.lexicon import Head
 
 MAX_MATCHES = 8  # of one verb phrase in one part
 MAX_ITEMS = 8
 SUBJECT_CHARS = 70
+_PLACES = (None, "city", "region", "color")
 
 
 def verb_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
     # Heads come in order of precedence, and the first to read a stretch for its predicate keeps it.
     read: list[tuple[str, int, int]] = []
     for head in passage.scan.heads:
+        if head.mode == "hints" and "has change" not in passage.cues:
+            continue
         for found in islice(passage.lexicon.compile(head.source).finditer(passage.text), MAX_MATCHES):
             name, (start, end) = head.predicate.name, found.span()
             if any(name == other and start < last and first < end for other, first, last in read):
@@ -35,7 +39,12 @@ def value_at(passage: Passage, kind: str, at: int, end: int) -> tuple[str, int] 
     while at < end and text[at] == " ":
         at += 1
     found = passage.lexicon.value(kind).match(text, at, end)
-    return (found[found.lastindex].strip(), found.end()) if found and found.lastindex else None
+    if found is None or not found.lastindex:
+        return None
+    value = found[found.lastindex].strip()
+    if kind == "place" and (passage.lexicon["no_place"].fullmatch(value) or class_of(value) not in _PLACES):
+        return None  # one moves to Linux too
+    return value, found.end()
 
 
 def listed_values(passage: Passage, kind: str, at: int, end: int) -> Iterator[str]:
@@ -55,7 +64,7 @@ def _claims(passage: Passage, voice: Voice, head: Head, found: re.Match[str]) ->
     if mode != "commands" and lexicon.language == "en" and not _may_follow_subject(passage, mode, at):
         return []
     clause = passage.clause_at(at)
-    values = _values(passage, head, found, clause)
+    values, after = _values(passage, head, found, clause)
     if not values:
         return []
     person, between = (voice.me, "") if mode == "commands" else _subject(passage, voice, clause, found)
@@ -75,7 +84,13 @@ def _claims(passage: Passage, voice: Voice, head: Head, found: re.Match[str]) ->
         if negated or predicate.many or not lexicon["no_more"].search(between):
             return []
         negated = True
-    if not predicate.many and passage.has("not_now", clause.start, clause.end):
+    if negated or mode in ("ends", "opposes"):
+        # "I don't play tennis on Sundays" and "我今天不打网球" withdraw nothing.
+        limited = lexicon["limited" if mode in ("ends", "opposes") else "qualified"]
+        if limited.match(passage.text, after, clause.end) or (negated and lexicon["one_off"].search(between)):
+            return []
+    passing = "not_now" if changed else "not_lasting"
+    if not predicate.many and passage.has(passing, clause.start, clause.end):
         return []
 
     denied = predicate.denies is not None and (mode == "opposes" or negated)
@@ -112,7 +127,7 @@ def _subject(
     found = lexicon["subject"].search(passage.text[start:at])
     if found is None:
         return None, ""
-    between = found["between"]
+    between = " am" + found["between"] if (found["self"] or "").lower() == "im" else found["between"]
     if any(found.group("self", "you", "pronoun", "relation", "name")):
         if passage.has("object_of", clause.start, start + found.start()):
             return None, ""
@@ -127,14 +142,18 @@ def _subject(
     return persons.last_mentioned(passage, voice, at, voice.me if unspoken else None), between
 
 
-def _values(passage: Passage, head: Head, found: re.Match[str], clause: Clause) -> list[str | None]:
+def _values(
+    passage: Passage, head: Head, found: re.Match[str], clause: Clause
+) -> tuple[list[str | None], int]:
+    """The values, and where the phrase with the first of them ends."""
     predicate, groups = head.predicate, found.groupdict()
     if head.fixed is not None:
-        return [None if head.fixed == "*" else head.fixed]
+        return [None if head.fixed == "*" else head.fixed], found.end()
     if groups.get("v"):
-        return [groups["v"]]
+        return [groups["v"]], found.end()
     start, end = found.span("gap") if groups.get("gap") else (found.end(), clause.sentence_end)
     first = value_at(passage, predicate.value, start, end)
     if first is None:
-        return []
-    return [first[0], *(listed_values(passage, predicate.value, first[1], end) if predicate.many else ())]
+        return [], start
+    rest = listed_values(passage, predicate.value, first[1], end) if predicate.many else ()
+    return [first[0], *rest], max(first[1], found.end())

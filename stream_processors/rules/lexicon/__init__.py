@@ -15,6 +15,8 @@ from mnemolog.stream_processors.rules.encoded import Language
 Mode = Literal["ends", "opposes", "becomes", "commands", "is", "be", "hints"]
 # The scanner keeps the automaton's states that it has met, up to this many bytes for each language.
 SCANNER_MEMORY = 48 << 20
+# The one pass over a text also tells whether these patterns can match anywhere in it. None has a `^`.
+SCANNED = frozenset({"unreal", "tag_question", "not_now", "not_lasting", "also", "change", "negation"})
 
 _GAP = "(?:GAP)"
 _MACRO = re.compile(r"\{([a-z_]+)\}")
@@ -103,20 +105,46 @@ class Lexicon:
             self._add_predicate(name, entry)
         self._heads.sort(key=lambda head: (get_args(Mode).index(head.mode), head.predicate.by_class))
 
+        asks = [ask for one in self.predicates.values() for ask in one.asks + one.denial_asks]
+        self.template_terms = frozenset(
+            terms(re.sub(r"\{\w+\}", " ", f"{asks} {list(self.templates.values())}"))
+        )
+        self._tables = {
+            table: (
+                list(grammar[table]),
+                self.compile("|".join(f"({one})" for one in grammar[table].values())),
+            )
+            for table in ("kinds", "statuses", "aliases")
+        }
+        self.any_noun = self.compile("|".join(source for source, _ in self.nouns))
+
         options = re2.Options()
         options.max_mem = SCANNER_MEMORY
         self._scanner = re2.Set.SearchSet(options)
         self._signs: list[tuple[str, Any]] = []
         for table in ("cues", "intents", "urgency"):
             for name, source in grammar[table].items():
-                self._scanner.Add(_expand(source, self._macros))
+                self._scanner.Add(_for_scanner(_expand(source, self._macros)))
                 self._signs.append((table, name))
+        for name in SCANNED:
+            self._scanner.Add(_for_scanner(_expand("{" + name + "}", self._macros)).replace(" $", ""))
+            self._signs.append(("cues", f"has {name}"))
         for head in self._heads:
             source = _for_scanner(_expand(head.source, self._macros))
             # Of a phrase around its value, the end is sign enough.
             self._scanner.Add(source.rpartition(_GAP)[2] if language == "zh" else source.replace(_GAP, ".*"))
             self._signs.append(("heads", head))
         self._scanner.Compile()
+        self._fields = list(grammar["fields"])
+        self._field_scanner = re2.Set.SearchSet()
+        for source in grammar["fields"].values():
+            source = _for_scanner(_expand(source, self._macros))
+            self._field_scanner.Add(rf"\b(?:{source})s?\b" if language == "en" else source)
+        self._field_scanner.Compile()
+
+    def fields(self, text: str) -> set[str]:
+        """The fields of life that a text touches, such as `work`."""
+        return {self._fields[place] for place in self._field_scanner.Match(text.lower().encode()) or ()}
 
     def _add_predicate(self, name: str, entry: dict[str, Any]) -> None:
         fields = {field: entry[field] for field in Predicate.__slots__ if field in entry}
@@ -170,8 +198,9 @@ class Lexicon:
 
     def canonical(self, table: Literal["kinds", "statuses", "aliases"], word: str) -> str | None:
         """The entry of the table that `word` is a spelling of."""
-        entries: dict[str, str] = self._grammar[table]
-        return next((name for name, source in entries.items() if self.compile(source).fullmatch(word)), None)
+        names, pattern = self._tables[table]
+        found = pattern.fullmatch(word)
+        return names[found.lastindex - 1] if found and found.lastindex else None
 
     def linear(self, source: str) -> Any:
         """For a pattern that a backtracking engine could take too long over."""

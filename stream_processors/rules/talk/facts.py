@@ -57,7 +57,7 @@ def weigh(draft: Draft, claim: Claim, *, corrects: bool = False) -> Effect | Non
     if claim.retracts:
         if not (same or claim.value is None or _names_it(claim, current)):
             return None
-        return Effect("retracted", claim, current)
+        return None if versions.is_late(draft, current) else Effect("retracted", claim, current)
     if same and claim.sort != "reading":
         return None if claim.hint else Effect("repeated", claim, current)
     if versions.is_late(draft, current):
@@ -97,11 +97,9 @@ def write(draft: Draft, effect: Effect, part: Part, turn: Record, also: Record |
         ):
             retire(draft, latest, claim.fact.object, versions.last_word(current))
     else:
-        if claim.sort == "entity":
-            record = replace(record, entities=tuple(dict.fromkeys(current.entities + record.entities))[:100])
         versions.advance(draft, current, record)
         if claim.sort != "entity" or current.value is not None:
-            retire_origins(draft, current, in_passing=claim.sort in ("entity", "reading"))
+            retire_origins(draft, current, in_passing=claim.sort in ("entity", "reading"), but=turn.id)
 
 
 def _compose(draft: Draft, effect: Effect, part: Part, turn: Record, rule: str) -> Record:
@@ -123,7 +121,7 @@ def _compose(draft: Draft, effect: Effect, part: Part, turn: Record, rule: str) 
         fact=claim.fact,
         origins=(turn.id,),
         rule=rule,
-        repeat_key=None if claim.sort == "entity" else repeat_key,
+        repeat_key=None if claim.sort == "entity" or repeat_key == part.repeat_key else repeat_key,
         questions=claim.questions,
         readings=readings,
         entities=entities,
@@ -160,7 +158,7 @@ def _same(claim: Claim, current: Record) -> bool:
 
 
 def _names_it(claim: Claim, current: Record) -> bool:
-    """ "I sold my Civic" ends "a Honda Civic"."""
+    """Part of the value is enough: "I sold my Civic" ends "a Honda Civic"."""
     return not claim.many and set(gist(claim.value).split("-")) <= set(gist(current.value).split("-"))
 
 
@@ -169,6 +167,10 @@ def _may_both_hold(draft: Draft, claim: Claim, current: Record) -> bool:
         # Within one session, "the meeting" is one meeting.
         session = draft.event.session_id
         return claim.sort != "attribute" or session is None or session != current.session_id
+    if claim.sort == "attribute" and not claim.preference:
+        # "My gym is near the station" describes FitLife, and names no other gym.
+        common = lexicon("en")["common_word"]
+        return bool(common.fullmatch(str(claim.value))) and not common.fullmatch(str(current.value))
     if claim.fact.predicate not in ("home", "origin"):
         return False
     # A city lies in a country, and a district in a city.

@@ -85,7 +85,7 @@ def _is_entity(record: Record) -> bool:
 
 
 def _of_person(draft: Draft, claim: Claim) -> Claim | None:
-    """ "She" is the one other person of the last turns. Only a fact that is in view can change."""
+    """A pronoun means the one other person of the last turns. Only a fact that is in view can change."""
     me = voice_of(draft.event, lexicon("en")).me
     facts = [fact for fact in _in_reach(draft) if not _is_entity(fact) and fact.key]
     others = {
@@ -102,7 +102,7 @@ def _of_person(draft: Draft, claim: Claim) -> Claim | None:
 
 
 def _of_thing(draft: Draft, claim: Claim) -> Claim | None:
-    """ "It", "the order" or "5821" is the one entity in view that fits."""
+    """The one entity in view that fits "it", "the order" or "5821"."""
     kind, _, id = claim.key[1:].partition("/")
     found = [one for one in (_in_reach(draft) if id == kind else draft.nearby()) if _is_entity(one)]
     if id != SOMEONE:
@@ -127,7 +127,7 @@ def _about(claim: Claim, key: str, known: Record) -> Claim:
 
 
 def _of_longer_name(draft: Draft, claim: Claim) -> Claim:
-    """ "The appointment moved" is about the dentist appointment, if no other is in view."""
+    """A bare "the appointment moved" is about the dentist appointment, if no other is in view."""
     owner, _, name = claim.key.partition("/")
     found = [
         one

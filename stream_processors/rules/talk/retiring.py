@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from mnemolog.language.terms import terms
-from mnemolog.schemas.record import Record
+from mnemolog.schemas.record import Record, Triple
 from mnemolog.stream_processors.rules.analysis.passage import language_of, plain, sentences
 from mnemolog.stream_processors.rules.draft import Draft, true_since
 from mnemolog.stream_processors.rules.lexicon import lexicon
@@ -16,23 +16,17 @@ LEAST_TERMS = {"en": 2, "zh": 6}  # of a piece that is worth keeping by itself
 MORE_TERMS = {"en": 3, "zh": 10}
 
 
-def retire_origins(draft: Draft, replaced: Record, *, in_passing: bool = False) -> list[str]:
-    """Retire the turns that stated a fact's last value, or that withdrew it. Returns the ids of those that
-    said it `in_passing`, and stay."""
+def retire_origins(draft: Draft, replaced: Record, *, in_passing: bool = False, but: str = "") -> None:
+    """Retire the turns that stated a fact's last value, or that withdrew it, `but` for one. With
+    `in_passing`, a turn that is mostly about something else stays."""
     if replaced.fact is None:
-        return []
-    stayed = []
+        return
     for id in replaced.links if replaced.status == "superseded" else replaced.origins:
         turn = draft.by_id(id)
-        if turn is None or turn.key is not None or turn.status != "active" or turn.event_id == draft.event.id:
+        if turn is None or turn.key is not None or turn.status != "active" or id == but:
             continue
-        if turn.type == "value_spike":
-            continue
-        if in_passing and _says_more(turn, replaced):
-            stayed.append(id)
-        else:
+        if turn.type != "value_spike" and not (in_passing and _says_more(turn, replaced.fact)):
             retire(draft, turn, replaced.fact.object, draft.encoded.time)
-    return stayed
 
 
 def retire(draft: Draft, turn: Record, outdated: str, at: datetime) -> Record:
@@ -93,7 +87,6 @@ def _without(text: str, outdated: str) -> str:
     return rest[lead.end() :] if lead else rest
 
 
-def _says_more(turn: Record, fact: Record) -> bool:
-    assert fact.fact is not None
-    told = terms(f"{fact.fact.subject} {fact.fact.predicate} {fact.fact.object}")
+def _says_more(turn: Record, fact: Triple) -> bool:
+    told = terms(f"{fact.subject} {fact.predicate} {fact.object}")
     return len(set(terms(turn.text)).difference(told)) > MORE_TERMS[language_of(turn.text)]

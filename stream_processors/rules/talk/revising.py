@@ -11,6 +11,7 @@ from mnemolog.stream_processors.rules.encoded import SOMEONE, Part
 from mnemolog.stream_processors.rules.talk import facts
 from mnemolog.stream_processors.rules.talk.resolving import claims_of
 from mnemolog.stream_processors.rules.talk.retiring import pieces, retire
+from mnemolog.stream_processors.rules.talk.swaps import holds, swapped
 from mnemolog.stream_processors.rules.talk.targets import Target
 
 REVISED = "revised"
@@ -29,7 +30,11 @@ def revise(draft: Draft, target: Target, part: Part, turn: Record) -> None:
             if latest is not None and latest.status == "active" and (withdrawn or was in plain(latest.text)):
                 retire(draft, latest, latest.text if withdrawn else was, draft.encoded.time)
 
-    claims = [] if withdrawn else claims_of(draft, _swapped(plain(old.text), target))
+    for was, _ in () if withdrawn or not part.revision or not part.revision.corrects else target.swaps:
+        for echo in echoes(draft, old, was):
+            retire(draft, echo, was, draft.encoded.time)
+
+    claims = [] if withdrawn else claims_of(draft, swapped(plain(old.text), target.swaps))
     still = {claim.key for claim in claims}
     for fact in drawn:
         touched = withdrawn or any(was.casefold() in fact.text.casefold() for was, _ in target.swaps)
@@ -57,6 +62,12 @@ def revise(draft: Draft, target: Target, part: Part, turn: Record) -> None:
                 facts.write(draft, effect, part, turn, also=rewritten)
 
 
+def echoes(draft: Draft, stating: Record, value: str) -> list[Record]:
+    """The assistant's turns that have repeated a value since it was stated."""
+    later = (one for one in draft.recent() if one.number > stating.number and one.event_id != draft.event.id)
+    return [one for one in later if one.role == "assistant" and one.key is None and holds(one.text, value)]
+
+
 def _rewritten(draft: Draft, target: Target, part: Part, turn: Record) -> Record:
     old, said = target.turn, plain(target.turn.text)
     stale = [said[start:end] for start, end in pieces(said)]
@@ -67,32 +78,18 @@ def _rewritten(draft: Draft, target: Target, part: Part, turn: Record) -> Record
     was, new = target.swaps[0]
     record = draft.compose(
         turn.type,
-        _swapped(text, target).strip(" \n,;，；"),
+        swapped(text, target.swaps).strip(" \n,;，；"),
         fact=Triple(was, REVISED, new),
         # Drawn from both, and held up by neither alone: it goes when either is deleted.
         origins=(turn.id, old.id),
         inferred=True,
         rule=turn.rule,
-        questions=tuple(_swapped(question, target) for question in old.questions),
-        entities=tuple(dict.fromkeys((*(_swapped(one, target) for one in old.entities), *part.entities))),
+        questions=tuple(swapped(question, target.swaps) for question in old.questions),
+        entities=tuple(
+            dict.fromkeys((*(swapped(one, target.swaps) for one in old.entities), *part.entities))
+        ),
         intent=old.intent,
         urgency=max(old.urgency, part.urgency),
         time_anchor=part.time_anchor or (None if moves_day else old.time_anchor),
     )
     return replace(record, confidence=turn.confidence, importance=max(old.importance, turn.importance))
-
-
-def _swapped(text: str, target: Target) -> str:
-    """Whole values only: the 4 of "table for 4" is not that of "14:00"."""
-    for was, new in target.swaps:
-        at = len(text)
-        while (at := text.rfind(was, 0, at)) >= 0:
-            end = at + len(was)
-            if not (_joins(text[at - 1 : at], was[0]) or _joins(was[-1], text[end : end + 1])):
-                text = text[:at] + new + text[end:]
-    return text
-
-
-def _joins(left: str, right: str) -> bool:
-    both = left + right
-    return len(both) == 2 and both.isascii() and (both.isdigit() or both.isalpha())

@@ -42,6 +42,37 @@ class Said:
     def _terms(self) -> set[str]:
         return topic_of(self.text, self._words)
 
+    @cached_property
+    def labels(self) -> set[str]:
+        """The ids and numbers that say which thing it is about, as in "pump 3 is offline now"."""
+        words, numbered = self._words, [one for one in self.values if one.shape in ("id", "number")]
+        found = {one.text for one in numbered if words["after_label"].match(self.text, one.end)}
+        for one in words["entity"].finditer(self.text) if numbered else ():
+            if one["id"] and not words["one_at_a_time"].search(one["kind"]):
+                found.add(one["id"])
+        return {one.casefold() for one in found}
+
+    @cached_property
+    def traces(self) -> set[str]:
+        """Weaker signs of its topic: in Chinese also single characters, which 白班 and 夜班 share."""
+        if self.text.isascii():
+            return self._terms
+        return set(terms(self._words["idle"].sub(" ", self.text))) - self._words.off_topic
+
+    @cached_property
+    def fields(self) -> set[str]:
+        return self._words.fields(self.text)
+
+    def is_about_people_of(self, earlier: "Said") -> bool:
+        if not self.people and self._words["pronoun"].search(self.text):
+            return bool(earlier.people) or self._words["pronoun"].search(earlier.text) is not None
+        return self.people == earlier.people or bool(self.people & earlier.people)
+
+    def unit_of(self, number: Shaped) -> str | None:
+        """The start of the word for what a number counts."""
+        found = self._words["counted"].match(self.text, number.end)
+        return found[1].casefold() if found else None
+
     def shared(self, later: "Said") -> int:
         """How many terms of the later text's topic this one has."""
         return len(later.topic & self._terms)

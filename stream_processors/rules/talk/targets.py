@@ -1,233 +1,252 @@
 """Finds what a correction or a change with no key is about, and whether that is clear."""
 
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 
 from mnemolog.schemas.record import Record
 from mnemolog.stream_processors.rules.analysis.passage import plain
-from mnemolog.stream_processors.rules.analysis.values import MEASURES, Shaped, gist, shapes_in
 from mnemolog.stream_processors.rules.draft import Draft
 from mnemolog.stream_processors.rules.encoded import Claim, Part, Revision
-from mnemolog.stream_processors.rules.lexicon import Lexicon, lexicon
+from mnemolog.stream_processors.rules.lexicon import lexicon
 from mnemolog.stream_processors.rules.talk.resolving import is_turn
 from mnemolog.stream_processors.rules.talk.said import Said
+from mnemolog.stream_processors.rules.talk.swaps import CLEAR_LEAD, Swaps, likeness, named_swap, rival_swaps
 
 BARE_REACH = 4  # how many of the speaker's turns back a value alone can point
 TOPIC_REACH = 16
-MAX_TARGET_CHARS = 600
-LEAD_CHARS = 12
 MAX_RIVALS = 3
+MAX_TARGET_CHARS = 600
+SHORT_CHARS = 140  # a longer turn touches many fields, so sharing one says little
+LEAD_CHARS = 4
+# The share of a turn's topic that a later turn repeats, if it may overtake it, and if it tells it anew.
+ABOUT, RESTATED = 0.3, 0.6
+# A change in these fields says so in words of the field.
+CORE_FIELDS = frozenset({"home", "partner", "pet", "health"})
 COMMON_SHAPES = frozenset({"number", "day", "time", "daytime", "relative", "size", "money"})
-CLEAR_LEAD = 0.15  # in likeness, of one candidate over the next
-ABOUT = 0.3  # the share of a turn's topic that a later turn repeats, if it may overtake it
-RESTATED = 0.6  # the share of a turn's topic that a later turn repeats, if it tells the same thing anew
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
     turn: Record
     # What to put in place of what. With none, the target is unclear: both stay, in marked order.
-    swaps: tuple[tuple[str, str], ...] = ()
+    swaps: Swaps = ()
 
 
 def find_target(draft: Draft, part: Part, revision: Revision, claims: list[Claim]) -> Target | None:
-    words, event = lexicon(part.language), draft.event
-    nearby = draft.nearby()
-    # Where a correction's target was rewritten, the rewritten memory stands for the correction.
-    spent = {id for one in nearby if one.key is None and one.fact is not None for id in one.origins}
-    in_session = [one for one in draft.recent() if is_turn(one)]
-    turns = [
-        one
-        for one in nearby
-        if is_turn(one) and len(one.text) <= MAX_TARGET_CHARS and one.id not in spent
-        if one.speaker == event.speaker and (one.role or "user") == (event.role or "user")
-    ][:TOPIC_REACH]
-    if not revision.corrects:
-        turns = [one for one in turns if _states(one, nearby)]
-    close = [one for one in turns if one.session_id == event.session_id][:BARE_REACH]
+    search = _Search(draft, part, revision)
     if revision.cue == "withdrawal":
-        return Target(close[0], ((close[0].text, ""),)) if close else None
-
-    said, new = Said(revision.sentence or plain(part.text), words), Said(revision.new, words)
+        return next((Target(turn, ((turn.text, ""),)) for turn, _ in search.close), None)
+    if revision.cue == "aspect":
+        return None if claims else search.by_trace()
+    found = search.by_name() or search.by_topic() or search.by_shape(search.close)
     if not revision.corrects:
-        # "I switched yesterday" dates the change, and gives no new day.
-        new.values = [one for one in new.values if not words["gone_by"].match(one.text)]
-    if revision.cue == "replacement":
-        new.values = [one for one in new.values if one.shape != "day" or one.start <= LEAD_CHARS]
-    earlier = {one.id: Said(plain(one.text), words) for one in turns}
-    on_topic = sorted(
-        (one for one in turns if said.topic and earlier[one.id].shared(said)),
-        key=lambda one: -earlier[one.id].shared(said),
-    )[:MAX_RIVALS]
-    if revision.old and revision.new:
-        for turn in dict.fromkeys(one.id for one in (*on_topic, *close)):
-            if swaps := _named_swap(earlier[turn], revision.old, new, words):
-                return Target(next(one for one in turns if one.id == turn), swaps)
-
-    target = _by_topic(revision, said, new, [(one, earlier[one.id]) for one in on_topic])
-    if target is None:
-        target = _by_shape(revision, said, new, [(one, earlier[one.id]) for one in close])
-    if target is None and close and revision.corrects:
-        target = _by_fact(revision, close[0], earlier[close[0].id], nearby, claims, words)
-    if target is not None or revision.cue == "soft":
-        return target
-    if revision.corrects:
-        # "No, the other one" may well be about what the assistant said.
-        return next((Target(one) for one in (*on_topic, *in_session)), None)
-    return next((Target(one) for one in on_topic if _is_about(said, earlier[one.id])), None)
+        return found or search.by_field(claims)
+    found = found or search.by_fact(claims) or search.by_shape(search.answer) or search.by_position()
+    event = draft.event
+    if (
+        found
+        and found.turn.role != "assistant"
+        and (found.turn.speaker != event.speaker or event.role == "assistant")
+    ):
+        return Target(found.turn)  # to contradict someone is not to take their words back
+    return found
 
 
-def _states(turn: Record, nearby: list[Record]) -> bool:
-    """A question has no value that a change could overtake."""
-    return not turn.text.rstrip().endswith(("?", "？")) or any(turn.id in one.origins for one in nearby)
+class _Search:
+    """Each way of looking gives the target, or None to leave it to the next."""
 
-
-def _is_about(said: Said, earlier: Said) -> bool:
-    shared = earlier.shared(said)
-    return _same_people(said, earlier) and shared >= ABOUT * max(len(earlier.topic), len(said.topic) / 2)
-
-
-def _same_people(said: Said, earlier: Said) -> bool:
-    return said.people == earlier.people or bool(said.people & earlier.people)
-
-
-def _named_swap(earlier: Said, old: str, new: Said, words: Lexicon) -> tuple[tuple[str, str], ...]:
-    """ "Thursday, not Tuesday" names its target."""
-    at = earlier.text.casefold().find(old.casefold())
-    around = earlier.text[max(at - 1, 0) : at] + earlier.text[at + len(old) : at + len(old) + 1]
-    if at < 0 or (old.isascii() and any(one.isascii() and one.isalnum() for one in around)):
-        return ()
-    found = earlier.text[at : at + len(old)]
-    for value in shapes_in(found):
-        if other := next(
-            (one for one in new.values if one.shape == value.shape and one.text != value.text), None
-        ):
-            return ((value.text, other.text),)
-    if words["opinion"].match(old):
-        return ()
-    # "My name is Jon, not John" says the words before the value again.
-    value_text = new.text
-    for size in range(min(at, len(new.text) - 1), 0, -1):
-        lead = earlier.text[at - size : at].casefold()
-        if (start := new.text.casefold().rfind(lead)) >= 0 and (size > 3 or not lead.isascii()):
-            value_text = new.text[start + size :]
-            break
-    return ((found, value_text),) if value_text else ()
-
-
-def _by_topic(revision: Revision, said: Said, new: Said, turns: list[tuple[Record, Said]]) -> Target | None:
-    for turn, earlier in turns:
-        if not (revision.corrects or _is_about(said, earlier)):
-            continue
-        swaps = _swaps(new, earlier, corrects=revision.corrects)
-        if swaps is None or not (_same_people(said, earlier) or revision.cue == "firm"):
-            continue
-        shared = earlier.shared(said)
-        restated = shared >= RESTATED * len(earlier.topic)
-        within = shared >= RESTATED * len(said.topic)
-        if revision.cue == "soft" and not (within or restated):
-            continue
-        clear = within if revision.cue != "change" else restated and within
-        clear |= restated and revision.cue in ("firm", "replacement")
-        return Target(turn, swaps if clear else ())
-    return None
-
-
-def _by_shape(revision: Revision, said: Said, new: Said, turns: list[tuple[Record, Said]]) -> Target | None:
-    """A value alone replaces the latest one of its kind, unless an earlier one is much more like it."""
-    alone = len(said.topic) <= (0 if revision.cue in ("soft", "change") else 1)
-    if not alone and revision.cue in ("soft", "change"):
-        # Among other words, only a value of a telling kind points at its rival: an email, not a number.
-        new.values = [one for one in new.values if one.shape not in COMMON_SHAPES]
-        turns = turns[:2] if revision.cue == "change" else []
-    if not new.values:
-        return None
-    found = [
-        (turn, swaps)
-        for turn, earlier in turns
-        if revision.corrects or said.people <= earlier.people
-        if (swaps := _swaps(new, earlier, corrects=revision.corrects)) is not None
-    ]
-    if not found:
-        return None
-    likeness = [max((_likeness(*swap) for swap in swaps), default=0.0) for _, swaps in found]
-    best = likeness.index(max(likeness))
-    turn, swaps = found[best if likeness[best] >= likeness[0] + 2 * CLEAR_LEAD else 0]
-    # With words of its own that the target lacks, the turn may be about something else.
-    return Target(turn, swaps if alone and revision.cue != "change" else ())
-
-
-def _swaps(new: Said, earlier: Said, *, corrects: bool) -> tuple[tuple[str, str], ...] | None:
-    """None if no value of `new` has a rival in `earlier`; empty if it is unclear which one is meant."""
-    if not new.values:
-        return None
-    swaps, known = [], {gist(one.text) for one in earlier.values}
-    kept = {gist(one.text) for one in new.values}
-    for value in new.values:
-        if gist(value.text) in known or (value.shape == "relative" and not corrects):
-            continue
-        rivals = [one for one in earlier.values if one.shape == value.shape and gist(one.text) not in kept]
-        if not rivals and value.shape == "number":
-            # "At 3pm", "sorry, 4": the number in a time, a date or a sum.
-            rivals = [one for one in earlier.values if one.shape in MEASURES and gist(one.text) not in kept]
-            rivals = [part for one in rivals for part in _numbers(one, value)]
-        scores = sorted(
-            (_fit(value, new, one, earlier), one.text) for one in {one.text: one for one in rivals}.values()
-        )
-        if len(scores) > 1 and scores[-1][0] - scores[-2][0] < CLEAR_LEAD:
-            return ()
-        if scores:
-            swaps.append((scores[-1][1], value.text))
-    return tuple(swaps) or None
-
-
-def _numbers(within: Shaped, like: Shaped) -> list[Shaped]:
-    digits = "".join(one if one.isdigit() or one in ",." else " " for one in within.text).split()
-    return [within._replace(text=one) for one in digits if abs(len(one) - len(like.text)) <= 1]
-
-
-def _fit(value: Shaped, new: Said, rival: Shaped, earlier: Said) -> float:
-    """How alike two values are, and the words beside them."""
-    after = new.text[value.end :].strip()[:3].casefold(), earlier.text[rival.end :].strip()[:3].casefold()
-    before = (
-        new.text[: value.start].strip()[-4:].casefold(),
-        earlier.text[: rival.start].strip()[-4:].casefold(),
-    )
-    beside = sum(
-        bool(one) and (one == other or (not one.isascii() and one[edge] == other[edge:][:1]))
-        for (one, other), edge in ((after, 0), (before, -1))
-    )
-    return beside + (_likeness(rival.text, value.text) if value.shape in MEASURES - {"day", "time"} else 0)
-
-
-def _likeness(old: str, new: str) -> float:
-    return SequenceMatcher(None, old.casefold(), new.casefold()).ratio()
-
-
-def _by_fact(
-    revision: Revision, turn: Record, earlier: Said, nearby: list[Record], claims: list[Claim], words: Lexicon
-) -> Target | None:
-    """A value of no known shape replaces the value of the last turn's one fact, or that turn's one name."""
-    facts = [
-        one.fact for one in nearby if one.fact and turn.id in one.origins and one.fact.object in earlier.text
-    ]
-    for claim in claims:
-        rivals = [
-            one for one in facts if (one.subject, one.predicate) == (claim.fact.subject, claim.fact.predicate)
+    def __init__(self, draft: Draft, part: Part, revision: Revision) -> None:
+        event, words = draft.event, lexicon(part.language)
+        self.revision, self.words, self.nearby = revision, words, draft.nearby()
+        self.said = Said(revision.sentence or plain(part.text), words)
+        self.chatty = len(part.text) > SHORT_CHARS
+        self.new = Said(revision.new, words)
+        if not revision.corrects:
+            # "I switched yesterday" dates the change, and gives no new day.
+            self.new.values = [
+                one
+                for one in self.new.values
+                if not (
+                    one.shape == "day" and (words["gone_by"].match(one.text) or one.start > self._reach())
+                )
+            ]
+        if revision.cue == "replacement" and self.new.values and self.new.values[0].start > 3 * LEAD_CHARS:
+            self.new.values = []
+        # Where a correction's target was rewritten, the rewritten memory stands for the correction.
+        spent = {id for one in self.nearby if is_turn(one) and one.fact is not None for id in one.origins}
+        turns = [one for one in self.nearby if is_turn(one) and one.id not in spent]
+        ids = {claim.fact.object for claim in part.claims if claim.sort == "entity"}
+        own = [
+            one
+            for one in turns
+            if (one.speaker, one.role or "user") == (event.speaker, event.role or "user")
+            or ids.intersection(one.entities)
+            if len(one.text) <= MAX_TARGET_CHARS and (revision.corrects or self._states(one))
         ]
-        if revision.cue == "firm" and claim.many and not claim.retracts and len(rivals) == 1:
-            return Target(turn, ((rivals[0].object, claim.fact.object),))
-    new = revision.new
-    if claims or not words["bare_value"].fullmatch(new) or new.casefold() in earlier.text.casefold():
+        self.own = [(one, Said(plain(one.text), words)) for one in own[:TOPIC_REACH]]
+        if not revision.corrects and self.said.labels:
+            self.own = [pair for pair in self.own if not pair[1].labels or pair[1].labels & self.said.labels]
+        self.close = [pair for pair in self.own if pair[0].session_id == event.session_id][:BARE_REACH]
+        self.last = turns[0] if turns and turns[0].session_id == event.session_id else None
+        # What the other side has just said: "no, it's the 15th" may correct that.
+        other = (
+            self.last
+            if self.last not in own and self.last and len(self.last.text) <= MAX_TARGET_CHARS
+            else None
+        )
+        self.answer = [(other, Said(plain(other.text), words))] if other else []
+        shared = [pair for pair in self.own if self.said.topic and pair[1].shared(self.said)]
+        self.on_topic = sorted(shared, key=lambda pair: -pair[1].shared(self.said))[:MAX_RIVALS]
+
+    def by_name(self) -> Target | None:
+        """The target is named, as in "Thursday, not Tuesday"."""
+        if self.revision.old and self.revision.new:
+            for turn, earlier in (*self.on_topic, *self.close, *self.answer):
+                if swaps := named_swap(earlier, self.revision.old, self.new, self.words):
+                    return Target(turn, swaps)
         return None
-    named = words["title"].fullmatch(new) is not None
-    if revision.cue == "soft" and not named:
+
+    def by_topic(self) -> Target | None:
+        """The same words around another value."""
+        cue, said = self.revision.cue, self.said
+        for turn, earlier in self.on_topic:
+            if cue != "firm" and not (
+                said.is_about_people_of(earlier) and (cue == "soft" or self._overlaps(earlier))
+            ):
+                continue
+            swaps = rival_swaps(self.new, earlier, self.revision)
+            restated = earlier.shared(said) >= RESTATED * len(earlier.topic)
+            within = earlier.shared(said) >= RESTATED * len(said.topic)
+            if swaps is not None and (cue != "soft" or within or restated):
+                clear = restated and within if cue == "change" else within or (restated and cue != "soft")
+                clear &= cue != "change" or not self.words["one_off"].search(said.text)
+                return Target(turn, swaps if clear else ())
         return None
-    olds = [one.object for one in facts if not any(map(str.isdigit, one.object))]
-    if not olds and named:
-        olds = words["named"].findall(earlier.text)
-    if len(olds) > 1:
-        olds = [one for one in olds if _likeness(one, new) >= 0.5] or olds
-    if len(olds) == 1 and (revision.cue == "firm" or words["title"].fullmatch(olds[0])):
-        return Target(turn, ((olds[0], new),))
-    return Target(turn) if olds else None
+
+    def by_shape(self, turns: list[tuple[Record, Said]]) -> Target | None:
+        """A value alone replaces the latest one of its kind, unless an earlier one is much more like it."""
+        cue, corrects, new = self.revision.cue, self.revision.corrects, self.new
+        alone = len(self.said.topic) <= (0 if cue in ("soft", "change") else 1)
+        if not alone and cue == "soft":
+            alone = self._is_bare(new.text)
+            turns = turns if alone else []
+        elif cue == "change":
+            # Among other words, only a value of a telling kind points at its rival: an email, not a number.
+            new = Said(new.text, self.words)
+            new.values = [one for one in self.new.values if alone or one.shape not in COMMON_SHAPES]
+        found = [
+            (turn, swaps)
+            for turn, earlier in (turns if new.values else ())
+            if corrects or (self.said.people <= earlier.people and "home" not in earlier.fields)
+            if (swaps := rival_swaps(new, earlier, self.revision)) is not None
+        ]
+        if not found:
+            return None
+        alike = [max((likeness(*swap) for swap in swaps), default=0.0) for _, swaps in found]
+        best = alike.index(max(alike))
+        turn, swaps = found[best if alike[best] >= alike[0] + 2 * CLEAR_LEAD else 0]
+        # With words of its own that the target lacks, the turn may be about something else. So may a change
+        # where several turns have such a value.
+        return Target(turn, swaps if alone and (corrects or (cue != "change" and len(found) == 1)) else ())
+
+    def by_fact(self, claims: list[Claim]) -> Target | None:
+        """A value of no known shape replaces that of the last turn's one fact, or that turn's one name."""
+        if not self.close:
+            return None
+        (turn, earlier), words, firm = self.close[0], self.words, self.revision.cue == "firm"
+        drawn = [one.fact for one in self.nearby if one.fact and one.key and turn.id in one.origins]
+        facts = [one for one in drawn if one.object in earlier.text]
+        for claim in claims:
+            rivals = [
+                one
+                for one in facts
+                if (one.subject, one.predicate) == (claim.fact.subject, claim.fact.predicate)
+            ]
+            if firm and claim.many and not claim.retracts and len(rivals) == 1 and rivals[0] != claim.fact:
+                return Target(turn, ((rivals[0].object, claim.fact.object),))
+        new = self.revision.new
+        if claims or not words["bare_value"].fullmatch(new) or new.casefold() in earlier.text.casefold():
+            return None
+        named = words["title"].fullmatch(new) is not None
+        olds = [one.object for one in facts if not any(map(str.isdigit, one.object))]
+        olds = olds or (words["named"].findall(earlier.text) if named else [])
+        if len(olds) > 1:
+            olds = [one for one in olds if likeness(one, new)] or olds
+        if len(olds) == 1 and (firm or (named and words["title"].fullmatch(olds[0]))):
+            return Target(turn, ((olds[0], new),))
+        return Target(turn) if olds and (firm or named or words["restating"].search(self.said.text)) else None
+
+    def by_position(self) -> Target | None:
+        """A correction that fits nothing is about the turn that shares its words, or else the last one."""
+        if self.revision.cue == "soft":
+            restates = self._is_bare(self.new.text) and self.words["restating"].search(self.said.text)
+            if not (restates or self._is_only_a_contrast()):
+                return None
+        turns = [turn for turn, _ in (*self.on_topic, *self.close[:1])]
+        turn = turns[0] if turns else self.last
+        return None if turn is None else Target(turn)
+
+    def by_field(self, claims: list[Claim]) -> Target | None:
+        """A change overtakes the last statement with its words, or in its field of life, such as work."""
+        said = self.said
+        if self.chatty:
+            return None
+        if any(claim.sort == "fact" and not (claim.retracts or claim.hint or claim.many) for claim in claims):
+            # The turn's own fact replaced none, so it can only overtake words from which none was drawn.
+            for turns in (self.on_topic, self.own, self.close):
+                turns[:] = [pair for pair in turns if not self._has_facts(pair[0])]
+        for turn, earlier in self.on_topic:
+            if said.is_about_people_of(earlier) and self._overlaps(earlier):
+                return Target(turn)
+        for turn, earlier in self.own if said.fields else ():
+            if (
+                len(turn.text) <= SHORT_CHARS
+                and said.fields & earlier.fields
+                and said.is_about_people_of(earlier)
+            ):
+                return Target(turn)
+        return self._followed_on()
+
+    def by_trace(self) -> Target | None:
+        """A final 了 may mark a new state. It does if the turn gives one of the last few another value."""
+        said = self.said
+        for turn, earlier in self.close[: BARE_REACH - 1]:
+            rival = rival_swaps(self.new, earlier, self.revision) is not None
+            signs = rival + bool(said.fields & earlier.fields) + min(len(said.traces & earlier.traces), 2)
+            if signs >= 2 and said.people <= earlier.people and len(turn.text) <= SHORT_CHARS:
+                return Target(turn)
+        return None
+
+    def _followed_on(self) -> Target | None:
+        """A bare "I switched to Verizon" follows on from the last words that are of no other field."""
+        said, elliptical = self.said, self.words["elliptical"].search(self.said.text) is not None
+        fitting = [
+            (len(said.traces & earlier.traces), self._has_facts(turn), turn)
+            for turn, earlier in self.close[: BARE_REACH - 1]
+            if len(turn.text) <= SHORT_CHARS and (not said.people or said.people & earlier.people)
+            if not (said.fields and earlier.fields) and not earlier.fields & CORE_FIELDS
+        ]
+        traces, _, turn = max(fitting, key=lambda fit: fit[:2], default=(0, False, None))
+        return Target(turn) if turn is not None and (traces or elliptical) else None
+
+    def _has_facts(self, turn: Record) -> bool:
+        return any(turn.id in one.origins for one in self.nearby)
+
+    def _overlaps(self, earlier: Said) -> bool:
+        return earlier.shared(self.said) >= ABOUT * max(len(earlier.topic), len(self.said.topic) / 2)
+
+    def _is_only_a_contrast(self) -> bool:
+        old, new = self.revision.old, self.new.text
+        return bool(
+            old and self._is_bare(old) and self._is_bare(new) and len(self.said.text) <= len(old + new) + 16
+        )
+
+    def _is_bare(self, text: str) -> bool:
+        return self.words["value_phrase"].fullmatch(text) is not None
+
+    def _reach(self) -> int:
+        """In "moved to Berlin on Monday", the day is not the new value."""
+        return LEAD_CHARS if self.revision.cue == "replacement" else len(self.revision.new)
+
+    def _states(self, turn: Record) -> bool:
+        """A question has no value that a change could overtake."""
+        return not turn.text.rstrip().endswith(("?", "？")) or self._has_facts(turn)

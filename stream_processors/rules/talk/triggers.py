@@ -45,7 +45,11 @@ def _perceived(part: Part, effects: Sequence[Effect], target: Target | None) -> 
         return Trigger("state_change", "fact.changed")
     if suggested is not None:
         return suggested
-    if revision is not None and any(_tells_of_change(effect) for effect in effects):
+    if (
+        revision is not None
+        and revision.cue != "aspect"
+        and any(_tells_of_change(effect) for effect in effects)
+    ):
         return Trigger("state_change", "change.announced")
     if any(effect.verdict == "new" and _anchors(effect, part) for effect in effects):
         return Trigger("entity_anchor", "entity.first")
@@ -55,7 +59,7 @@ def _perceived(part: Part, effects: Sequence[Effect], target: Target | None) -> 
 
 
 def _tells_of_change(effect: Effect) -> bool:
-    """ "I moved to Berlin" is a change, although the old home was never told."""
+    """A move to Berlin is a change, although the old home was never told."""
     return effect.verdict == "new" and effect.claim.announces_change and not effect.claim.many
 
 

@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 
+from mnemolog.language.terms import terms
 from mnemolog.schemas.policy.perception import DAY
 from mnemolog.schemas.record import Record
+from mnemolog.stream_processors.rules.analysis.passage import plain
 from mnemolog.stream_processors.rules.draft import Draft
 from mnemolog.stream_processors.rules.encoded import Part, Trigger
 from mnemolog.stream_processors.rules.lexicon import lexicon
@@ -12,7 +14,7 @@ from mnemolog.stream_processors.rules.talk import facts
 from mnemolog.stream_processors.rules.talk.facts import Effect
 from mnemolog.stream_processors.rules.talk.references import referred_to
 from mnemolog.stream_processors.rules.talk.resolving import is_turn, last_question, resolved_claims
-from mnemolog.stream_processors.rules.talk.revising import revise
+from mnemolog.stream_processors.rules.talk.revising import echoes, revise
 from mnemolog.stream_processors.rules.talk.targets import Target, find_target
 from mnemolog.stream_processors.rules.talk.triggers import PLAIN, trigger_of
 
@@ -42,7 +44,11 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
     corrects = revision is not None and revision.corrects
     effects = [effect for claim in claims if (effect := facts.weigh(draft, claim, corrects=corrects))]
     target = None
-    if revision is not None and earlier is None and not any(one.replaces for one in effects):
+    if (
+        revision is not None
+        and earlier is None
+        and not any(one.replaces or one.claim.sort == "reading" for one in effects if one.current)
+    ):
         target = find_target(draft, part, revision, claims)
     trigger = trigger_of(part, effects, target)
 
@@ -54,11 +60,14 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
     turn = draft.create(turn) if earlier is None else draft.reinforce(earlier, turn)
     if target is not None and target.swaps:
         revise(draft, target, part, turn)
-    for effect in effects:
         # The target's words say more than "sorry, the AX-20", so a fact that they gave stands.
-        latest = draft.by_key(effect.claim.key)
-        if not (target and latest and latest.event_id == draft.event.id):
-            facts.write(draft, effect, part, turn)
+        given = {change.record.key for change in draft.changes if change.action != "retracted"}
+        left = (
+            facts.weigh(draft, one.claim, corrects=corrects) for one in effects if one.claim.key not in given
+        )
+        effects = [effect for effect in left if effect is not None]
+    for effect in effects:
+        facts.write(draft, effect, part, turn)
     if meant is not None and (latest := draft.by_id(meant.id)) and draft.is_live(latest):
         draft.reinforce(latest)
     return turn, trigger.rule if earlier is None else "turn.repeated"
@@ -72,7 +81,7 @@ def _said_before(draft: Draft, part: Part) -> Record | None:
     if (
         part.leans_on_context
         and earlier.key is None
-        and not (part.revision and part.revision.cue == "change")
+        and not (part.revision and part.revision.cue in ("change", "aspect"))
     ):
         last = next((one for one in draft.recent() if is_turn(one) and one.fact is None), None)
         stands_alone = any(draft.by_key(claim.key) for claim in part.claims) or (
@@ -111,12 +120,13 @@ def _compose(
     if trigger.type == "message" and meant is None:
         return turn
     # The turn answers what the memories that it overtakes answered, and recall puts it ahead of them.
-    overtaken = _overtaken(draft, effects, target)
+    overtaken = _overtaken(draft, part, effects, target)
     questions = [question for one in overtaken for question in one.questions]
+    questions = _without_others_words(draft, part, questions) if questions else []
     if (
         trigger.type != "message"
         and not (target and target.swaps)
-        and not any(one.verdict in ("new", "changed") for one in effects)
+        and not any(one.verdict in ("new", "changed") and one.claim.sort != "entity" for one in effects)
     ):
         questions += _questions(part, trigger)
     links = [
@@ -131,7 +141,7 @@ def _compose(
     )
 
 
-def _overtaken(draft: Draft, effects: list[Effect], target: Target | None) -> list[Record]:
+def _overtaken(draft: Draft, part: Part, effects: list[Effect], target: Target | None) -> list[Record]:
     found = []
     for effect in effects:
         if effect.current is not None and (
@@ -142,11 +152,26 @@ def _overtaken(draft: Draft, effects: list[Effect], target: Target | None) -> li
             if effect.verdict != "changed":
                 found.append(effect.current)
             found += filter(None, map(draft.by_id, effect.current.origins[-2:]))
+            if part.leans_on_context and effect.current.fact is not None:
+                found += echoes(draft, effect.current, effect.current.fact.object)
     if target is not None:
         found.append(target.turn)
+        found += [one for old, _ in target.swaps for one in echoes(draft, target.turn, old)]
         if not target.swaps:
             found += [one for one in draft.nearby() if one.key and target.turn.id in one.origins]
     return found
+
+
+def _without_others_words(draft: Draft, part: Part, questions: list[str]) -> list[str]:
+    """A question that held another turn's words would keep them after that turn is deleted."""
+    own = set(terms(f"{plain(part.text)} {draft.event.speaker or ''}"))
+    known = own | lexicon("en").template_terms | lexicon("zh").template_terms
+    # A pair of Chinese characters may span the edge of a template's gap, so single ones are compared.
+    return [
+        one
+        for one in questions
+        if all(term in known for term in terms(one) if term.isascii() or len(term) != 2)
+    ]
 
 
 def _questions(part: Part, trigger: Trigger) -> list[str]:
