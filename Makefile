@@ -30,6 +30,11 @@ clusters: $(VENV)/.dev
 chaos: $(VENV)/.dev
 	$(BIN)/pytest -s tests/chaos
 
+# Needs uv and micromamba, and no running stack.
+bench: install
+	$(BIN)/python -m benchmarks.peers $(DATA) --plot docs/images/peers.svg
+	$(BIN)/python -m benchmarks.load $(DATA)
+
 # Needs Chromium.
 browser: $(VENV)/.dev
 	$(BIN)/pytest tests/browser
