@@ -8,6 +8,7 @@ from mnemolog.schemas.sealing import Subject
 
 TERM_BYTES = 4
 MAX_VALUE_CHARS = 2_000
+_FEW_WORDS_BYTES = 48
 _NUMBER = re.compile(r"-?\d[\d.,]*")
 _KEY_SEPARATORS = re.compile(r"[~/_.:]+")
 
@@ -50,7 +51,9 @@ def embedding_text(record: Record) -> str | None:
         # Without its numbers, so that each new reading keeps the vector.
         return _key_words(_NUMBER.sub("", record.text)) or _key_words(record.key)
     text = f"{record.speaker}: {record.text}" if record.speaker and record.fact is None else record.text
-    return " ".join((*record.questions[:1], text))
+    # A question tells what a few words are about. Before a longer turn it only blurs it.
+    needs_question = record.fact is not None or len(record.text.encode()) <= _FEW_WORDS_BYTES
+    return " ".join((*record.questions[:needs_question], text))
 
 
 def _key_words(key: str) -> str:

@@ -39,7 +39,10 @@ def count_tokens(text: str) -> int:
 
 def one_line(text: str) -> str:
     """Text that can start no line, and open or close no tag."""
-    return _TAG.sub("&lt;", " ".join(_CONTROLS.sub(" ", text).split()))
+    if not text.isprintable():
+        text = _CONTROLS.sub(" ", text)
+    text = " ".join(text.split())
+    return text if text.isascii() and "<" not in text else _TAG.sub("&lt;", text)
 
 
 def fenced(hits: Sequence[Hit], run: Run, max_tokens: int) -> str:
@@ -78,17 +81,19 @@ def render(contents: Contents, run: Run, max_tokens: int) -> str:
     left = max_tokens - count_tokens(OPENING + CLOSING)
     in_recent = {hit.identity for hit in whole}
     lines: dict[str, dict[tuple[str, str, int], str]] = {heading: {} for heading in sections}
+    written = set()
     for heading, hits in claims:
         for hit in hits:
-            if any(hit.identity in kept for kept in lines.values()):
+            if (identity := hit.identity) in written:
                 continue
-            place = recent if hit.identity in in_recent else heading
+            place = recent if identity in in_recent else heading
             overhead = 0 if lines[place] else count_tokens(f"{place}:\n")
             # No line takes more than half of a roomy budget, so one long text does not push out the rest.
             room = min(left - overhead, max(max_tokens // 2, 200))
             line = _line(hit, run, room, SUMMARY_CHARS if place == earlier else None)
             if line is not None:
-                lines[place][hit.identity] = line
+                lines[place][identity] = line
+                written.add(identity)
                 left -= overhead + count_tokens(line)
     body = "".join(
         f"{heading}:\n" + "".join(kept.pop(hit.identity, "") for hit in sections[heading])

@@ -14,7 +14,8 @@ JUST_NOW = re.compile(
 # The query asks what was true before a change. "Before the meeting" and "is used to" do not.
 PAST = re.compile(
     r"(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bam )(?<!\bget )\bused to\b|\bdid\b.{1,40}\buse to\b"
-    r"|\b(?:previous(?:ly)?|former(?:ly)?|originally)\b|\bin the past\b(?! (?:\w+ ){0,2}(?:day|week|month|year)s?\b)"
+    r"|\b(?:previous(?:ly)?|former(?:ly)?|originally)\b"
+    r"|\bin the past\b(?! (?:\w+ ){0,2}(?:day|week|month|year)s?\b)"
     r"|\b(?:my|his|her|their|our|'s) old\b"
     r"|\b(?:did|was|were|had|has|have)\b.{1,80}\bbefore"
     r"(?:\W*$| (?:that|this|moving|switching|changing|joining)\b"

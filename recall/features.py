@@ -13,7 +13,7 @@ from mnemolog.recall.view import View
 Features = dict[str, Scores]
 T = TypeVar("T", bound=np.generic)
 
-K1, B = 1.2, 0.4  # BM25. Turns are short, so their length counts for less than is usual.
+K1, B = 1.2, 0.7  # BM25
 WINDOW_TERMS = 24
 NAME_SHARE = 0.3
 DAY = 86_400.0

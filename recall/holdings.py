@@ -67,21 +67,40 @@ class Holding:
         return mask
 
     def read(self, rows: Rows) -> list[Record | None]:
-        """Each row's record, or None if Postgres no longer lets the caller have it."""
-        run, numbers = self._run, rows["number"].tolist()
-        if not numbers:
-            return []
-        with self._database.connection() as connection:
-            found = search.read_records(
-                connection, self.subject, set(numbers), run.audiences, self.stored_statuses, self.alive_at
-            )
-        current = {record.number: record for record in found}
-        return [
-            self._earlier.get((number, version)) or self._as_then(current[number])
-            if number in current
-            else None
-            for number, version in zip(numbers, rows["version"].tolist(), strict=True)
-        ]
+        """The record of each of these live rows, or None if Postgres or the guard now withholds it.
+
+        A record in this process is good as it is: Postgres has just confirmed the `seq` that it stands at.
+        """
+        run, numbers, seqs = self._run, rows["number"].tolist(), rows["seq"].tolist()
+        kept = map(self.index.records.get, seqs)
+        current = {one[0].number: one[0] for one in kept if one}
+        cached = set() if self._earlier else set(current)
+        if missing := set(numbers) - set(current):
+            with self._database.connection() as connection:
+                found = search.read_records(
+                    connection, self.subject, missing, run.audiences, self.stored_statuses, self.alive_at
+                )
+            current |= {record.number: record for record in found}
+        policy, verdicts = self.index.verdicts
+        if policy is not run.guard:
+            self.index.verdicts = policy, verdicts = run.guard, {}
+        records = []
+        for number, seq, version in zip(numbers, seqs, rows["version"].tolist(), strict=True):
+            record = current.get(number)
+            if record is not None and record.status in self.stored_statuses and self._is_alive(record):
+                record = self._earlier.get((number, version)) or self._as_then(record)
+            else:
+                record = None
+            if record is not None:
+                known = verdicts if number in cached else {}
+                if (withheld := known.get(seq)) is None:
+                    withheld = known[seq] = run.withholds(record)
+                record = None if withheld else record
+            records.append(record)
+        return records
+
+    def _is_alive(self, record: Record) -> bool:
+        return self.alive_at is None or record.expires_at is None or record.expires_at > self.alive_at
 
     def _as_then(self, record: Record) -> Record | None:
         """Looking back, a row that stands for itself has one version. One just changed drops out."""

@@ -1,12 +1,14 @@
-"""The in-process cache: each subject's table and vectors, brought up to date by `seq` before each use."""
+"""The in-process cache: each subject's table, records and vectors, brought up to date before each use."""
 
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mnemolog.recall.table import EMPTY, Mask, Places, Rows, Scores, Table, take
+from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.cache import KeyCache
 from mnemolog.sinks.postgres import search
@@ -16,7 +18,8 @@ from mnemolog.sinks.postgres.subjects import read_heads
 
 MAX_BYTES = 256 * 2**20
 MAX_VECTORS = 2_560  # of one subject
-_ENTRY_BYTES = 2_000
+MAX_RECORDS, _MAX_RECORD_BYTES = 2_000, 4 * 2**20  # likewise
+_ENTRY_BYTES = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +45,15 @@ class Held:
 
 @dataclass(slots=True)
 class Index:
-    """What this process holds of one subject. No text is in it."""
+    """What this process holds of one subject."""
 
     seq: int = 0
     table: Table = EMPTY
+    # By the seq of their row, with their sealed size; only while the subject is small.
+    records: dict[int, tuple[Record, int]] = field(default_factory=dict)
+    record_bytes: int = 0
+    # A guard policy, and by seq whether its check on read withholds the record.
+    verdicts: tuple[object, dict[int, bool]] = field(default_factory=lambda: (None, {}))
     vectors: Held | None = None
     # By a flow's definition: the highest seq looked at, and the numbers of the memories that it needs.
     flows: dict[str, tuple[int, frozenset[int]]] = field(default_factory=dict)
@@ -64,11 +72,26 @@ class Index:
                     if head is not None and head.memory_seq >= self.seq:
                         return self.table, True
                     self.seq, self.table, self.vectors, self.flows = 0, EMPTY, None, {}
+                    self.records, self.record_bytes, self.verdicts = {}, 0, (None, {})
                 changed = {one.number: one for one in search.read_changed(connection, subject, self.seq)}
             added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
-            self.table = self.table.changed(subject, added, np.isin(self.table.rows["number"], list(changed)))
+            dropped = np.isin(self.table.rows["number"], list(changed))
+            outdated = self.table.rows["seq"][dropped].tolist()
+            self.table = self.table.changed(subject, added, dropped)
+            self._keep_records(changed.values(), outdated)
             self.seq = memory_seq
             return self.table, False
+
+    def _keep_records(self, changed: Iterable[search.Indexed], outdated: list[int]) -> None:
+        for seq in outdated:
+            self.record_bytes -= self.records.pop(seq, (None, 0))[1]
+            self.verdicts[1].pop(seq, None)
+        for one in changed:
+            if one.record is not None and len(self.table.rows) <= MAX_RECORDS:
+                self.records[one.seq] = one.record, one.size
+                self.record_bytes += one.size
+        if len(self.table.rows) > MAX_RECORDS or self.record_bytes > _MAX_RECORD_BYTES:
+            self.records, self.record_bytes, self.verdicts = {}, 0, (None, {})
 
     def vectors_of(self, database: Database, subject: Subject, space: Space, rows: Rows) -> Held:
         """Has the vector of each of these rows, unless it is not embedded yet."""
@@ -92,7 +115,8 @@ class Index:
 
     def size(self) -> int:
         vectors = self.vectors.matrix.nbytes if self.vectors else 0
-        return _ENTRY_BYTES + vectors + self.table.rows.nbytes + 2 * self.table.terms.nbytes
+        records = 2 * self.record_bytes + _ENTRY_BYTES * len(self.records)
+        return _ENTRY_BYTES + vectors + records + self.table.rows.nbytes + 2 * self.table.terms.nbytes
 
 
 class Indexes:

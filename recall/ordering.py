@@ -1,5 +1,6 @@
 """The last steps of a ranking, which look at pairs of results. No I/O."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ KEYWORD_SHARE = 0.6
 ALIKE, COSINE_GAP = 0.4, 0.06
 # or it says so in passing: a long turn is far from the query as a whole, but has this much of its words.
 PASSING_ALIKE, PASSING_COVERAGE, LONG_TERMS = 0.25, 0.35, 15
+# The query is about a fact that scores at most this much less than its turn.
+FACT_GAP = 3.0
 PAIRED_RESULTS = 20
 # A turn stands for a fact drawn from it if it has this share of the fact's length.
 TURN_SHARE = 0.6
@@ -28,6 +31,7 @@ class Hit:
     score: float = 1.0
     explanation: dict[str, float] | None = None
     outdated: bool = False  # a later statement of the same thing stands above it
+    keys: Set[str | None] = frozenset()  # of the facts that it stands for and that the query is about
 
     @property
     def identity(self) -> tuple[str, str, int]:
@@ -36,9 +40,17 @@ class Hit:
 
 def settled(hits: list[Hit], ranking: Ranking, top_k: int, threshold: float, *, explain: bool) -> list[Hit]:
     """From hits in order of rank to the results, with their scores."""
-    hits = one_place_each(hits, top_k)
     if not hits:
         return []
+    facts = [hit for hit in hits if hit.record.fact is not None and hit.record.key is not None]
+    hits = one_place_each(hits, top_k)
+    for hit in hits:
+        hit.keys = {
+            fact.record.key
+            for fact in facts
+            if (fact.record is hit.record or hit.record.id in fact.record.origins)
+            and ranking.total[fact.place] >= ranking.total[hit.place] - FACT_GAP
+        }
     for hit, score in zip(hits, ranking.scores(np.array([hit.place for hit in hits])).tolist(), strict=True):
         hit.score = round(score, 4)
         hit.explanation = ranking.explain(hit.place) if explain else None
@@ -100,6 +112,9 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
         restates &= column == column[:, None]
     restates &= rows["confidence"] >= rows["confidence"][:, None]
     restates &= rows["importance"] >= rows["importance"][:, None] - 0.25
+    restates &= np.array([hit.record.intent not in ("hypothetical", "question") for hit in head])
+    for older, newer in np.argwhere(restates).tolist():
+        restates[older, newer] = not _told_apart(head[older], head[newer])
     ids = {hit.record.id: at for at, hit in enumerate(head)}
     for newer, hit in enumerate(head):
         if hit.record.type in ("correction", "state_change"):
@@ -109,9 +124,7 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
 
     order = list(range(len(head)))
     for older, newer in np.argwhere(restates).tolist():
-        if order.index(newer) > order.index(older) and not _told_apart(
-            head[older].record, head[newer].record
-        ):
+        if order.index(newer) > order.index(older):
             order.remove(newer)
             order.insert(order.index(older), newer)
     scores = [hit.score for hit in head]
@@ -134,6 +147,8 @@ def _alike(ranking: Ranking, hits: list[Hit]) -> Scores:
     return alike
 
 
-def _told_apart(older: Record, newer: Record) -> bool:
-    """Different keys are different things."""
-    return older.key is not None and newer.key is not None and older.key != newer.key
+def _told_apart(older: Hit, newer: Hit) -> bool:
+    """Different keys are different things. A fact that had changed would be superseded or linked."""
+    if older.keys:
+        return older.keys.isdisjoint(newer.keys)
+    return None not in (older.record.key, newer.record.key) and older.record.key != newer.record.key

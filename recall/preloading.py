@@ -49,7 +49,7 @@ def preload(run: Run, database: Database, holdings: Sequence[Holding], flow: Flo
         needed &= run.travels | (rows["status"] == STATUS["active"])
         hits += _first(run, holding, holdings, _ordered(needed, rows["said"]), flow.limit)
     hits.sort(key=lambda hit: hit.record.time, reverse=True)
-    run.step("flow", len(hits[: flow.limit]), "postgres")
+    run.step("flow", len(hits[: flow.limit]))
     return hits[: flow.limit]
 
 
@@ -63,12 +63,10 @@ def profile_of(run: Run, holdings: Sequence[Holding]) -> tuple[list[Hit], list[H
         if own:
             lasting &= rows["profile"] > 0
             notes = holding.read(take(rows, _ordered(holding.under(HANDOFF_KEY), rows["said"])))
-            handoff += [
-                Hit(holding.subject, record) for record in notes if record and not run.withholds(record)
-            ]
+            handoff += [Hit(holding.subject, record) for record in notes if record]
         places = _ordered(lasting, rows["said"], rows["importance"], rows["profile"])
         profile += _first(run, holding, holdings, places, run.policy.profile_size - len(profile))
-    run.step("profile", len(profile), "postgres")
+    run.step("profile", len(profile))
     return profile, handoff
 
 
@@ -80,7 +78,7 @@ def _ordered(mask: Mask, *columns: np.ndarray) -> Places:
 
 def _first(run: Run, holding: Holding, holdings: Sequence[Holding], places: Places, count: int) -> list[Hit]:
     found = holding.read(take(holding.table.rows, places[: count * (8 if run.filter.parts else 1)]))
-    records = [record for record in found if record and run.admits(record)]
+    records = [record for record in found if record and run.filter.matches(record, run.moment)]
     return [Hit(holding.subject, one) for one in records if not overridden(one, holding, holdings)][:count]
 
 

@@ -15,7 +15,7 @@ from mnemolog.recall.weights import Weights
 
 NEAREST = 24  # candidates by vector, for each subject
 BEST_WITHOUT_VECTORS = 160
-LEADERS = 20
+LEADERS = 3
 SAMPLE = 96  # rows that tell what is a usual similarity for this query
 # A score falls to 1/e of the best at this distance behind it.
 SCORE_SCALE = 6.0
@@ -50,6 +50,7 @@ class Draft:
             **self.weighted(self.lexical.features),
             "exact": weights.EXACT * self.lexical.exact,
             "importance": weights.IMPORTANCE * (rows["importance"] - 0.5),
+            "use": weights.USE * (1 - 1 / (1 + rows["reinforcements"] / 2)),
             "confidence": weights.CONFIDENCE * (rows["confidence"] - 1),
             "freshness": weights.FRESHNESS * np.exp2(-np.minimum(age, 60), dtype=np.float32),
             "superseded": superseded * (rows["status"] == STATUS["superseded"]),
@@ -103,6 +104,7 @@ class Ranking:
             return
         leaders = best(self.total, eligible, LEADERS)
         overtakes = (rows["overtakes"][places][:, :, None] == rows["short_id"][leaders]).any(axis=1)
+        overtakes &= self.draft.lexical.exact[places][:, None] >= self.draft.lexical.exact[leaders]
         reached = np.where(overtakes, self.total[leaders] + 0.01, -np.inf).max(axis=1)
         self.add("overtakes", places, np.maximum(reached - self.total[places], 0))
 

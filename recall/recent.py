@@ -29,7 +29,9 @@ def recent_turns(run: Run, database: Database, cache: TurnCache, subject: Subjec
     records = [
         record
         for record in records
-        if (record.kind != "working" or run.include_working) and run.admits(record)
+        if (record.kind != "working" or run.include_working)
+        and run.filter.matches(record, run.now)
+        and not run.withholds(record)
     ]
     records.sort(key=lambda record: (max(record.time, record.confirmed_at or record.time), record.number))
     run.step("recent", len(records), source)

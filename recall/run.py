@@ -16,7 +16,7 @@ class Run:
     def __init__(self, credential: Credential, request: RecallRequest, tenant: Policy, now: datetime) -> None:
         self.credential, self.request, self.now = credential, request, now
         self.policy = policy = tenant.recall
-        self._guard = tenant.guard
+        self.guard = tenant.guard
         self.audiences = credential.audiences
         self.filter = parse_filter(request.filters)
         # A time given with an offset says which days are meant, unless a zone does.
@@ -36,12 +36,9 @@ class Run:
         slow = self.rerank or self.rewrite or request.summarize
         self._deadline = self._last_step + (request.timeout or policy.timeout + slow * policy.model_timeout)
 
-    def admits(self, record: Record) -> bool:
-        """Whether it passes the caller's filter, and the guard's check on read."""
-        return self.filter.matches(record, self.moment) and not self.withholds(record)
-
     def withholds(self, record: Record) -> bool:
-        return is_withheld(record, self._guard)
+        """The guard's check on read."""
+        return is_withheld(record, self.guard)
 
     def left(self) -> float:
         """Seconds to the deadline."""

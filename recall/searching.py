@@ -40,7 +40,7 @@ def search(
 
     top_k = run.request.top_k
     hits = _read_best(run, holdings, ranking, max(top_k, RERANKED) if run.rerank else top_k)
-    run.step("read", len(hits), "postgres")
+    run.step("read", len(hits), "process" if all(one.index.records for one in holdings) else "postgres")
     if run.rerank and hits:
         hits = assistance.rerank(run, ranking, hits)
     return settled(hits, ranking, top_k, run.threshold, explain=run.request.explain)
@@ -72,7 +72,11 @@ def _read(run: Run, holdings: Sequence[Holding], view: View, places: Places) -> 
     for part, holding in enumerate(holdings):
         own = places[view.part[places] == part]
         for place, record in zip(own.tolist(), holding.read(take(view.rows, own)), strict=True):
-            if record and run.admits(record) and not overridden(record, holding, holdings):
+            if (
+                record
+                and run.filter.matches(record, run.moment)
+                and not overridden(record, holding, holdings)
+            ):
                 found[place] = Hit(holding.subject, record, place)
     return [found[place] for place in places.tolist() if place in found]
 
@@ -88,4 +92,4 @@ def _sift(run: Run, holdings: Sequence[Holding], draft: Draft) -> None:
         view.eligible[places] = False
         view.eligible[kept] = True
         passed, done, size = passed + len(kept), done + size, min(2 * size, 8_000)
-    run.step("filter", passed, "postgres")
+    run.step("filter", passed)

@@ -44,7 +44,7 @@ ROW = np.dtype(
         *((name, "i8") for name in HASHED),
         *((name, "i4") for name in ("number", "version", "audience", "length")),
         *((name, "u4") for name in ("speaker_first", "speaker_last")),
-        *((name, "f4") for name in ("stated", "personal", "importance", "confidence")),
+        *((name, "f4") for name in ("stated", "personal", "importance", "confidence", "reinforcements")),
         *((name, "u1") for name in ("profile", "status", "kind")),
         *((name, "?") for name in ("asks", "is_question", "names", "embedded", "drawn")),
     ],
@@ -172,7 +172,7 @@ def _describe(
                 *(record.number, record.version),
                 *(audience_code(record.visibility, record.agent_id, record.shared_with), length),
                 *speaker_hashes(record.speaker),
-                *(length * stated, personal, record.importance, record.confidence),
+                *(length * stated, personal, _importance(record), record.confidence, record.reinforcements),
                 *(
                     _profile_rank(record),
                     STATUS[record.status],
@@ -191,6 +191,12 @@ def _describe(
             found += pack(subject, [entity_tag(entity) for entity in record.entities])
         packed.append(found)
     return np.array(rows, ROW), packed
+
+
+def _importance(record: Record) -> float:
+    """The rules raise a turn's importance by its type. That is a guess, so it counts for less."""
+    guessed = record.key is None and record.type != "message" and record.importance > 0.5
+    return 0.5 + (record.importance - 0.5) / 4 if guessed else record.importance
 
 
 def _short_id(id: str) -> int:

@@ -6,8 +6,9 @@ from importlib.resources import files
 import msgspec
 
 # These are set, not fitted: no public set has labels for them. A clear match leads the next by 2 or more,
-# and each of the first three is bounded below that, so they order equal matches and bury no only answer.
+# and each of the first four is bounded below that, so they order equal matches and bury no only answer.
 IMPORTANCE = 1.0
+USE = 0.6  # a third of it for the first use or repeat
 CONFIDENCE = 1.5
 FRESHNESS = 0.3
 FRESHNESS_HALF_LIFE = 90 * 86_400.0

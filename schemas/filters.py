@@ -73,6 +73,8 @@ class Filter:
 
     def matches(self, record: Any, now: datetime | None = None) -> bool:
         """Test a `Record`. With `now`, one that is past its expiry has the status `expired`."""
+        if not self.parts:
+            return True
         join = all if self.joiner == "$and" else any
         return join(part.matches(record, now) for part in self.parts)
 

@@ -24,6 +24,7 @@ class Indexed(NamedTuple):
     seq: int
     terms: bytes
     record: Record | None  # None once it is deleted
+    size: int  # of the sealed record, in bytes
 
 
 class SealedTurn(NamedTuple):
@@ -46,7 +47,8 @@ def read_changed(connection: Connection, subject: Subject, after: int) -> Iterat
         parameters = {"subject": subject.id, "after": after, "limit": _PAGE}
         page = connection.execute(queries("search")["changed"], parameters, binary=True).fetchall()
         for id, version, after, number, terms, sealed in page:
-            yield Indexed(number, after, terms, sealed and rows.open_record(subject, id, version, sealed))
+            record = sealed and rows.open_record(subject, id, version, sealed)
+            yield Indexed(number, after, terms, record, len(sealed or b""))
         if len(page) < _PAGE:
             return
 

@@ -111,3 +111,13 @@ def test_a_table_built_by_changes_equals_one_built_at_once():
         assert sorted(zip(table.owners, table.terms, strict=True)) == sorted(
             zip(whole.owners, whole.terms, strict=True)
         )
+
+
+def test_a_wish_or_anothers_fact_is_no_restatement():
+    said = memory(1, "I live in Austin", time=NOW - timedelta(1))
+    drawn = {"origins": (said.id,), "time": said.time, "fact": Triple("user", "home", "Austin")}
+    fact = memory(2, "The user lives in Austin", key="~home", **drawn)
+    other = "My parents live in a little town near Paris"
+    assert numbers([said, memory(3, other)], "Where do I live?")[0] == 3
+    assert numbers([said, memory(3, other, intent="hypothetical")], "Where do I live?")[0] == 1
+    assert numbers([said, fact, memory(3, other)], "Where do I live?")[0] == 1
