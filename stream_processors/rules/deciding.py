@@ -31,7 +31,7 @@ def add_needs(needs: Needs, encoded: Encoded) -> None:
                     needs.repeat_keys.add(claim.key)
         if part.refers_back or part.leans_on_context:
             needs.sessions.add(encoded.event.session_id)
-            needs.latest |= not (part.assent or part.short_answer) or part.refers_back
+            needs.latest |= part.looks_far
 
 
 def decide(state: State, encoded: Encoded, occasion: Occasion) -> Decision:

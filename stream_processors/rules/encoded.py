@@ -32,6 +32,11 @@ class Claim:
     hint: bool = False  # "I'm in Berlin now": it goes ahead of the known value, and never hides it
     at: int = 0  # where in the text
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether earlier turns must say what it is about: "she moved", "the appointment moved"."""
+        return SOMEONE in self.key or (self.sort == "attribute" and self.announces_change)
+
 
 @dataclass(frozen=True, slots=True)
 class Entity:
@@ -49,7 +54,7 @@ class Revision:
     """Words that replace something said before, without saying under which key."""
 
     # A `firm` cue can only be a correction. "Sorry" and "actually" are `soft`: they need a target to be one.
-    cue: Literal["firm", "soft", "withdrawal", "replacement", "change", "aspect"]
+    cue: Literal["firm", "soft", "withdrawal", "replacement", "change", "afterthought"]
     new: str = ""
     old: str | None = None  # named in "X, not Y"
     sentence: str = ""  # the one that tells of a change, in a turn that may go on to other things
@@ -86,14 +91,18 @@ class Part:
     spare_keys: tuple[str, ...] = ()  # the keys that it may turn out to be about, once its target is known
 
     @property
+    def looks_far(self) -> bool:
+        """Whether it may speak of another session."""
+        if self.refers_back or (self.revision is not None and self.revision.cue != "afterthought"):
+            return True
+        return any(claim.is_incomplete for claim in self.claims)
+
+    @property
     def leans_on_context(self) -> bool:
         """Whether the same words may mean something else at another point of the conversation."""
         if self.assent or self.short_answer or self.revision is not None:
             return True
-        return any(
-            SOMEONE in claim.key or (claim.sort == "attribute" and claim.announces_change)
-            for claim in self.claims
-        )
+        return any(claim.is_incomplete for claim in self.claims)
 
 
 @dataclass(slots=True)

@@ -4,7 +4,8 @@ import re
 
 from mnemolog.schemas.event import Event
 from mnemolog.stream_processors.rules.analysis.passage import Passage
-from mnemolog.stream_processors.rules.encoded import Part, Trigger
+from mnemolog.stream_processors.rules.analysis.persons import Person, voice_of
+from mnemolog.stream_processors.rules.encoded import Claim, Part, Trigger
 
 _QUANTITY = re.compile(r"\d|[一二两三四五六七八九十百千][十百千万倍度]")
 
@@ -23,13 +24,18 @@ def suggested_trigger(passage: Passage, event: Event, part: Part) -> Trigger | N
         return Trigger("intent_confirmation", "intent.remember")
     if part.refers_back:
         return Trigger("cross_turn_reference", "reference")
-    if by_agent:
+    me = voice_of(event, passage.lexicon).me
+    if by_agent or me is None:
         return None
-    if any(claim.preference and not claim.retracts and not claim.hint for claim in part.claims):
+    if any(_is_own_preference(claim, me) for claim in part.claims):
         return Trigger("intent_confirmation", "intent.preference")
     if "preference" in cues and _asserted(passage, "preferring"):
         return Trigger("intent_confirmation", "intent.preference")
     return None
+
+
+def _is_own_preference(claim: Claim, me: Person) -> bool:
+    return claim.preference and not claim.retracts and claim.fact.subject == me.label
 
 
 def _asserted(passage: Passage, pattern: str, unless: str | None = None) -> bool:

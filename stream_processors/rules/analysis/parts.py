@@ -82,13 +82,13 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
     part.revision = revision_in(
         passage,
         declared=declared == "correction",
-        in_session=event.session_id is not None and event.role in (None, "user"),
+        in_session=event.session_id is not None and event.role == "user",
     )
     part.refers_back = declared == "cross_turn_reference" or "reference" in passage.cues
     part.suggested = cues.suggested_trigger(passage, event, part)
     if part.intent is None:
         part.intent = "preference" if any(claim.preference for claim in claims) else "statement"
-    if event.role == "user" and event.session_id is not None and not (claims or part.revision):
+    if event.role == "user" and event.session_id is not None and not claims and not part.looks_far:
         part.short_answer = len(text) <= MAX_VALUE_CHARS and bool(
             passage.lexicon["answer"].fullmatch(passage.text)
         )
@@ -120,7 +120,7 @@ def _spare_keys(part: Part, passage: Passage, voice: Voice) -> list[str]:
     if voice.me is None:
         return []
     predicates = passage.lexicon.predicates.values()
-    if part.revision is None:
+    if part.short_answer or part.revision is None:
         return [key_of(voice.me.key, name) for name in ASKED_FOR]
     new = part.revision.new
     keys = [key_of(voice.me.key, one.name, gist(new)) for one in predicates if one.many or one.by_class]

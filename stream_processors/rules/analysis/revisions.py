@@ -3,11 +3,12 @@
 from mnemolog.stream_processors.rules.analysis.passage import Passage
 from mnemolog.stream_processors.rules.analysis.values import shapes_in
 from mnemolog.stream_processors.rules.encoded import Revision
+from mnemolog.stream_processors.rules.lexicon import shapes
 
 # A longer turn may hold such words, but is mostly about something else.
 MAX_REVISION_CHARS = 320
 MAX_SOFT_CHARS = 140
-ASPECT_CHARS = 32
+AFTERTHOUGHT_BYTES = 64
 SHORT_TURN_CHARS = 100
 
 
@@ -30,11 +31,21 @@ def revision_in(passage: Passage, *, declared: bool, in_session: bool) -> Revisi
             told = passage.text if len(passage.text) <= SHORT_TURN_CHARS else sentence
             if len(passage.text) <= MAX_SOFT_CHARS or shapes_in(told):
                 return Revision("change", told, sentence=told)
-    if correction is None and in_session and "aspect" in passage.cues and len(passage.text) <= ASPECT_CHARS:
-        last = passage.clause_at(len(passage.text) - 1)
-        if passage.asserts(last, last.end) and not passage.has("one_off", 0, last.end):
-            return Revision("aspect", passage.text)
+    if correction is None and in_session and _may_be_afterthought(passage):
+        return Revision("afterthought")
     return correction
+
+
+def _may_be_afterthought(passage: Passage) -> bool:
+    text = passage.text
+    if len(text.encode()) > AFTERTHOUGHT_BYTES or not ("new_state" in passage.cues or shapes().likely(text)):
+        return False
+    last = passage.clause_at(len(text) - 1)
+    return (
+        passage.asserts(last, last.end)
+        and not passage.has("not_now", 0, last.end)
+        and not passage.has("one_off", 0, last.end)
+    )
 
 
 def _correction(passage: Passage, declared: bool) -> Revision | None:

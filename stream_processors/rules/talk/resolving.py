@@ -49,11 +49,7 @@ def resolved_claims(draft: Draft, part: Part) -> list[Claim]:
         known: Claim | None = claim
         if SOMEONE in claim.key:
             known = _of_thing(draft, claim) if claim.sort == "entity" else _of_person(draft, claim)
-        elif (
-            claim.sort == "attribute"
-            and (claim.announces_change or part.revision)
-            and not draft.by_key(claim.key)
-        ):
+        elif claim.sort == "attribute" and part.looks_far and not draft.by_key(claim.key):
             known = _of_longer_name(draft, claim)
         if known is not None:
             resolved[known.key] = (

@@ -35,8 +35,6 @@ def find_target(draft: Draft, part: Part, revision: Revision, claims: list[Claim
     search = _Search(draft, part, revision)
     if revision.cue == "withdrawal":
         return next((Target(turn, ((turn.text, ""),)) for turn, _ in search.close), None)
-    if revision.cue == "aspect":
-        return None if claims else search.by_trace()
     found = search.by_name() or search.by_topic() or search.by_shape(search.close)
     if not revision.corrects:
         return found or search.by_field(claims)
@@ -205,16 +203,6 @@ class _Search:
             ):
                 return Target(turn)
         return self._followed_on()
-
-    def by_trace(self) -> Target | None:
-        """A final 了 may mark a new state. It does if the turn gives one of the last few another value."""
-        said = self.said
-        for turn, earlier in self.close[: BARE_REACH - 1]:
-            rival = rival_swaps(self.new, earlier, self.revision) is not None
-            signs = rival + bool(said.fields & earlier.fields) + min(len(said.traces & earlier.traces), 2)
-            if signs >= 2 and said.people <= earlier.people and len(turn.text) <= SHORT_CHARS:
-                return Target(turn)
-        return None
 
     def _followed_on(self) -> Target | None:
         """A bare "I switched to Verizon" follows on from the last words that are of no other field."""

@@ -47,7 +47,7 @@ def _perceived(part: Part, effects: Sequence[Effect], target: Target | None) -> 
         return suggested
     if (
         revision is not None
-        and revision.cue != "aspect"
+        and revision.cue != "afterthought"
         and any(_tells_of_change(effect) for effect in effects)
     ):
         return Trigger("state_change", "change.announced")

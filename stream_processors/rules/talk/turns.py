@@ -11,6 +11,7 @@ from mnemolog.stream_processors.rules.encoded import Part, Trigger
 from mnemolog.stream_processors.rules.lexicon import lexicon
 from mnemolog.stream_processors.rules.state import Decision
 from mnemolog.stream_processors.rules.talk import facts
+from mnemolog.stream_processors.rules.talk.afterthoughts import overtaken_by
 from mnemolog.stream_processors.rules.talk.facts import Effect
 from mnemolog.stream_processors.rules.talk.references import referred_to
 from mnemolog.stream_processors.rules.talk.resolving import is_turn, last_question, resolved_claims
@@ -49,7 +50,10 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
         and earlier is None
         and not any(one.replaces or one.claim.sort == "reading" for one in effects if one.current)
     ):
-        target = find_target(draft, part, revision, claims)
+        if revision.cue != "afterthought":
+            target = find_target(draft, part, revision, claims)
+        elif all(claim.sort == "attribute" for claim in claims) and (last := overtaken_by(draft, part)):
+            target = Target(last)
     trigger = trigger_of(part, effects, target)
 
     plain_turns = draft.policy.plain_turns if trigger is PLAIN and not _is_managed(draft) else "keep"
@@ -81,7 +85,7 @@ def _said_before(draft: Draft, part: Part) -> Record | None:
     if (
         part.leans_on_context
         and earlier.key is None
-        and not (part.revision and part.revision.cue in ("change", "aspect"))
+        and not (part.revision and part.revision.cue in ("change", "afterthought"))
     ):
         last = next((one for one in draft.recent() if is_turn(one) and one.fact is None), None)
         stands_alone = any(draft.by_key(claim.key) for claim in part.claims) or (
@@ -158,7 +162,11 @@ def _overtaken(draft: Draft, part: Part, effects: list[Effect], target: Target |
         found.append(target.turn)
         found += [one for old, _ in target.swaps for one in echoes(draft, target.turn, old)]
         if not target.swaps:
-            found += [one for one in draft.nearby() if one.key and target.turn.id in one.origins]
+            found += [
+                one
+                for one in (draft.nearby() if part.looks_far else draft.recent())
+                if one.key and target.turn.id in one.origins
+            ]
     return found
 
 
