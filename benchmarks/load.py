@@ -2,8 +2,8 @@
 
     python -m benchmarks.load DATA [--small 20000] [--large 200000] [--imported 100000] [--minutes 20]
 
-It starts a local stack of its own. The stored texts are five words from LoCoMo's turns, 500 to a user, so that
-all of their vectors are made within the soak. The measured user holds a whole LoCoMo conversation.
+It starts a local stack of its own. The stored texts are five words from LoCoMo's turns, 500 to a user, so
+that all of their vectors are made within the soak. The measured user holds a whole LoCoMo conversation.
 """
 
 import argparse

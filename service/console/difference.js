@@ -4,7 +4,13 @@ import { h, said } from "./elements.js";
 
 const MOST_CELLS = 1_000_000;
 const segmenter = new Intl.Segmenter("zh", { granularity: "word" });
-const words = (text) => Array.from(segmenter.segment(text), (each) => each.segment);
+
+// A space goes with the word after it, or spaces alone would count as what two texts have in common.
+function words(text) {
+  const found = [];
+  for (const { segment } of segmenter.segment(text)) found.push(found.at(-1)?.trim() === "" ? found.pop() + segment : segment);
+  return found;
+}
 
 export function difference(before, after) {
   const [old, now] = [words(before), words(after)];

@@ -8,6 +8,11 @@ const JOBS = {
   milvus: "Keeps Milvus current",
   cache: "Keeps recent turns in Valkey",
   erasure: "Carries erasures through",
+  archive: "Erases from the archive",
+  audit: "Signs the log, reconciles Milvus",
+  upkeep: "Expires and consolidates",
+  distil: "Draws facts with a model",
+  check: "Checks sensitive changes",
 };
 
 export function pipeline(page) {

@@ -43,9 +43,10 @@ def visit(page, name, **fields):
 
 def picture(page, name):
     if folder := os.environ.get("MNEMOLOG_SCREENSHOTS"):
+        page.evaluate("scrollTo(0, 0)")
         for scheme in ("dark", "light"):
             page.emulate_media(color_scheme=scheme)
-            page.screenshot(path=Path(folder) / f"{name}-{scheme}.png")
+            page.screenshot(path=Path(folder) / f"{name}-{scheme}.png", full_page=True)
 
 
 def test_a_wrong_key_is_refused_and_a_reader_gets_only_its_pages(page, stack):
