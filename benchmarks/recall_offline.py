@@ -72,7 +72,7 @@ class Store:
         cues, everything = read_cues(query, NOW), np.ones(len(self.records), bool)
         draft = Draft(view_of([Part(SUBJECT, self.table, everything, everything)], cues), cues, NOW, weights)
         [vector] = self.models.embed([cues.text])
-        pool = draft.pool(best(self.matrix @ vector, everything, NEAREST), 0)
+        pool = draft.pool(best(self.matrix @ vector, everything, NEAREST), draft.candidates(0))
         return Ranking(draft, Vectors(vector, pool, self.matrix[pool]) if with_vectors else None)
 
     def hits(self, ranking, count):

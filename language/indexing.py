@@ -38,14 +38,14 @@ def pack(subject: Subject, found: list[str]) -> bytes:
     return b"".join([subject.hash("term", term, TERM_BYTES) for term in found])
 
 
+def has_vector(record: Record) -> bool:
+    """Task state changes too often, and is found by key or keyword."""
+    stored = record.status != "deleted" and record.kind != "working"
+    return stored and record.wants_vector and bool(record.text.strip())
+
+
 def embedding_text(record: Record) -> str | None:
-    """None if it gets no vector. Task state changes too often, and is found by key or keyword."""
-    if (
-        not record.wants_vector
-        or record.status == "deleted"
-        or record.kind == "working"
-        or not record.text.strip()
-    ):
+    if not has_vector(record):
         return None
     if record.readings is not None and record.key is not None:
         # Without its numbers, so that each new reading keeps the vector.

@@ -132,6 +132,8 @@ def _line(hit: Hit, run: Run, room: int, max_chars: int | None) -> str | None:
     if run.request.user_ids is not None and hit.subject.user_id is not None:
         text = f"({hit.subject.user_id}) {text}"
     start = f"- [{', '.join(labels)}] "
+    if len(text) <= (max_chars or room) and count_tokens(whole := f"{start}{one_line(text)}\n") <= room:
+        return whole
     room -= count_tokens(f"{start}…\n")
     longest = max(min(4 * room, max_chars or len(text)), 0)
     kept, cut = one_line(text[:longest]), longest < len(text)

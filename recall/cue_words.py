@@ -36,9 +36,8 @@ ASKS_WHEN = re.compile(
     r"|什么时候|何时|哪一?[天年]|几月|几号|多久"
 )
 
-FIRST_PERSON = re.compile(r"\b(?:i|my|me|we|our)\b|我")
-SECOND_PERSON = re.compile(r"\byour?\b|[你您]")
-SENTENCE_ENDS = ".!?。！？\n"
+FIRST_PERSON, FIRST_PERSON_ZH = (b"i", b"my", b"me", b"we", b"our"), "我"
+SECOND_PERSON, SECOND_PERSON_ZH = (b"you", b"your"), "你您"
 
 # A capital inside a sentence, or a title in quotes. It alone is matched against the text as it was written.
 NAME = re.compile(r' [a-z]+ [A-Z][a-z]|["“《]')

@@ -6,10 +6,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from mnemolog.language.indexing import packed_terms
+from mnemolog.recall.columns import KIND, STATUS, Rows, field_hash
 from mnemolog.recall.indexes import Index
 from mnemolog.recall.narrowing import narrow
 from mnemolog.recall.run import Run
-from mnemolog.recall.table import KIND, STATUS, Mask, Rows, Table, field_hash
+from mnemolog.recall.table import Mask, Table
 from mnemolog.recall.view import Part
 from mnemolog.schemas.record import OVERVIEW, Change, Record
 from mnemolog.schemas.sealing import Subject

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from mnemolog.recall.table import EMPTY, Mask, Places, Rows, Scores, Table, take
+from mnemolog.recall.table import EMPTY, Mask, Places, Scores, Table
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.cache import KeyCache
@@ -93,25 +93,32 @@ class Index:
         if len(self.table.rows) > MAX_RECORDS or self.record_bytes > _MAX_RECORD_BYTES:
             self.records, self.record_bytes, self.verdicts = {}, 0, (None, {})
 
-    def vectors_of(self, database: Database, subject: Subject, space: Space, rows: Rows) -> Held:
-        """Has the vector of each of these rows, unless it is not embedded yet."""
+    def vectors_of(
+        self,
+        database: Database,
+        subject: Subject,
+        space: Space,
+        numbers: NDArray[np.int32],
+        seqs: NDArray[np.int64],
+    ) -> tuple[Held, Places]:
+        """Where the vector of each of these memories lies, or -1 if it is not embedded yet."""
         held = self.vectors
         if held is None or held.space != space.id:
             held = Held(space.id, np.zeros(0, np.int64), np.zeros((0, space.width), np.float32))
-        missing = take(rows, np.flatnonzero(held.slots(rows["seq"]) < 0))
-        if len(missing):
-            seqs = dict(zip(missing["number"].tolist(), missing["seq"].tolist(), strict=True))
+        slots = held.slots(seqs)
+        if (absent := slots < 0).any():
+            missing = dict(zip(numbers[absent].tolist(), seqs[absent].tolist(), strict=True))
             with database.connection() as connection:
-                found = search.read_vectors(connection, subject, space, seqs)
+                found = search.read_vectors(connection, subject, space, missing)
             if found:
-                # With no room, those of the last recalls go. Otherwise, those of memories that have changed.
-                kept = rows if len(held.seqs) + len(found) > MAX_VECTORS else self.table.rows
-                held = held.changed(
-                    np.isin(held.seqs, kept["seq"]) | np.isin(held.seqs, rows["seq"]),
-                    {seqs[number]: vector for number, vector in found.items()},
-                )
+                # Those of changed memories go, and with no room all that this recall does not need.
+                room = len(held.seqs) + len(found) <= MAX_VECTORS
+                kept = np.isin(held.seqs, self.table.rows["seq"]) & room
+                kept[slots[~absent]] = True
+                held = held.changed(kept, {missing[number]: vector for number, vector in found.items()})
+                slots = held.slots(seqs)
         self.vectors = held
-        return held
+        return held, slots
 
     def size(self) -> int:
         vectors = self.vectors.matrix.nbytes if self.vectors else 0

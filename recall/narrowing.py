@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from mnemolog.recall.table import HASHED, KIND, STATUS, Mask, Table, entity_tag, field_hash, term_hashes
+from mnemolog.recall.columns import HASHED, KIND, STATUS, entity_tag, field_hash, term_hashes
+from mnemolog.recall.table import Mask, Table
 from mnemolog.schemas.filters import Condition, Filter
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import VectorFilter

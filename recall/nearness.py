@@ -4,18 +4,20 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mnemolog.language.models import Embedder
 from mnemolog.recall.calibration import unrelated_cosine
+from mnemolog.recall.columns import KIND
 from mnemolog.recall.holdings import Holding
+from mnemolog.recall.indexes import Held
 from mnemolog.recall.narrowing import pushed_down
 from mnemolog.recall.ranking import NEAREST, Draft, Vectors, best
 from mnemolog.recall.run import Run
-from mnemolog.recall.table import KIND, Mask, Places, Scores, take
+from mnemolog.recall.table import Mask, Places, Scores
 from mnemolog.recall.view import View
 from mnemolog.recall.weights import fitted
 from mnemolog.schemas.errors import MnemologError
@@ -124,9 +126,14 @@ class Probe:
 
     def collect(self, holdings: Sequence[Holding], draft: Draft) -> Vectors | None:
         """Milvus only proposes: the vectors that are scored are Postgres's, of the current text."""
-        run, view, wanted = self._run, draft.view, 2 * self._run.request.top_k
-        if any(self._searches.values()):
-            self._fetch(holdings, view, draft.pool(np.zeros(0, np.intp), wanted))  # while the others work
+        run, view = self._run, draft.view
+        # All that needs no query vector is done first, while the embedder and Milvus work.
+        candidates, local = draft.candidates(2 * run.request.top_k), {}
+        for place, search in self._searches.items():
+            if search is None:
+                local[place] = self._at_hand(holdings, view, place, view.eligible | candidates)
+            else:
+                self._at_hand(holdings, view, place, candidates)
         query = awaited(run, "embedder", self._query, self._until - time.monotonic())
         if query is None:
             return None
@@ -139,13 +146,19 @@ class Probe:
                 nearest |= own & np.isin(view.rows["number"], [number for number, _ in hits])
                 source = "milvus"
             elif search is None or np.count_nonzero(view.eligible) <= FEW:
-                nearest[self._compare(holdings[place], view, own, query)] = True
+                found = local.get(place) or self._at_hand(holdings, view, place, own)
+                nearest[_nearest(found, own, query, max(NEAREST, run.request.top_k))] = True
         if self._check is not None:
             awaited(run, "milvus", self._check, self._until - time.monotonic())
         elif "milvus" in run.degraded:
             source = "postgres"
         run.step("vectors", int(nearest.sum()), source)
-        places, matrix = self._fetch(holdings, view, draft.pool(np.flatnonzero(nearest), wanted))
+        pooled = np.zeros(len(view.rows), bool)
+        pooled[draft.pool(np.flatnonzero(nearest), candidates)] = True
+        parts = [self._at_hand(holdings, view, place, pooled) for place in range(len(holdings))]
+        places = np.concatenate([part.places for part in parts])
+        matrices = [part.held.matrix.take(part.slots, axis=0) for part in parts]
+        matrix = matrices[0] if len(matrices) == 1 else np.concatenate(matrices)
         return Vectors(query, places, matrix, self._nearness.stretches.get(self._space.id, 1.0))
 
     def _ask_milvus(self, holding: Holding, numbers: NDArray[np.int32]) -> Future[list[tuple[int, float]]]:
@@ -172,27 +185,28 @@ class Probe:
 
         return self._nearness.searching.submit(ask)
 
-    def _compare(self, holding: Holding, view: View, own: Mask, query: Scores) -> Places:
-        """What Milvus would propose among the rows `own`. A memory's versions count once."""
-        places = np.flatnonzero(own & view.rows["embedded"])
-        rows = take(view.rows, places)
-        held = holding.index.vectors_of(self._nearness.database, holding.subject, self._space, rows)
-        slots = held.slots(rows["seq"])
-        allowed = np.zeros(len(held.seqs) + 1, bool)
-        allowed[slots] = True
-        chosen = np.zeros_like(allowed)
-        chosen[best(held.matrix @ query, allowed[:-1], max(NEAREST, self._run.request.top_k))] = True
-        nearest: Places = places[chosen[slots]]
-        return nearest
+    def _at_hand(self, holdings: Sequence[Holding], view: View, part: int, wanted: Mask) -> "_AtHand":
+        """Fetches those vectors of one subject's `wanted` rows that this process lacks."""
+        holding, rows = holdings[part], view.rows
+        places = np.flatnonzero(wanted & (view.part == part) & rows["embedded"])
+        held, slots = holding.index.vectors_of(
+            self._nearness.database, holding.subject, self._space, rows["number"][places], rows["seq"][places]
+        )
+        return _AtHand(held, places[slots >= 0], slots[slots >= 0])
 
-    def _fetch(self, holdings: Sequence[Holding], view: View, places: Places) -> tuple[Places, Scores]:
-        """Those of the places that have a vector, and their vectors."""
-        found, matrices = [], []
-        for part, holding in enumerate(holdings):
-            own = places[view.part[places] == part]
-            rows = take(view.rows, own)
-            held = holding.index.vectors_of(self._nearness.database, holding.subject, self._space, rows)
-            slots = held.slots(rows["seq"])
-            found.append(own[slots >= 0])
-            matrices.append(held.matrix.take(slots[slots >= 0], axis=0))
-        return np.concatenate(found), matrices[0] if len(matrices) == 1 else np.concatenate(matrices)
+
+class _AtHand(NamedTuple):
+    held: Held
+    places: Places
+    slots: Places  # where `held` has the vector of each place
+
+
+def _nearest(found: _AtHand, allowed: Mask, query: Scores, count: int) -> Places:
+    """What Milvus would propose. A memory's versions share one vector, and count once."""
+    chosen = np.zeros(len(found.held.seqs), bool)
+    chosen[found.slots[allowed[found.places]]] = True
+    slots = best(found.held.matrix @ query, chosen, count)
+    chosen[:] = False
+    chosen[slots] = True
+    nearest: Places = found.places[chosen[found.slots] & allowed[found.places]]
+    return nearest

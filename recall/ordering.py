@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnemolog.recall.ranking import Ranking
-from mnemolog.recall.table import Scores
+from mnemolog.recall.table import Scores, take
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 
@@ -96,7 +96,7 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     if len(head) < 2 or cues.past or cues.earliest:
         return hits
     places = np.array([hit.place for hit in head])
-    rows = ranking.view.rows[places]
+    rows = take(ranking.view.rows, places)
     said, number, thread = rows["said"], rows["number"], rows["thread"]
     # [older, newer]
     later = (said > said[:, None]) | ((said == said[:, None]) & (number > number[:, None]) & (thread == 0))
@@ -112,9 +112,11 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
         restates &= column == column[:, None]
     restates &= rows["confidence"] >= rows["confidence"][:, None]
     restates &= rows["importance"] >= rows["importance"][:, None] - 0.25
-    restates &= np.array([hit.record.intent not in ("hypothetical", "question") for hit in head])
+    # What the rules made of a turn is sure only if it is short. A long one says several things.
+    short = rows["length"] < LONG_TERMS
+    restates &= ~(short & np.array([hit.record.intent in ("hypothetical", "question") for hit in head]))
     for older, newer in np.argwhere(restates).tolist():
-        restates[older, newer] = not _told_apart(head[older], head[newer])
+        restates[older, newer] = not _told_apart(head[older], head[newer], short[newer])
     ids = {hit.record.id: at for at, hit in enumerate(head)}
     for newer, hit in enumerate(head):
         if hit.record.type in ("correction", "state_change"):
@@ -147,8 +149,8 @@ def _alike(ranking: Ranking, hits: list[Hit]) -> Scores:
     return alike
 
 
-def _told_apart(older: Hit, newer: Hit) -> bool:
+def _told_apart(older: Hit, newer: Hit, short: bool) -> bool:
     """Different keys are different things. A fact that had changed would be superseded or linked."""
-    if older.keys:
+    if older.keys and (short or newer.record.key is not None):
         return older.keys.isdisjoint(newer.keys)
     return None not in (older.record.key, newer.record.key) and older.record.key != newer.record.key

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from mnemolog.language.terms import terms
+from mnemolog.recall.columns import STATUS
 from mnemolog.recall.cues import Cues
 from mnemolog.recall.holdings import Holding
 from mnemolog.recall.ordering import Hit
 from mnemolog.recall.run import Run
 from mnemolog.recall.searching import overridden
-from mnemolog.recall.table import STATUS, Mask, Places, take
+from mnemolog.recall.table import Mask, Places, take
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.filters import parse_filter
 from mnemolog.schemas.policy.recall import Flow

@@ -7,9 +7,10 @@ from datetime import datetime
 import numpy as np
 
 from mnemolog.recall import features, weights
+from mnemolog.recall.columns import STATUS
 from mnemolog.recall.cues import Cues
 from mnemolog.recall.features import Features
-from mnemolog.recall.table import STATUS, Mask, Places, Scores
+from mnemolog.recall.table import Mask, Places, Scores
 from mnemolog.recall.view import View
 from mnemolog.recall.weights import Weights
 
@@ -64,14 +65,18 @@ class Draft:
     def weighted(self, found: Features) -> Features:
         return {name: values * self.fitted.features.get(name, 0.0) for name, values in found.items()}
 
-    def pool(self, nearest: Places, wanted: int) -> Places:
-        """The rows whose vectors the ranking needs: both kinds of candidates, and the sample."""
+    def candidates(self, wanted: int) -> Mask:
+        """The best rows without vectors, and the sample."""
+        chosen = self.sampled.copy()
+        chosen[best(self.total, self.view.eligible, max(BEST_WITHOUT_VECTORS, wanted))] = True
+        return chosen
+
+    def pool(self, nearest: Places, candidates: Mask) -> Places:
+        """The rows whose vectors the ranking needs: the nearest with their neighbours, and the others."""
         chosen = np.zeros(len(self.total), bool)
         chosen[nearest] = True
         chosen |= self.lexical.threads.before(chosen) | self.lexical.threads.after(chosen)
-        chosen[best(self.total, self.view.eligible, max(BEST_WITHOUT_VECTORS, wanted))] = True
-        chosen[self.sample] = True
-        return np.flatnonzero(chosen & self.view.rows["embedded"])
+        return np.flatnonzero((chosen | candidates) & self.view.rows["embedded"])
 
 
 class Ranking:
@@ -87,8 +92,10 @@ class Ranking:
             self.similarity[vectors.places] = vectors.matrix @ vectors.query
             # The mean of a few memories is mostly those memories, so it counts for less.
             self.centre = centre = centre * np.float32(len(draft.sample) / (len(draft.sample) + 4))
-            own = vectors.matrix - centre
-            centred[vectors.places] = own @ (vectors.query - centre) / np.linalg.norm(own, axis=1)
+            # (row - centre) . (query - centre) / |row - centre|, with no copy of the matrix.
+            typical, square = vectors.matrix @ centre, centre @ centre
+            product = self.similarity[vectors.places] - typical - centre @ vectors.query + square
+            centred[vectors.places] = product / np.sqrt(1 - 2 * typical + square)
         self.dense = features.dense(draft.lexical, self.similarity, centred, draft.sample)
         weighted = draft.weighted(self.dense)
         self.parts = draft.parts | weighted

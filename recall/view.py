@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from mnemolog.recall.columns import Rows, field_hash, term_hashes
 from mnemolog.recall.cues import Cues
-from mnemolog.recall.table import Mask, Places, Rows, Table, field_hash, join, take, term_hashes
+from mnemolog.recall.table import Mask, Places, Table, join, take
 from mnemolog.schemas.sealing import Subject
 
 
