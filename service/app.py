@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pkgutil import iter_modules
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import APIRouter, FastAPI
 
 from mnemolog.schemas.event import Event
 from mnemolog.service import cloud_events, routes
@@ -22,6 +22,10 @@ from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
 
 # Calls that wait on a server that is away must not use up the threads that the others need.
 _THREADS = 64
+
+
+def routers() -> list[APIRouter]:
+    return [import_module(f"{routes.__name__}.{each.name}").router for each in iter_modules(routes.__path__)]
 
 
 def create_app(context: Context) -> FastAPI:
@@ -43,8 +47,8 @@ def create_app(context: Context) -> FastAPI:
         title="mnemolog", version=version("mnemolog"), lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.context = context
-    for module in iter_modules(routes.__path__):
-        app.include_router(import_module(f"{routes.__name__}.{module.name}").router)
+    for router in routers():
+        app.include_router(router)
     mount_mcp(app)
     answer_with_problems(app)
     # The last one added is the outermost.

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from mnemolog.infra.contracts.fields import field_reference
+from mnemolog.infra.contracts.routes import route_reference
 from mnemolog.schemas.certificate import Certificate
 from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import EVENTS_TYPE, Envelope
@@ -22,6 +23,7 @@ from mnemolog.schemas.event import Event
 from mnemolog.schemas.lease import Leases
 from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.outside import Order
 from mnemolog.schemas.topics import Topics
 
 _SCHEMAS: dict[str, type[BaseModel]] = {
@@ -34,6 +36,7 @@ _SCHEMAS: dict[str, type[BaseModel]] = {
     "delete-receipt": ReceiptRecord,
     "erasure": Erasure,
     "certificate": Certificate,
+    "sink-order": Order,
     "dead-letter": DeadLetter,
 }
 _SUBJECT = "The subject's opaque id, partitioned by murmur2."
@@ -53,7 +56,7 @@ def generated() -> dict[str, str]:
     documents = {f"{name}.schema": dialect | model.model_json_schema() for name, model in _SCHEMAS.items()}
     documents["asyncapi"] = _asyncapi()
     files = {f"contracts/{name}.json": json.dumps(each, indent=1) + "\n" for name, each in documents.items()}
-    return files | {"docs/fields.md": field_reference()}
+    return files | {"docs/fields.md": field_reference(), "docs/api.md": route_reference()}
 
 
 def _asyncapi() -> dict[str, Any]:
