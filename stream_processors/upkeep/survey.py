@@ -16,6 +16,8 @@ LATEST_MEMORIES = 10_000
 LINES = 5
 DETAILS = 50
 MOST_NAMES = 20  # of persons, and of topics
+# Intent tags that tell how a thing was said, and not what it is about.
+_MANNERS = ("statement", "question", "request")
 
 By = Literal["person", "period", "topic"]
 
@@ -114,7 +116,7 @@ def _groups(records: Sequence[Record], zone: tzinfo, least: int) -> list[Group]:
         if person is None and record.key is None and record.role in (None, "user"):
             person = "user"
         names: list[tuple[By, str | None]] = [("period", day), ("period", day[:7]), ("person", person)]
-        names += [("topic", name) for name in (record.intent, *record.entities)]
+        names += [("topic", name) for name in (record.intent, *record.entities) if name not in _MANNERS]
         for by, name in {(by, name.casefold()): (by, name) for by, name in names if name}.values():
             groups.setdefault((by, name.casefold()), Group(by, name, [])).members.append(record)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mnemolog.language.indexing import index_terms
 from mnemolog.language.terms import terms
 from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import BrokenSeal
 from mnemolog.sinks.postgres.reads import open_seen
 from mnemolog.sinks.postgres.upkeep_plans import Recalled, note_recalls
 from mnemolog.sinks.stores import Stores
@@ -26,8 +27,8 @@ def count_use(stores: Stores, recalls: Sequence[Recalled]) -> Steps:
         if subject := stores.keyring.subjects.by_id(id):
             try:
                 yield from _count(Visit(stores, subject), own)
-            except SubjectErased:
-                continue
+            except (SubjectErased, BrokenSeal):
+                continue  # `mnemolog verify` reports a broken row; it must not stop the count for others
         yield
     with stores.database.connection() as connection:
         note_recalls(connection, recalls[-1].time)

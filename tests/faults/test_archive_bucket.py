@@ -71,6 +71,10 @@ def store(tmp_path_factory):
         server = subprocess.Popen([program(), "server", *options], cwd=folder, stdout=log, stderr=log)
     try:
         eventually(answers, 90)
+        # A new master refuses to add volumes for some seconds. A first bucket has seven once that is over.
+        s3.create_bucket(Bucket="first")
+        s3.put_object(Bucket="first", Key="first", Body=b"x")
+        eventually(lambda: "Registered Volume 7" in (folder / "log").read_text(), 90)
         yield url, s3
     finally:
         server.kill()

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 from pydantic import Field
 
-from mnemolog.language.guard.verdicts import concern_in
+from mnemolog.language.guard.verdicts import concern_in, concern_with_key
 from mnemolog.language.sameness import clauses, is_negated, mentions
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.fields import TRUST, Share
@@ -52,11 +52,17 @@ class Distilled(Command):
     def store(
         self, record: Record, current: Record | None, doubt: str | None, state: State, occasion: Occasion
     ) -> Decision:
-        concern = concern_in(record.text, "inference", occasion.policy.guard)
+        guard = occasion.policy.guard
+        concern = concern_in(record.text, "inference", guard)
+        if concern is None and record.fact is not None:
+            concern = concern_with_key(self.key, record.value, "inference", guard)
         if concern is None and doubt is None:
             change = next_version(current, record)
             return Decision("applied", (change,), change.record, record.rule)
         rule, reason = (concern.rule, concern.reason) if concern else (str(doubt), DOUBTS[str(doubt)])
+        if concern and doubt:
+            # Under neither name alone, so that only a review clears it: not a second check, nor the user.
+            rule, reason = f"{doubt}+{rule}", f"{DOUBTS[doubt]}, and {reason}"
         status = concern.status if concern else "pending"
         hold = Hold(rule=rule, reason=reason, key=self.key, against=_replaced(current, state))
         held = replace(record, status=status, key=None, hold=hold)

@@ -2,6 +2,7 @@ import pytest
 
 from mnemolog.stream_processors.distil import asking
 from mnemolog.stream_processors.distil.grounding import commands_of
+from mnemolog.stream_processors.rules.commands.distilling import may_confirm
 from mnemolog.stream_processors.rules.commands.overviews import Reconsider
 
 
@@ -98,3 +99,12 @@ def test_a_short_answer_stays_with_its_question(world):
         world.say("Meh", type="decision"),
     ]
     assert list(asking.parts_of(turns, world.now)) == [turns[:3]]
+
+
+@pytest.mark.parametrize(("confidence", "rule"), [(1, "strict.policy"), (0.1, "distil.unsure+strict.policy")])
+def test_a_key_of_the_strict_lane_is_held_whoever_says_it(world, confidence, rule):
+    world.set(guard={"strict_keys": ["~distilled/*"]})
+    turn = world.say("Evenings go to the cello")
+    held = distil(world, turn, "I practise the cello", "cello", confidence=confidence).main
+    assert (held.status, held.hold.rule) == ("pending", rule)
+    assert not may_confirm(held, world.say("I practise the cello"))
