@@ -147,10 +147,13 @@ class Writes:
                 body = event.encode()
                 if event.user_id is None and not writer.may("administer"):
                     raise InvalidRequest("visibility: tenant needs an admin's key")
-                if not reaches(self._stores.keyring.root, writer, writer.tenant, event.user_id):
-                    raise InvalidRequest(OTHER_USER)
             except InvalidRequest as error:
                 ticket.settle("rejected", str(error))
+                continue
+            if not reaches(self._stores.keyring.root, writer, writer.tenant, event.user_id):
+                ticket.outcome = Outcome(
+                    id=ticket.id, status="rejected", rule=NOT_PERMITTED, reason=OTHER_USER
+                )
                 continue
             ticket.id, ticket.fingerprint = event.id, fingerprint(body)
             # Ingest refuses these too. Refusing here spares an erased user a new subject.
