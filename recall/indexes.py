@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from mnemolog.recall.table import EMPTY, Mask, Places, Scores, Table
+from mnemolog.recall.held import Held
+from mnemolog.recall.table import EMPTY, Places, Scores, Table
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.cache import KeyCache
@@ -17,30 +18,10 @@ from mnemolog.sinks.postgres.spaces import Space
 from mnemolog.sinks.postgres.subjects import read_heads
 
 MAX_BYTES = 256 * 2**20
-MAX_VECTORS = 2_560  # of one subject
+MAX_VECTORS = 65_536  # of one subject
 MAX_RECORDS, _MAX_RECORD_BYTES = 2_000, 4 * 2**20  # likewise
 _ENTRY_BYTES = 1_000
-
-
-@dataclass(frozen=True, slots=True)
-class Held:
-    """Vectors by the seq of their memory's row. A change gives a new seq, so none goes stale."""
-
-    space: int
-    seqs: NDArray[np.int64]  # ascending
-    matrix: Scores
-
-    def slots(self, seqs: NDArray[np.int64]) -> Places:
-        """The row of `matrix` for each, or -1."""
-        if not len(self.seqs):
-            return np.full(len(seqs), -1)
-        slots = np.searchsorted(self.seqs, seqs) % len(self.seqs)
-        return np.where(self.seqs[slots] == seqs, slots, -1)
-
-    def changed(self, kept: Mask, added: dict[int, Scores]) -> "Held":
-        seqs = np.concatenate([self.seqs[kept], list(added)])
-        order = np.argsort(seqs)
-        return Held(self.space, seqs[order], np.concatenate([self.matrix[kept], list(added.values())])[order])
+_PAGE = 2_000
 
 
 @dataclass(slots=True)
@@ -58,7 +39,9 @@ class Index:
     # By a flow's definition: the highest seq looked at, and the numbers of the memories that it needs.
     flows: dict[str, tuple[int, frozenset[int]]] = field(default_factory=dict)
     counted: int = 0  # the bytes that the cache has counted for it
+    loading_until: float = 0.0  # no other load of all vectors starts before this
     lock: threading.Lock = field(default_factory=threading.Lock)
+    vectors_lock: threading.Lock = field(default_factory=threading.Lock)
 
     def current(self, database: Database, subject: Subject, memory_seq: int) -> tuple[Table, bool]:
         """The table at `memory_seq` or later, and whether it was here already."""
@@ -104,21 +87,41 @@ class Index:
         """Where the vector of each of these memories lies, or -1 if it is not embedded yet."""
         held = self.vectors
         if held is None or held.space != space.id:
-            held = Held(space.id, np.zeros(0, np.int64), np.zeros((0, space.width), np.float32))
+            held = Held.empty(space.id, space.width)
         slots = held.slots(seqs)
         if (absent := slots < 0).any():
             missing = dict(zip(numbers[absent].tolist(), seqs[absent].tolist(), strict=True))
             with database.connection() as connection:
                 found = search.read_vectors(connection, subject, space, missing)
             if found:
-                # Those of changed memories go, and with no room all that this recall does not need.
-                room = len(held.seqs) + len(found) <= MAX_VECTORS
-                kept = np.isin(held.seqs, self.table.rows["seq"]) & room
-                kept[slots[~absent]] = True
-                held = held.changed(kept, {missing[number]: vector for number, vector in found.items()})
+                added = {missing[number]: vector for number, vector in found.items()}
+                held = self._add_vectors(held, added, seqs)
                 slots = held.slots(seqs)
-        self.vectors = held
         return held, slots
+
+    def _add_vectors(self, held: Held, added: dict[int, Scores], needed: NDArray[np.int64]) -> Held:
+        """Those of changed memories go, and with no room all that are not `needed`."""
+        with self.vectors_lock:
+            if self.vectors is not None and self.vectors.space == held.space:
+                held = self.vectors
+            rows = self.table.rows
+            room = len(held.seqs) + len(added) <= MAX_VECTORS
+            kept = np.isin(held.seqs, np.concatenate([needed, rows["seq"]]) if room else needed)
+            self.vectors = held.changed(kept, added, min(len(rows), MAX_VECTORS))
+            return self.vectors
+
+    def lacking(self, space: Space) -> int | None:
+        """About how many of the subject's vectors are not here. None if none is."""
+        held = self.vectors
+        if held is None or held.space != space.id:
+            return None
+        return int(np.count_nonzero(self.table.rows["embedded"])) - len(held.seqs)
+
+    def load_vectors(self, database: Database, subject: Subject, space: Space) -> None:
+        rows = self.table.rows
+        numbers, seqs = rows["number"][rows["embedded"]], rows["seq"][rows["embedded"]]
+        for at in range(0, len(numbers), _PAGE):
+            self.vectors_of(database, subject, space, numbers[at : at + _PAGE], seqs[at : at + _PAGE])
 
     def size(self) -> int:
         vectors = self.vectors.matrix.nbytes if self.vectors else 0

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from mnemolog.language.models import Embedder
 from mnemolog.recall.calibration import unrelated_cosine
 from mnemolog.recall.columns import KIND
+from mnemolog.recall.held import Held
 from mnemolog.recall.holdings import Holding
-from mnemolog.recall.indexes import Held
+from mnemolog.recall.indexes import MAX_VECTORS
 from mnemolog.recall.narrowing import pushed_down
 from mnemolog.recall.ranking import NEAREST, Draft, Vectors, best
 from mnemolog.recall.run import Run
@@ -25,9 +26,10 @@ from mnemolog.sinks.milvus import VectorFilter, VectorIndex
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.spaces import Space
 
-# Up to this many memories are named to Milvus one by one, or are compared in this process.
+# Up to this many memories are named to Milvus one by one, or have their vectors read while a recall waits.
 FEW = 2_000
 _CHECK_SECONDS = 0.25
+_RELOAD_SECONDS = 10.0
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -60,6 +62,7 @@ class Nearness:
         # Apart, so that calls which hang on one cannot take the other's threads.
         self._embedding = ThreadPoolExecutor(8, "recall-embed")
         self.searching = ThreadPoolExecutor(16, "recall-milvus")
+        self._loading = ThreadPoolExecutor(1, "recall-load")
 
     def begin(self, run: Run, text: str) -> "Probe | None":
         """None if vector search is off, or nothing was ever embedded."""
@@ -79,8 +82,14 @@ class Nearness:
             None if time.monotonic() - self._milvus_seen_at < _CHECK_SECONDS else self.searching.submit(ping)
         )
 
+    def load(self, holding: Holding, space: Space) -> None:
+        """In the background. After a failure, or while embedding lags, a later recall tries again."""
+        if time.monotonic() > holding.index.loading_until:
+            holding.index.loading_until = time.monotonic() + _RELOAD_SECONDS
+            self._loading.submit(holding.index.load_vectors, self.database, holding.subject, space)
+
     def close(self) -> None:
-        for pool in (self._embedding, self.searching):
+        for pool in (self._embedding, self.searching, self._loading):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _embed(self, space: Space, text: str) -> Scores:
@@ -96,8 +105,8 @@ class Nearness:
 class Probe:
     """One query's vector, on its way.
 
-    A subject's first recall asks Milvus. If the subject is small, later ones compare all of its vectors in
-    this process, which finds the same.
+    A subject's first recall asks Milvus. Its second loads its vectors, unless it is too large, and once
+    they are here they are compared in this process, which finds the same.
     """
 
     def __init__(self, nearness: Nearness, run: Run, space: Space, query: Future[Scores]) -> None:
@@ -116,11 +125,13 @@ class Probe:
                 numbers = view.rows["number"][view.eligible & (view.part == place)]
             if not len(numbers):
                 continue
-            held = holding.index.vectors
-            if held is not None and held.space == self._space.id and len(holding.table.rows) <= FEW:
+            lacking = holding.index.lacking(self._space) if len(holding.table.rows) <= MAX_VECTORS else None
+            if lacking is not None and lacking <= FEW:
                 self._searches[place] = None
-            else:
-                self._searches[place] = self._ask_milvus(holding, numbers)
+                continue
+            self._searches[place] = self._ask_milvus(holding, numbers)
+            if lacking is not None:
+                self._nearness.load(holding, self._space)
         if not any(self._searches.values()):
             self._check = self._nearness.check_milvus(self._run.patience())
 
@@ -203,7 +214,7 @@ class _AtHand(NamedTuple):
 
 def _nearest(found: _AtHand, allowed: Mask, query: Scores, count: int) -> Places:
     """What Milvus would propose. A memory's versions share one vector, and count once."""
-    chosen = np.zeros(len(found.held.seqs), bool)
+    chosen = np.zeros(len(found.held.matrix), bool)
     chosen[found.slots[allowed[found.places]]] = True
     slots = best(found.held.matrix @ query, chosen, count)
     chosen[:] = False

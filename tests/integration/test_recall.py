@@ -136,6 +136,25 @@ def test_milvus_applies_the_filter_for_a_user_too_large_to_list(tenant, user, st
     ]
 
 
+def test_a_large_users_vectors_move_into_the_process_and_find_the_same(tenant, eventually, monkeypatch):
+    for name in ("nearness.FEW", "indexes.MAX_RECORDS", "ranking.BEST_WITHOUT_VECTORS"):
+        monkeypatch.setattr(f"mnemolog.recall.{name}", 0)
+    monkeypatch.setattr("mnemolog.recall.ranking.SAMPLE", 2)
+    monkeypatch.setattr("mnemolog.recall.nearness.NEAREST", 1)
+    asked = {
+        "user_id": "life",
+        "query": "dog",
+        "top_k": 1,
+        "time": days_ago(0),
+        "explain": True,
+        "timeout": 60,
+    }
+    with tenant.in_process() as (_, recall):
+        first = recall(**asked)
+        eventually(lambda: source_of(recall(**asked), "vectors") == "process")
+        assert source_of(first, "vectors") == "milvus" and recall(**asked).memories == first.memories
+
+
 def test_several_subjects_and_ids_that_look_like_patterns(tenant):
     for name in ("li_na", "li-na", "li", "%"):
         tenant.say(name, "The bearing is noisy")
