@@ -108,7 +108,9 @@ def large(bench, talks, count):
     bench.store(corpus)
     bench.settle()
     print(f"{count:,} turns, first recall: {bench.ask(corpus, 'What is new?')[1]:.0f} ms")
-    _timed(bench, corpus, corpus.questions, f"{count:,} turns, warm")
+    _timed(bench, corpus, corpus.questions[:10], f"{count:,} turns, while its vectors load")
+    time.sleep(3)
+    _timed(bench, corpus, corpus.questions[10:] or corpus.questions, f"{count:,} turns, warm")
 
 
 def _timed(bench, corpus, questions, label):
