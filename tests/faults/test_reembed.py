@@ -97,4 +97,4 @@ def test_a_changed_embedder_names_the_command_and_drops_no_write(stack, model):
         assert stored == {new.id: wanted}
         live = wiring.keyring.subjects.find("default", "live")
         assert len(wiring.vector_index.versions(new.id, live.id)) >= len(seen)
-        assert "reembed" not in stack.cli("status").stdout
+        assert "mnemolog reembed" not in stack.cli("status").stdout

@@ -103,7 +103,7 @@ def test_a_short_answer_stays_with_its_question(world):
 
 @pytest.mark.parametrize(("confidence", "rule"), [(1, "strict.policy"), (0.1, "distil.unsure+strict.policy")])
 def test_a_key_of_the_strict_lane_is_held_whoever_says_it(world, confidence, rule):
-    world.set(guard={"strict_keys": ["~distilled/*"]})
+    world.set(guard={"strict_keys": ["*/cello"]})
     turn = world.say("Evenings go to the cello")
     held = distil(world, turn, "I practise the cello", "cello", confidence=confidence).main
     assert (held.status, held.hold.rule) == ("pending", rule)
