@@ -177,7 +177,11 @@ class _Loader:
         if change.number != known.number if known else change.number > 2 * len(self._last) + 1_000:
             raise InvalidRequest("changes.number: does not fit the changes before it")
         self._last[change.memory_id] = change
-        return _record_of(change, line.recorded_at)
+        record = _record_of(change, line.recorded_at)
+        # A write that waits for review names its user, who may have another id here.
+        if record.hold and isinstance(event := (record.hold.deferred or {}).get("event"), dict):
+            event["user_id"] = self._subject.user_id
+        return record
 
     def _author(self, line: Line) -> Credential:
         return self._admin.model_copy(update={"id": f"import:{self._admin.id}", "agent": line.agent_id})

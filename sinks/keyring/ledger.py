@@ -73,9 +73,9 @@ class Ledger:
                     subject = self._subjects.ensure(tenant, [user_id])[0].id
                 asked.subject = subject
                 self.shredder.bury(link, asked, subject)
-                if subject is not None:
-                    self.shredder.note_orders(asked, subject, user_id, sinks)
                 deletion = self.record(asked)
+                if subject is not None:
+                    self.shredder.note_orders(deletion, subject, user_id, sinks)
             if deletion.subject is not None and self.is_open(deletion.id):
                 self.shredder.cut_off(deletion, [deletion.subject])
         return deletion

@@ -1,7 +1,7 @@
 """An erasure survives a crash at every write, a killed worker, a new snapshot, and its own size."""
 
 import itertools
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from datetime import timedelta
 
 import orjson
@@ -52,7 +52,7 @@ def crashing_after(writes):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("put", "create", "delete", "discard"):
             patch.setattr(SqliteStore, name, counted(getattr(SqliteStore, name)))
-        patch.setattr(SqliteStore, "batch", contextmanager(lambda _: iter([None])))
+        patch.setattr(SqliteStore, "batch", lambda _: nullcontext())
         patch.setattr(psycopg.Connection, "execute", counted(psycopg.Connection.execute, changes_rows))
         patch.setattr(Kafka, "publish", counted(Kafka.publish, lambda _, __, records: records))
         yield
