@@ -1,6 +1,6 @@
 """How fast the log is replayed and verified, through the service, on LoCoMo's turns.
 
-    python -m benchmarks.replay PATH/locomo-0-4.json [--events 20000] [--each 1000]
+    python -m benchmarks.replay PATH/TO/LOCOMO [--events 20000] [--each 1000]
 
 It needs a running local stack, works in a tenant of its own, and erases its users when it ends. The embed
 worker is stopped meanwhile: replay keeps the stored vectors, and making them would take minutes.

@@ -79,11 +79,15 @@ def replay(request: RepairRequest, admin: Admin, context: Wired) -> Replay:
         page = replaying.replay_subjects(stores, ids, dry_run=request.dry_run)
         damaged = {each.chain for each in page.damage}
         if not request.dry_run and (whole := [id for id in ids if id not in damaged]):
-            reconciling.rebuild_indexes(stores, context.index, context.turns, whole)
+            if request.user_id is not None:
+                reconciling.reconcile_subjects(stores, context.index, whole)
+            reconciling.rebuild_indexes(stores, context.turns, whole)
         return page
 
     _note(stores, admin, request, "replay.start")
     found = _sweep(stores, admin, request, Replay(), work)
+    if not request.dry_run and request.user_id is None and found.next_cursor is None:
+        reconciling.reconcile_soon(stores)
     _name_users(stores, admin, found.damage)
     return found
 

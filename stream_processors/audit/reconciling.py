@@ -33,15 +33,23 @@ def reconcile_subjects(
     return report
 
 
-def rebuild_indexes(stores: Stores, index: VectorIndex, turns: TurnCache, ids: Sequence[str]) -> None:
-    """Has the sinks write all of these subjects again. Recall goes on meanwhile, from the old rows."""
-    reconcile_subjects(stores, index, ids)
+def rebuild_indexes(stores: Stores, turns: TurnCache, ids: Sequence[str]) -> None:
+    """Has the sinks write all of these subjects again. Recall goes on meanwhile, from the old rows.
+
+    Rows that Milvus should not hold are left to the reconciler: finding them costs a query for each subject.
+    """
     with reaching():
         turns.client.delete(*map(turns.key, ids))
-    followers = [space.milvus_follower for space in stores.spaces.all()]
+    followers = [name for s in stores.spaces.all() for name in (s.embed_follower, s.milvus_follower)]
     with stores.database.connection() as connection:
         rewind(connection, ids, followers)
         touch_subjects(connection, (h.id for h in read_heads(connection, ids).values() if not h.fenced_at))
+
+
+def reconcile_soon(stores: Stores) -> None:
+    """Has the audit processor start its round now."""
+    with stores.database.connection() as connection:
+        connection.execute(queries("recovery")["schedule"], ("reconcile", 0.0, None))
 
 
 def _reconcile(stores: Stores, index: VectorIndex, space: Space, head: Head, dry_run: bool) -> Reconciliation:
