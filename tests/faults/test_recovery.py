@@ -175,7 +175,7 @@ def test_a_lost_slot_heals_by_a_snapshot_that_brings_nobody_back(homes, tmp_path
     ann, eve, max_ = (tenant.subject(user).id for user in ("ann", "eve", "max"))
     tenant.admin.erase(user_id="eve")
     with stack.stopped("connect"):
-        eventually(lambda: tenant.sql("SELECT FROM pg_replication_slots WHERE NOT active"))
+        eventually(lambda: tenant.sql("SELECT slot_name FROM pg_replication_slots WHERE NOT active"))
         tenant.admin.remember("This was written while the slot was lost", user_id="ann")
         erasure = tenant.admin.erase(user_id="max", wait=False)
         tenant.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
