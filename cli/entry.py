@@ -1,5 +1,6 @@
 """The `mnemolog` program: it prints our errors as one line, and says what a light install lacks."""
 
+import os
 import sys
 from importlib.util import find_spec
 
@@ -7,6 +8,8 @@ from mnemolog.schemas.errors import MnemologError
 
 
 def main() -> None:
+    # Its threads spin after each small product, on the cores that the embedder needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if find_spec("typer") is None or find_spec("faust") is None:
         sys.exit('The mnemolog command needs the server extra: install "mnemolog[server]".')
     from mnemolog.cli.app import create_app

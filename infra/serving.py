@@ -87,11 +87,12 @@ def _embedder_health(wiring: Wiring) -> Part:
 
 def _warm_up(wiring: Wiring) -> None:
     """So that no recall waits for a model to load, also after `reembed`. A failure shows as `degraded`."""
-    warm: set[str] = set()
+    warm, configured = set[str](), wiring.settings.embedder
     while True:
         with suppress(MnemologError):
-            for space in wiring.spaces.all() or [wiring.settings.embedder]:
-                if space.url is None and space.model not in warm:
-                    wiring.embedders.get(space.model, None).embed(["ready"])
-                    warm.add(space.model)
+            urls = {space.model: space.url for space in wiring.spaces.all()}
+            for model, url in (urls or {configured.model: configured.url}).items():
+                if url is None and model not in warm:
+                    wiring.embedders.get(model, None).embed(["ready"])
+                    warm.add(model)
         time.sleep(2)
