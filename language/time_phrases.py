@@ -19,7 +19,7 @@ _Phrase = tuple[re.Pattern[str], Resolver]
 _ENGLISH = [(re.compile(pattern), resolve) for _, pattern, resolve in time_phrases_en.PHRASES]
 _CHINESE = [(re.compile(pattern), resolve) for pattern, resolve in time_phrases_zh.PHRASES]
 _BY_WORD: defaultdict[bytes, list[int]] = defaultdict(list)
-for _place, (_words, _, _) in enumerate(time_phrases_en.PHRASES):
+for _place, (_words, _source, _resolve) in enumerate(time_phrases_en.PHRASES):
     for _word in _words:
         _BY_WORD[_word.encode()].append(_place)
 _SIGNS = frozenset(_BY_WORD)
