@@ -1,7 +1,9 @@
 """Runs processors in this process."""
 
+import os
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import faust
@@ -16,6 +18,8 @@ from mnemolog.sinks import metrics
 from mnemolog.stream_processors.processor import Processor
 from mnemolog.stream_processors.runtime import Broker, run_processors
 
+_NICENESS = 15
+
 
 def run_worker(
     settings: Settings,
@@ -29,12 +33,23 @@ def run_worker(
     names = [name for name in names or PROCESSORS if settings.chat.url or name not in WITH_CHAT_MODEL]
     if not names:
         raise SetupRequired("This processor needs a chat model: set chat.url and chat.model.")
+    if in_background := names == ["embed"]:
+        _give_way()
     start_monitoring(settings, "worker")
     expose(settings, metrics.PROCESS, metrics_port)
-    wiring, kafka = Wiring(settings), settings.kafka
+    wiring, kafka = Wiring(settings, os.cpu_count() if in_background else None), settings.kafka
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
     uvloop.run(run_processors(processors, broker, ready_file.touch if ready_file else lambda: None))
+
+
+def _give_way() -> None:
+    """An embedder in a process of its own takes every core, but only while nothing else wants it."""
+    os.nice(_NICENESS)
+    # Linux first shares the cores among sessions, and only then by niceness within each.
+    if os.getsid(0) == os.getpid():
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(_NICENESS), encoding="ascii")
 
 
 def _build(wiring: Wiring, name: str) -> Processor:

@@ -18,6 +18,9 @@ class EventsRequest(Request):
     events: Annotated[list[Any], Field(max_length=MAX_BATCH)]
     wait: bool = Field(False, description="Answer once the events are decided.")
     timeout: Timeout = DEFAULT_WAIT_SECONDS
+    written_at: Moment | None = Field(
+        None, description="When the events' file was written. A user erased since then gets none of them."
+    )
 
 
 class OutcomesRequest(Request):

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from mnemolog.schemas.access import Credential
@@ -58,9 +59,11 @@ class Writes:
         self._stores = stores
         self.decisions = decisions
 
-    async def events(self, writer: Credential, items: Sequence[Any], wait: float) -> list[Outcome]:
+    async def events(
+        self, writer: Credential, items: Sequence[Any], wait: float, written_at: datetime | None = None
+    ) -> list[Outcome]:
         """Waits up to `wait` seconds for the decisions. A resend gets its first outcome even with 0."""
-        tickets, sent = await asyncio.to_thread(self._send_events, writer, items)
+        tickets, sent = await asyncio.to_thread(self._send_events, writer, items, written_at)
         return await self._finish(tickets, sent, wait)
 
     async def command(self, writer: Credential, subject: Subject, command: Command) -> Outcome:
@@ -135,10 +138,16 @@ class Writes:
             return bool(owners_of(connection, asker.tenant, id, asker.audiences, deleted_too=False))
 
     def _send_events(
-        self, writer: Credential, items: Sequence[Any]
+        self, writer: Credential, items: Sequence[Any], written_at: datetime | None
     ) -> tuple[list[Ticket], list[Future[None]]]:
         now, subjects = datetime.now(UTC), self._stores.keyring.subjects
         tickets, valid = [], []
+
+        @cache
+        def erased_at(user_id: str | None) -> datetime | None:
+            subject = subjects.find(writer.tenant, user_id)
+            return subject.not_before if subject else subjects.erased_at(writer.tenant, user_id)
+
         for item in items:
             tickets.append(ticket := Ticket(_id_of(item), asker=writer))
             try:
@@ -156,12 +165,14 @@ class Writes:
                 )
                 continue
             ticket.id, ticket.fingerprint = event.id, fingerprint(body)
-            # Ingest refuses these too. Refusing here spares an erased user a new subject.
-            if event.time and not subjects.find(writer.tenant, event.user_id):
-                erased_at = subjects.erased_at(writer.tenant, event.user_id)
-                if erased_at and event.time < erased_at:
-                    ticket.settle("erased", PREDATES_ERASURE)
-                    continue
+            # Ingest refuses the dated ones too. Refusing here spares an erased user a new subject.
+            if (
+                (dated := event.time or written_at)
+                and (erased := erased_at(event.user_id))
+                and dated < erased
+            ):
+                ticket.settle("erased", PREDATES_ERASURE)
+                continue
             valid.append((ticket, event.user_id, body))
         entries: defaultdict[Subject, list[bytes]] = defaultdict(list)
         found = subjects.ensure(writer.tenant, [user_id for _, user_id, _ in valid])

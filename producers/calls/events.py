@@ -33,11 +33,18 @@ class EventCalls(Group):
             return _unconfirmed(event.id, error)
 
     @call
-    def send(self, events: Iterable[Event | Mapping[str, Any]], *, wait: bool = False) -> Plan[list[Outcome]]:
+    def send(
+        self,
+        events: Iterable[Event | Mapping[str, Any]],
+        *,
+        wait: bool = False,
+        written_at: datetime | None = None,
+    ) -> Plan[list[Outcome]]:
         """Write any number of events, in order, and give an outcome for each. A bad one is rejected alone.
 
         If an outage stops it part of the way, the batches before it are in. Give events ids, and it is
-        harmless to send them all again.
+        harmless to send them all again. For events from a file, `written_at` is when that was written:
+        those with no `time` then do not bring back a user who was erased since.
         """
         if isinstance(events, Mapping | Event | str | bytes):
             raise InvalidRequest("events: must be a list of events; `remember` takes a single one")
@@ -48,7 +55,7 @@ class EventCalls(Group):
             answers: list[Outcome] = []
             if good and outage is None:
                 try:
-                    answers = yield from self._post(good, wait)
+                    answers = yield from self._post(good, wait, written_at)
                 except OUTAGES as error:
                     self._go_on(error, "a batch of writes")
                     outage = error
@@ -68,18 +75,21 @@ class EventCalls(Group):
             found += (yield Send("POST", "/v1/outcomes", body=body)).read(Results).results
         return found
 
-    def _post(self, events: list[Encoded], wait: bool) -> Plan[list[Outcome]]:
+    def _post(
+        self, events: list[Encoded], wait: bool, written_at: datetime | None = None
+    ) -> Plan[list[Outcome]]:
         listed = b",".join(encoded for _, encoded in events)
+        written = b',"written_at":"%b"' % written_at.isoformat().encode() if written_at else b""
         waiting = b"true" if wait else b"false"
-        body = b'{"events":[%b],"wait":%b,"timeout":%f}' % (listed, waiting, self._patience)
+        body = b'{"events":[%b],"wait":%b,"timeout":%f%b}' % (listed, waiting, self._patience, written)
         try:
             results = (yield Send("POST", "/v1/events", body=body)).read(Results).results
         except RequestTooLarge as error:
             # A proxy on the way may allow less than the service does.
             if len(events) == 1:
                 return [Outcome(id=events[0][0], status="rejected", reason=str(error))]
-            first = yield from self._post(events[: len(events) // 2], wait)
-            return first + (yield from self._post(events[len(events) // 2 :], wait))
+            first = yield from self._post(events[: len(events) // 2], wait, written_at)
+            return first + (yield from self._post(events[len(events) // 2 :], wait, written_at))
         if len(results) != len(events):
             raise ServiceUnavailable(f"the service gave {len(results)} outcomes for {len(events)} events")
         return results

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Unpack
 
 from mnemolog.producers.calls.group import UNCONFIRMED
@@ -49,9 +50,11 @@ class Importer:
         self.report = ImportReport()
         self._client = client
         self._window = window
+        self._written_at: datetime | None = None
         self._watch = watch or (lambda found: None)
 
     def run(self, reader: FileReader) -> ImportReport:
+        self._written_at = reader.written_at
         window: list[Found] = []
         size = 0
         for found in reader:
@@ -92,7 +95,9 @@ class Importer:
             cause = "the workers have not decided its events"
             try:
                 if not outcomes:
-                    sent = client.send([found.event for found in window], wait=True)
+                    sent = client.send(
+                        [found.event for found in window], wait=True, written_at=self._written_at
+                    )
                     if lost := next((outcome for outcome in sent if outcome.status == UNCONFIRMED), None):
                         raise ServiceUnavailable(lost.reason)
                     outcomes = sent

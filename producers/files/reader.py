@@ -75,6 +75,13 @@ class FileReader:
         self.text: Text | None = None
         self.skipped = 0  # messages in which nothing is said
 
+    @property
+    def written_at(self) -> datetime | None:
+        """When the file was last modified. A stream or a pipe has no such time."""
+        if isinstance(self._file, str | os.PathLike) and (path := Path(self._file)).is_file():
+            return datetime.fromtimestamp(max(0, path.stat().st_mtime), UTC)
+        return None
+
     def __iter__(self) -> Iterator[Found | BadRow]:
         defaults = {"user_id": self._options.get("user_id"), "session_id": self._options.get("session_id")}
         place = _Place({name: value for name, value in defaults.items() if value is not None})

@@ -23,7 +23,7 @@ async def send_events(request: EventsRequest, writer: Writer, context: Wired) ->
     """Write up to 1,000 events. The outcomes come in their order, and a bad event is rejected alone."""
     context.limits.count_events(writer.tenant, len(request.events))
     wait = request.timeout if request.wait else 0
-    return Results(results=await context.writes.events(writer, request.events, wait))
+    return Results(results=await context.writes.events(writer, request.events, wait, request.written_at))
 
 
 @router.post("/outcomes")

@@ -115,3 +115,15 @@ def test_mem0s_get_all_comes_in_as_it_was(client, user):
     found = Mem0Memory(client).get_all(filters={"user_id": user})["results"]
     assert [list(map(one.get, same)) for one in found] == [list(map(one.get, same)) for one in results]
     assert [memory.time.day for memory in client.iter_memories(user_id=user)] == [14, 16]
+
+
+def test_an_old_file_with_no_times_does_not_bring_an_erased_user_back(stack, user, tmp_path):
+    old, new = tmp_path / "old.csv", tmp_path / "new.csv"
+    old.write_text(f"user_id,text\n{user},The spare key is under the gnome\n")
+    with Client(stack.url, stack.api_key, timeout=30) as admin:
+        assert import_file(admin, old).outcomes == {"applied": 1}
+        admin.erase(user_id=user)
+        assert import_file(admin, old).outcomes == {"erased": 1}
+        new.write_text(f"user_id,text\n{user},The greenhouse needs a new pane\n")
+        assert import_file(admin, new).outcomes == {"applied": 1}
+        assert import_file(admin, old).outcomes == {"erased": 1}
