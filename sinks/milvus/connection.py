@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.sinks.milvus.layouts import TIMEOUT
 
 if TYPE_CHECKING:
@@ -60,6 +60,8 @@ class Connection:
 
         with self._client_lock:
             if self._client is None:
+                if "://" not in self._url:  # pymilvus would start a Milvus Lite of its own in that file
+                    raise SetupRequired("milvus.url must start with http:// or https://.")
                 # It logs a traceback for every error that it also raises.
                 logging.getLogger("pymilvus.decorators").setLevel(logging.CRITICAL)
                 # It warns at every use that Lite gives no snapshot time.
