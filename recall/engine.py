@@ -19,6 +19,7 @@ from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.recall import Recalled, RecallRequest, Trace
 from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks import metrics
 from mnemolog.sinks.cache.turns import TurnCache
 from mnemolog.sinks.keyring.subjects import Subjects
 from mnemolog.sinks.postgres.database import Database
@@ -96,6 +97,7 @@ class Recall:
             )
         for subject in seqs:
             self.indexes.account(subject.id)
+        metrics.recalls.labels("degraded" if run.degraded else "hit" if hits else "empty").inc()
         self.audit(credential, list(seqs), request, answer)
         return answer
 
@@ -124,10 +126,13 @@ class Recall:
         past = cues.past if run.request.include_superseded is None else run.request.include_superseded
         started, holdings, warm = time.monotonic(), [], True
         for subject, seq in seqs.items():
+            known = subject.id in self.indexes
             index = self.indexes.of(subject) if run.request.cache else Index()
             table, held = index.current(self.database, subject, seq)
             holdings.append(Holding(self.database, run, subject, index, table, past and not run.travels))
             warm &= held
+            if run.request.cache:
+                metrics.cache_reads.labels("index", "hit" if known else "miss").inc()
         # Loading a large subject is no reason to give up on Milvus.
         run.extend(time.monotonic() - started)
         run.step(

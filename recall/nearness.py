@@ -22,6 +22,7 @@ from mnemolog.recall.table import Mask, Places, Scores
 from mnemolog.recall.view import View
 from mnemolog.recall.weights import fitted
 from mnemolog.schemas.errors import MnemologError
+from mnemolog.sinks import metrics
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.spaces import Space
@@ -154,7 +155,11 @@ class Probe:
             own = view.eligible & (view.part == place)
             hits = awaited(run, "milvus", search, self._until - time.monotonic()) if search else None
             if hits is not None:
-                nearest |= own & np.isin(view.rows["number"], [number for number, _ in hits])
+                current = own & np.isin(view.rows["number"], [number for number, _ in hits])
+                nearest |= current
+                if run.request.filters is None and not run.travels:  # else a hit may fail for other causes
+                    metrics.candidates.labels("current").inc(kept := int(current.sum()))
+                    metrics.candidates.labels("stale").inc(max(0, len(hits) - kept))
                 source = "milvus"
             elif search is None or np.count_nonzero(view.eligible) <= FEW:
                 found = local.get(place) or self._at_hand(holdings, view, place, own)
@@ -192,7 +197,8 @@ class Probe:
             query = self._query.result(max(self._until - time.monotonic(), 0))
             timeout = max(self._until - time.monotonic(), 0.001)
             index = self._nearness.vector_index
-            return index.search(self._space.id, holding.subject, query, limit, where, timeout)
+            with metrics.vector_searches.time():
+                return index.search(self._space.id, holding.subject, query, limit, where, timeout)
 
         return self._nearness.searching.submit(ask)
 

@@ -11,6 +11,7 @@ from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import BrokenSeal, Subject
+from mnemolog.sinks import metrics
 from mnemolog.sinks.cache.turns import TurnCache
 from mnemolog.sinks.postgres import rows, search
 from mnemolog.sinks.postgres.database import Database
@@ -22,6 +23,8 @@ def recent_turns(run: Run, database: Database, cache: TurnCache, subject: Subjec
     """Oldest first. `seq` is the subject's `memory_seq`, just read from Postgres with its fence."""
     records = _cached(run, cache, subject, seq) if run.request.cache else None
     source = "valkey"
+    if run.request.cache and run.request.session_id:
+        metrics.cache_reads.labels("turns", "miss" if records is None else "hit").inc()
     if records is None:
         with database.connection() as connection:
             records = search.read_turns(connection, subject, run.request.session_id, run.audiences, run.now)

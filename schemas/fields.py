@@ -75,7 +75,7 @@ JsonObject = Annotated[dict[str, Any], AfterValidator(_checked)]
 class Request(BaseModel):
     """What a caller sends: unknown fields are refused."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
 
 
 class Answer(BaseModel):

@@ -1,5 +1,6 @@
 """The stored form of a memory, and the changes that the log keeps. Private to the server."""
 
+import hashlib
 from datetime import datetime
 from typing import Any, Literal
 
@@ -161,5 +162,7 @@ def scope_of(visibility: Visibility, agent_id: str, shared_with: tuple[str, ...]
     if visibility == "agent":
         return f"agent:{agent_id}"
     if visibility == "shared":
-        return "shared:" + ",".join(sorted(set(shared_with)))
+        names = ",".join(sorted(set(shared_with)))
+        # The scope is part of an index, whose rows Postgres limits to 2,704 bytes.
+        return "shared:" + (names if len(names) <= 500 else "#" + hashlib.sha256(names.encode()).hexdigest())
     return visibility

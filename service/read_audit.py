@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from mnemolog.language.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.errors import ServiceUnavailable, describe_failure
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.recall import Recalled, RecallRequest
@@ -94,8 +94,8 @@ class ReadAudit:
             stopped = self._stopped.wait(FLUSH_SECONDS)
             try:
                 self.flush()
-            except ServiceUnavailable as error:
-                logger.warning("%d reads wait to be audited: %s", len(self._queue), error)
+            except Exception as error:  # noqa: BLE001
+                logger.warning("%d reads wait to be audited: %s", len(self._queue), describe_failure(error))
 
     def stop(self) -> None:
         self._stopped.set()

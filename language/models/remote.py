@@ -60,9 +60,10 @@ class RemoteEmbedder:
         except httpx.HTTPError as error:
             raise ServiceUnavailable(f"the embedding endpoint is away ({type(error).__name__})") from None
         # The model's limit is unknown: halve until it fits, or one long text would block the rest.
-        if answer.status_code in _TOO_LONG and max(map(len, texts)) > _SHORTEST_CUT:
+        if answer.status_code in _TOO_LONG and texts != ["."]:
             if len(texts) == 1:
-                return self._fetch([texts[0][: len(texts[0]) // 2]])
+                # A short text that is still refused gets a vector of no meaning, and is found by keyword.
+                return self._fetch([texts[0][: len(texts[0]) // 2] if len(texts[0]) > _SHORTEST_CUT else "."])
             half = len(texts) // 2
             return np.concatenate([self._fetch(texts[:half]), self._fetch(texts[half:])])
         # An error's body may quote the input, so only its status is passed on.

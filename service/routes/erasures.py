@@ -9,9 +9,9 @@ from fastapi import APIRouter, Query
 
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import FINISHED, Erasure, ErasureRequest, Erasures, ErasuresQuery
-from mnemolog.schemas.errors import NotFound
+from mnemolog.schemas.errors import NotFound, ServiceUnavailable
 from mnemolog.service import erasing
-from mnemolog.service.context import Eraser, Reader, Wired
+from mnemolog.service.context import Context, Eraser, Reader, Wired
 from mnemolog.sinks.keyring.ledger import listed_as
 from mnemolog.stream_processors.erasure.results import describe
 
@@ -26,6 +26,8 @@ async def erase(request: ErasureRequest, eraser: Eraser, context: Wired) -> Eras
     stores, loop = context.stores, asyncio.get_running_loop()
     deadline = loop.time() + request.timeout
     deletion = await asyncio.to_thread(erasing.enter, stores, eraser, request)
+    if request.session_id and deletion.subject:
+        await asyncio.to_thread(_drop_passing_state, context, deletion.subject, request.session_id)
     # A wide scope may outlast the request. Its thread goes on.
     hiding = asyncio.to_thread(erasing.hide_now, stores, eraser, deletion)
     with suppress(TimeoutError):
@@ -74,3 +76,10 @@ def get_erasure(id: str, eraser: Eraser, context: Wired) -> Erasure:
 def get_signing_key(_: Reader, context: Wired) -> SigningKey:
     """The public key that checks certificates and checkpoints. Keep a copy apart from the deployment."""
     return SigningKey.of(context.stores.keyring.root.signing_key.public_key())
+
+
+def _drop_passing_state(context: Context, subject_id: str, session_id: str) -> None:
+    """It is not in Postgres, so nothing else hides it before the cache sink comes by."""
+    with suppress(ServiceUnavailable):
+        if subject := context.stores.keyring.subjects.by_id(subject_id):
+            context.moods.drop(subject, session_id)

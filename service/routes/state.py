@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from mnemolog.language.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import NotFound
+from mnemolog.schemas.fields import parse
 from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.outcome import Outcome
@@ -33,7 +34,7 @@ HANDOFF = "handoff"
 @router.get("/state", response_model=Memory)
 def get_state(query: Annotated[TaskStateQuery, Query()], reader: Reader, context: Wired) -> Response:
     """The task state under a key."""
-    wanted = MemoriesQuery(user_id=query.user_id, key=_key(query.key, query.session_id))
+    wanted = parse(MemoriesQuery, {"user_id": query.user_id, "key": _key(query.key, query.session_id)})
     found = reading.list_memories(context.stores, reader, wanted).memories
     if not (memory := next((memory for memory in found if memory.visibility == "user"), None)):
         raise NotFound("There is no state under this key.")

@@ -60,6 +60,8 @@ class Database:
         try:
             with self._pool.connection(wait) as connection:
                 yield connection
+        except psycopg.errors.ProgramLimitExceeded:
+            raise  # an OperationalError that no retry will mend
         except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:
             # After a restart every idle connection is dead too; drop them now, not one call at a time.
             self._pool.check()

@@ -78,6 +78,8 @@ def _load(connection: Connection, needs: Mapping[Subject, Needs], found: Working
 
 def _family(connection: Connection, subject: Subject, roots: Collection[str]) -> list[Change]:
     """The histories of the roots, of the memories they were drawn from, and of all drawn from either."""
+    # Unsealing a long history can outlast the usual limit, and the batch would then be retried for ever.
+    connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'", prepare=False)
     histories: defaultdict[str, list[Change]] = defaultdict(list)
 
     def read(ids: set[str]) -> None:

@@ -71,14 +71,15 @@ def _commit_runs(
 
 
 def _entry(subject: Subject, step: Step, decision: Decision) -> Entry:
+    unused = step.op == "event" and decision.status == "ignored"
     return Entry(
         step.event_hash,
         step.body_hash,
         step.occasion.writer,
         step.op,
         step.occasion.now,
-        # A refused change is in no memory's history, so no deletion would ever reach its content.
-        None if decision.status in ("rejected", "conflict") else step.payload,
+        # What was refused or ignored is in no memory's history, so no deletion would reach it.
+        None if decision.status in ("rejected", "conflict") or unused else step.payload,
         step.session_id,
         outcome_of(decision),
         indexed(subject, decision.changes),

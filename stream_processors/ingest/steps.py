@@ -17,6 +17,7 @@ from mnemolog.schemas.outcome import PREDATES_ERASURE
 from mnemolog.schemas.policy import Policy
 from mnemolog.sinks.postgres import rows
 from mnemolog.stream_processors.ingest.opening import Opened
+from mnemolog.stream_processors.rules.analysis.ignoring import without_recalled
 from mnemolog.stream_processors.rules.commands import parse_command
 from mnemolog.stream_processors.rules.commands.patching import PatchMemory
 from mnemolog.stream_processors.rules.commands.reviewing import Approve
@@ -45,7 +46,8 @@ def to_step(opened: Opened, item: Entry, policy: Policy, now: datetime) -> Step:
     if fields is None or not isinstance(id, str) or not 0 < len(id) <= MAX_ID_CHARS:
         raise UnreadableEnvelope("malformed", "an entry has no event with an id")
     seed = rows.event_hash(opened.subject, id)
-    occasion = Occasion(opened.writer, policy, now, item.emitted_at, seed)
+    # A producer whose clock is ahead must not date a value so that it outranks all later ones.
+    occasion = Occasion(opened.writer, policy, now, min(item.emitted_at, now), seed)
     try:
         return (_event if item.command is None else _command)(opened, fields, occasion)
     except InvalidRequest as error:
@@ -68,6 +70,12 @@ def _event(opened: Opened, fields: dict[str, Any], occasion: Occasion) -> Step:
     # The hash stays that of the event as it was sent, so that a resend is known for one.
     kept = without_secrets(event, occasion.policy.guard)
     screened = Screened.of(kept, occasion)
+    if (
+        kept.key is None
+        and kept.type == "message"
+        and (left := without_recalled(kept.text or "")) != kept.text
+    ):
+        kept = kept.model_copy(update={"text": left})  # an echo must not outlive the memory that it quotes
     return Step(
         opened,
         occasion.seed,

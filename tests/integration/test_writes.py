@@ -1,5 +1,6 @@
 """The write path's promises, through HTTP and Kafka to Postgres."""
 
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -122,6 +123,26 @@ def test_odd_text_is_stored_or_refused_alone(http, user, odd):
     first, second = http.post("/v1/events", content=body).json()["results"]
     assert first["status"] == "applied" or (first["status"] == "rejected" and "text" in first["reason"])
     assert second["status"] == "applied"
+
+
+def test_the_widest_audience_can_share_a_key(client, user):
+    shared = {"visibility": "shared", "shared_with": [uuid.uuid4().hex for _ in range(100)]}
+    versions = [client.remember(user_id=user, key="plan", value=v, **shared).version for v in ("a", "b")]
+    assert versions == [1, 2]
+
+
+def test_an_echo_does_not_keep_a_deleted_memorys_words_in_the_log(client, http, user):
+    id = client.remember("The spare key is under the gnome", user_id=user).memory_id
+    context = client.recall("spare key", user_id=user).context
+    assert client.remember(context, user_id=user).status == "ignored"
+    assert client.remember(f"{context} The shed roof leaks badly", user_id=user).status == "applied"
+    client.delete(id)
+    exported = http.get("/v1/export", params={"user_id": user}).text
+    assert "shed roof" in exported and "gnome" not in exported
+
+
+def test_a_policy_that_json_cannot_store_is_refused(http):
+    assert http.put("/v1/policy", content=b'{"perception": {"spike_deviations": 1e999}}').status_code == 422
 
 
 def test_user_ids_are_not_patterns(client, user):

@@ -70,10 +70,15 @@ def test_only_the_text_that_is_too_long_is_cut(server, embedder):
     ],
 )
 def test_a_failure_quotes_no_text(server, embedder, fault):
-    server.script(fault)
+    server.script(fault, fault)
     with pytest.raises(ServiceUnavailable) as failure:
         embedder.embed([SECRET])
     assert SECRET not in "".join(traceback.format_exception(failure.value))
+
+
+def test_a_short_text_that_is_refused_does_not_block_its_batch(server, embedder):
+    server.script(Reply(status=400), Reply(status=400), vectors((0, [1, 0])), vectors((0, [0, 1])))
+    assert embedder.embed(["<|endoftext|>", "fine"]).tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_stalled_endpoint_times_out(server):

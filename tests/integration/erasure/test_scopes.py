@@ -149,7 +149,7 @@ def test_a_memory_goes_by_request_or_by_delete_and_both_are_in_the_ledger(
 
 
 def test_a_tenant_goes_whole_and_no_other_is_touched(
-    stack, wiring, scanner, admin, connect, tenant, subject_of
+    stack, wiring, scanner, admin, connect, tenant, subject_of, eventually
 ):
     agent, neighbour = connect("agent"), connect("agent", tenant=f"other-{tenant}")
     agent.send([{"user_id": f"user-{n}", "text": f"Note {n}"} for n in range(5)], wait=True)
@@ -162,7 +162,8 @@ def test_a_tenant_goes_whole_and_no_other_is_touched(
 
     erasure = admin.erase(scope="tenant", tenant=tenant)
 
-    assert erasure.certificate.subjects == 6 and admin.erasure(first.id).status == "purged"
+    assert erasure.certificate.subjects == 6
+    eventually(lambda: admin.erasure(first.id).status == "purged")
     assert not any(each.hex().encode() in wiring.settings.keyring_path.read_bytes() for each in keys["keys"])
     for subject in subjects:
         assert_gone(wiring, subject.id)
