@@ -22,7 +22,7 @@ check: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 faults: $(VENV)/.dev
-	$(BIN)/pytest tests/faults
+	$(BIN)/pytest tests/faults tests/stored
 
 clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters

@@ -12,6 +12,8 @@ import orjson
 
 from mnemolog.schemas.errors import ServiceUnavailable
 
+_PADDING = b" " * 104
+
 Value = dict[str, Any]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,7 +51,12 @@ class Store(Protocol):
 
 
 class SqliteStore:
-    """For one host. Deleted keys leave no bytes: `secure_delete` is on, and there is no WAL file."""
+    """For one host. Deleted keys leave no bytes: `secure_delete` is on, and there is no WAL file.
+
+    That alone is not enough: as SQLite rebalances its tree it leaves copies of rows in the pages' free
+    space. A page of 512 bytes holds at most 102 of a row, so the padding pushes every value onto overflow
+    pages, which are never copied and are zeroed when they are freed.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -61,11 +68,11 @@ class SqliteStore:
         return orjson.loads(rows[0][0]) if rows else None
 
     def put(self, path: str, value: Value) -> None:
-        self._run("INSERT OR REPLACE INTO entries VALUES (?, ?)", path, orjson.dumps(value))
+        self._run("INSERT OR REPLACE INTO entries VALUES (?, ?)", path, _PADDING + orjson.dumps(value))
 
     def create(self, path: str, value: Value) -> Value:
         with self.batch():
-            self._run("INSERT OR IGNORE INTO entries VALUES (?, ?)", path, orjson.dumps(value))
+            self._run("INSERT OR IGNORE INTO entries VALUES (?, ?)", path, _PADDING + orjson.dumps(value))
             return self.get(path) or value
 
     def delete(self, path: str) -> None:
@@ -139,6 +146,7 @@ class SqliteStore:
             connection.close()
             raise ServiceUnavailable("The keyring was moved to Vault: set keyring.url and its token.")
         connection.executescript(
+            "PRAGMA page_size = 512; PRAGMA auto_vacuum = NONE;"
             "PRAGMA secure_delete = ON; PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL;"
             "CREATE TABLE IF NOT EXISTS entries (path TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID"
         )

@@ -145,14 +145,15 @@ def test_the_reconciler_reports_and_repairs_each_kind_of_difference(stack, tenan
         rows = [
             vector_row(subject, each) for each in read_changed(connection, subject, space, 0, 100).present
         ]
-    index.delete(space.id, subject.id, [rows[0].number])
-    index.upsert(space.id, subject, [replace(rows[1], version=7), replace(rows[2], number=999)])
-    tenant.sql("DELETE FROM vectors WHERE subject = %s AND number = %s", subject.id, rows[3].number)
+    with stack.stopped("sinks"):  # or its own reconciler may get there first
+        index.delete(space.id, subject.id, [rows[0].number])
+        index.upsert(space.id, subject, [replace(rows[1], version=7), replace(rows[2], number=999)])
+        tenant.sql("DELETE FROM vectors WHERE subject = %s AND number = %s", subject.id, rows[3].number)
 
-    looked = tenant.cli("reconcile", "--dry-run", "--json", check=False)
-    counts = {"missing": 1, "stale": 1, "extra": 2, "unembedded": 1}
-    assert looked.returncode == 1 and json.loads(looked.stdout).items() >= counts.items()
-    assert tenant.admin.reconcile().model_dump(include=set(counts)) == counts
+        looked = tenant.cli("reconcile", "--dry-run", "--json", check=False)
+        counts = {"missing": 1, "stale": 1, "extra": 2, "unembedded": 1}
+        assert looked.returncode == 1 and json.loads(looked.stdout).items() >= counts.items()
+        assert tenant.admin.reconcile().model_dump(include=set(counts)) == counts
     stack.settle()
     assert indexed(tenant, "ann") == whole
     assert tenant.admin.reconcile().differences == 0

@@ -88,6 +88,7 @@ def test_data_outlives_a_killed_launcher_and_ctrl_c_leaves_nothing(stack, memory
                 family = [stack.state.launcher, *stack.state.launcher.descendants()]
             finally:
                 up.send_signal(signal.SIGINT)
+                up.communicate()
         assert up.returncode == 0
         assert not any(each.alive for each in family)
     finally:
