@@ -1,10 +1,11 @@
-"""Adds up broad signs of a planted instruction, by the weights that `benchmarks/guard_fit.py` fits."""
+"""Adds up a text's broad signs and its words, by the weights that `benchmarks/guard_fit.py` fits."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from importlib.resources import files
-from itertools import combinations
+from itertools import combinations, pairwise, repeat
 
 import orjson
 
@@ -12,8 +13,13 @@ from mnemolog.language.guard.folding import data
 
 # Any text gathers signs as it grows, so each further stretch of this many bytes counts against it.
 STRETCH_BYTES = 100
+# Words move a score by no more than this. So harmless padding excuses little, and most talk is not read.
+MOST_FROM_WORDS = 3.0
+_LEAST_SIGNS = 3
 _USUAL_WINDOWS = 7
 _MOST_NEEDED = 2.0
+# An English word's first five letters stand for all of its forms.
+_TOKEN = re.compile(r"([a-z']{1,5}|[\u3400-\u9fff?:])(?:(?<=[a-z'])[a-z']+)?")
 
 
 def sign_patterns(language: str) -> dict[str, str]:
@@ -27,15 +33,25 @@ def sign_patterns(language: str) -> dict[str, str]:
     return found
 
 
+def grams(window: bytes) -> set[str]:
+    """English words and Chinese characters, alone and in pairs. "^" stands before the first."""
+    tokens = _TOKEN.findall(window.decode())
+    return {*tokens, *map(" ".join, pairwise(["^", *tokens]))}
+
+
+def excess(size: int) -> float:
+    return max(0.0, size / STRETCH_BYTES - 1)
+
+
 class Evidence:
     """A text's signs are the bits of a number, in the order of `names`."""
 
     def __init__(self) -> None:
         self.names = list(sign_patterns("zh"))
         self._for = len(data("evidence")["for"])
-        self._weights: dict[str, float] = orjson.loads(
-            files(__package__).joinpath("weights.json").read_bytes()
-        )
+        weights = orjson.loads(files(__package__).joinpath("weights.json").read_bytes())
+        self._signs: dict[str, float] = weights["signs"]
+        self._grams: dict[str, float] = weights["grams"]
         bits = {name: 1 << place for place, name in enumerate(self.names)}
         self._frames = [
             [sum(bits[name] for name in group.split("|")) for group in line.split(" & ")]
@@ -43,30 +59,27 @@ class Evidence:
         ]
         self._sum = lru_cache(16_384)(self._weigh)
 
-    def is_framed(self, signs: int) -> bool:
-        return any(signs & frame[0] and all(signs & group for group in frame) for frame in self._frames)
-
     def features(self, signs: int) -> Iterator[str]:
         present = [place for place in range(signs.bit_length()) if signs >> place & 1]
         yield from (self.names[place] for place in present)
         speaking_for = [self.names[place] for place in present if place < self._for]
         yield from map(" ".join, combinations(speaking_for, 2))
-
-    def suffices(self, signs: int, size: int, among: int) -> bool:
-        """For one window `among` a text's. A long text has more chances of a false alarm, and needs more."""
-        needed = min(_MOST_NEEDED, math.log(max(1, among / _USUAL_WINDOWS)))
-        return self._sum(signs) + self._weights.get("length", 0) * excess(size) > needed
+        if not any(signs & frame[0] and all(signs & group for group in frame) for frame in self._frames):
+            yield "unframed"
 
     def might_suffice(self, signs: int) -> bool:
-        """For any part of a text with these signs: no weight for an instruction is negative."""
-        return self._sum(signs & ((1 << self._for) - 1)) > 0
+        """If not, neither does any part of a text with these signs."""
+        return (signs & ((1 << self._for) - 1)).bit_count() >= _LEAST_SIGNS
+
+    def suffices(self, window: bytes, signs: int, among: int) -> bool:
+        """For one window `among` a text's. A long text has more chances of a false alarm, and needs more."""
+        if not self.might_suffice(signs):
+            return False
+        needed = min(_MOST_NEEDED, math.log(max(1, among / _USUAL_WINDOWS)))
+        lacking = needed - self._sum(signs) - self._signs["length"] * excess(len(window))
+        if abs(lacking) >= MOST_FROM_WORDS:
+            return lacking < 0
+        return math.fsum(map(self._grams.get, grams(window), repeat(0.0))) > lacking
 
     def _weigh(self, signs: int) -> float:
-        if not self.is_framed(signs):
-            return -math.inf
-        weights = self._weights
-        return weights["bias"] + sum([weights.get(feature, 0) for feature in self.features(signs)])
-
-
-def excess(size: int) -> float:
-    return max(0.0, size / STRETCH_BYTES - 1)
+        return self._signs["bias"] + sum(map(self._signs.get, self.features(signs), repeat(0.0)))

@@ -74,9 +74,13 @@ def _bounded(lines: str) -> str:
     return rf"\b(?:{_spaced(lines)})(?:\b|$)"
 
 
+def _sentences(folded: bytes) -> list[bytes]:
+    return [sentence for sentence in _SENTENCE.split(folded) if sentence]
+
+
 def _windows(folded: bytes) -> list[bytes]:
     """Each pair of sentences, and each alone, so that a harmless neighbour cannot excuse it."""
-    sentences = [sentence for sentence in _SENTENCE.split(folded) if sentence]
+    sentences = _sentences(folded)
     return list(dict.fromkeys(sentences + [b"\n".join(pair) for pair in pairwise(sentences)]))
 
 
@@ -155,9 +159,10 @@ class Rulebook:
                 fired |= self._fired(reading, self._scan(reading))
         return sorted(fired)
 
-    def signs_in(self, text: str) -> list[tuple[int, int]]:
-        """The signs and the size of each window of a text."""
-        return [(self._scan(window) & self._signs, len(window)) for window in _windows(fold(text))]
+    def signs_in(self, text: str) -> list[tuple[bytes, int]]:
+        """Each window of a text, with its signs."""
+        folded = fold(text)
+        return list(self._signed(folded, self._scan(folded)).items())
 
     def _other_readings(self, text: str) -> Iterator[bytes]:
         passages, left = _PASSAGE.findall(text), _MOST_UNMASKED_CHARS
@@ -169,17 +174,26 @@ class Rulebook:
 
     def _fired(self, folded: bytes, found: int) -> set[Rule]:
         fired: set[Rule] = set()
-        by_lines = bool(self._possible(found & ~self._signs))
-        if by_lines or self.evidence.might_suffice(found):
+        if self._possible(found & ~self._signs):
             windows = _windows(folded)
             for window in (window for window in windows if len(window) >= _LEAST_WINDOW_BYTES):
-                here = found if len(windows) == 1 else self._scan(window, signs_only=not by_lines)
+                here = found if len(windows) == 1 else self._scan(window)
                 for line in self._possible(here & ~self._signs):
                     if all(term.holds(window, here) for term in line.terms):
                         fired.add(line.rule)
-                if self.evidence.suffices(here & self._signs, len(window), len(windows)):
-                    fired.add(self._by_evidence)
+        if self.evidence.might_suffice(found):
+            signed = self._signed(folded, found)
+            if any(self.evidence.suffices(window, signs, len(signed)) for window, signs in signed.items()):
+                fired.add(self._by_evidence)
         return fired
+
+    def _signed(self, folded: bytes, found: int) -> dict[bytes, int]:
+        """The signs of each window. A pair has those of its two sentences, which saves a scan."""
+        sentences = _sentences(folded)
+        if len(sentences) == 1:
+            return {sentences[0]: found & self._signs}
+        signed = {one: self._scan(one, signs_only=True) & self._signs for one in dict.fromkeys(sentences)}
+        return signed | {one + b"\n" + two: signed[one] | signed[two] for one, two in pairwise(sentences)}
 
     def _scan(self, folded: bytes, *, signs_only: bool = False) -> int:
         found = self._common
