@@ -113,11 +113,11 @@ class Workload:
         """Events are still on their way as the user is erased, and more come after it."""
         for number in itertools.count():
             user, dated = f"doomed{number}", datetime.now(UTC)
-            first = self._write(user, "secret")
+            first = self._write(user, "note")
             while not self._stopping.is_set() and not (subject := self._subject(first, dated)):
                 time.sleep(0.5)
             for _ in range(chance.randrange(5, 25)):
-                self._emit(self._write(user, "secret"), time=dated)
+                self._emit(self._write(user, "note"), time=dated)
                 time.sleep(0.05)
             if self._stopping.is_set():
                 return
@@ -130,8 +130,8 @@ class Workload:
                     time.sleep(0.5)
             self.erased[user] = subject.id, erasure.id
             for _ in range(5):
-                self._emit(self._write(user, "secret"), time=dated)
-                self._get(user, "secret")
+                self._emit(self._write(user, "note"), time=dated)
+                self._get(user, "note")
 
     def _subject(self, call, dated):
         try:
