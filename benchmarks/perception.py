@@ -89,6 +89,7 @@ def report_dialogues(part, first_recalled, show_misses):
             print(f"  {label:22}{score.labelled[label]:4}  {shares}")
         print(f"  {'all triggers':26}  precision {score.precision():.3f} recall {score.recall():.3f}")
         print(f"  new value first: {score.first} of {score.questions} ({score.first / score.questions:.1%})")
+        print(f"  later negatives put ahead of a turn: {score.displacing} of {score.followers}")
         if show_misses:
             print(*(f"    {miss}" for miss in score.misses), sep="\n")
 
@@ -113,8 +114,7 @@ def report_hiding(corpora):
                 for one in decision.changes
                 if one.action in HIDING and one.record.id in before
             ]
-            main = decision.main
-            marked = main.links if main and main.type in ("correction", "state_change") and not hidden else ()
+            marked = () if hidden else perception_dialogues.overtaken_by(decision)
             turns, hiding, marking = turns + 1, hiding + bool(hidden), marking + bool(marked)
             for verb, records in (("hides", hidden), ("overtakes", [before[id] for id in marked])):
                 for record in records:

@@ -21,6 +21,8 @@ class Score:
     right: Counter = field(default_factory=Counter)
     questions: int = 0
     first: int = 0
+    followers: int = 0  # negatives that follow another turn
+    displacing: int = 0  # those of them that go ahead of it
     misses: list = field(default_factory=list)
 
     def precision(self, *labels):
@@ -28,6 +30,16 @@ class Score:
 
     def recall(self, *labels):
         return self._share(self.labelled, labels)
+
+    def add(self, other):
+        for name in ("labelled", "fired", "right", "questions", "first", "followers", "displacing", "misses"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def summary(self):
+        shares = f"precision {self.precision():.3f}, recall {self.recall():.3f}"
+        first = f"{self.first} of {self.questions} ({self.first / max(self.questions, 1):.1%})"
+        ahead = f"{self.displacing} of {self.followers} later negatives put ahead"
+        return f"{self.labelled.total()} turns, {shares}, new value first {first}, {ahead}"
 
     def _share(self, counts, labels):
         """Over all seven triggers unless some are named. A trigger of the wrong type is wrong twice."""
@@ -58,6 +70,13 @@ def perceived(decision):
     return main.type if fresh and main.type != "message" else "none"
 
 
+def overtaken_by(decision):
+    """The ids of the memories that the event's turn is put ahead of."""
+    main = decision.main
+    ahead = main is not None and (main.type in ("correction", "state_change") or main.rule == "turn.ahead")
+    return main.links if ahead else ()
+
+
 def score(dialogues, first_recalled=None):
     """`first_recalled(asked)` gives the first text for each pair of a dialogue and its memories."""
     result, asked = Score(), []
@@ -69,6 +88,9 @@ def score(dialogues, first_recalled=None):
             result.labelled[label] += 1
             result.fired[found] += 1
             result.right[label] += label == found
+            if label == "none" and turn is not dialogue["turns"][0] and turn["role"] == "user":
+                result.followers += 1
+                result.displacing += bool(overtaken_by(decision))
             if label != found:
                 result.misses.append(f"{label} taken for {found} ({decision.rule}): {turn.get('text')}")
         if dialogue.get("question") and first_recalled:

@@ -117,12 +117,12 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     restates &= ~(short & np.array([hit.record.intent in ("hypothetical", "question") for hit in head]))
     for older, newer in np.argwhere(restates).tolist():
         restates[older, newer] = not _told_apart(head[older], head[newer], short[newer])
-    ids = {hit.record.id: at for at, hit in enumerate(head)}
     for newer, hit in enumerate(head):
-        if hit.record.type in ("correction", "state_change"):
-            for older in (ids[id] for id in hit.record.links if id in ids):
+        amends = hit.record.type in ("correction", "state_change")
+        if amends or hit.record.rule == "turn.ahead":
+            for older in _overtaken(hit.record, head):
                 restates[older, newer] = later[older, newer] or said[older] == said[newer]
-                head[older].outdated = True
+                head[older].outdated |= amends
 
     order = list(range(len(head)))
     for older, newer in np.argwhere(restates).tolist():
@@ -133,6 +133,16 @@ def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     for position, at in enumerate(order):
         head[at].score = scores[position]
     return [head[at] for at in order] + hits[PAIRED_RESULTS:]
+
+
+def _overtaken(turn: Record, hits: list[Hit]) -> list[int]:
+    """The places of what the turn links to, and of the facts that rest on nothing else."""
+    links = set(turn.links)
+    return [
+        at
+        for at, record in enumerate(hit.record for hit in hits)
+        if record.id in links or (record.key and record.origins and links.issuperset(record.origins))
+    ]
 
 
 def _alike(ranking: Ranking, hits: list[Hit]) -> Scores:

@@ -70,6 +70,15 @@ class Trigger:
     rule: str
 
 
+@dataclass(frozen=True, slots=True)
+class Wording:
+    """What the classifier makes of a turn's own words."""
+
+    scores: list[float]  # one for each of its labels
+    plain: bool  # so surely that nothing around it could make it a trigger
+    may_amend: bool  # a change or a correction is likely enough to look at the earlier turns
+
+
 @dataclass(slots=True)
 class Part:
     """A stretch of text that becomes one memory. Most events have one."""
@@ -85,6 +94,7 @@ class Part:
     stated: Trigger | None = None  # by the producer or by a tenant's rule; nothing overrides it
     suggested: Trigger | None = None  # by its words alone
     revision: Revision | None = None
+    wording: Wording | None = None
     refers_back: bool = False
     assent: bool = False  # "yes", "不要": it means something only after a question
     short_answer: bool = False  # "Berlin": a fact, if it follows "Where do you live?"
@@ -96,6 +106,10 @@ class Part:
         if self.refers_back or (self.revision is not None and self.revision.cue != "afterthought"):
             return True
         return any(claim.is_incomplete for claim in self.claims)
+
+    @property
+    def may_amend(self) -> bool:
+        return self.wording is not None and self.wording.may_amend
 
     @property
     def leans_on_context(self) -> bool:

@@ -1,6 +1,7 @@
 """All analysis of an event's text. It looks at no state."""
 
 from datetime import datetime
+from typing import get_args
 from zoneinfo import ZoneInfo
 
 import orjson
@@ -13,8 +14,10 @@ from mnemolog.stream_processors.rules.analysis.parts import described, read_part
 from mnemolog.stream_processors.rules.analysis.passage import Passage
 from mnemolog.stream_processors.rules.analysis.splitting import PART_BYTES, split
 from mnemolog.stream_processors.rules.analysis.tenant import TenantWords, tenant_words
-from mnemolog.stream_processors.rules.encoded import Encoded, Part
+from mnemolog.stream_processors.rules.classifier import models
+from mnemolog.stream_processors.rules.encoded import Encoded, Language, Part
 from mnemolog.stream_processors.rules.lexicon import lexicon, shapes
+from mnemolog.stream_processors.rules.lexicon.notions import notions
 from mnemolog.stream_processors.rules.state import Occasion
 
 ROLE_SOURCES: dict[str | None, Source] = {"assistant": "inference", "tool": "tool"}
@@ -23,8 +26,10 @@ ROLE_SOURCES: dict[str | None, Source] = {"assistant": "inference", "tool": "too
 def warm_up() -> None:
     """Compile the patterns now, so that no event waits for them."""
     shapes()
-    lexicon("en").compile_all()
-    lexicon("zh").compile_all()
+    models()
+    for language in get_args(Language):
+        lexicon(language).compile_all()
+        notions(language)
 
 
 def encode(event: Event, occasion: Occasion) -> Encoded:

@@ -12,7 +12,9 @@ from mnemolog.stream_processors.rules.lexicon import lexicon
 from mnemolog.stream_processors.rules.state import Decision
 from mnemolog.stream_processors.rules.talk import facts
 from mnemolog.stream_processors.rules.talk.afterthoughts import overtaken_by
+from mnemolog.stream_processors.rules.talk.amending import with_restatements
 from mnemolog.stream_processors.rules.talk.facts import Effect
+from mnemolog.stream_processors.rules.talk.guessing import AHEAD, second_opinion
 from mnemolog.stream_processors.rules.talk.references import referred_to
 from mnemolog.stream_processors.rules.talk.resolving import is_turn, last_question, resolved_claims
 from mnemolog.stream_processors.rules.talk.revising import echoes, revise
@@ -55,12 +57,16 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
         elif all(claim.sort == "attribute" for claim in claims) and (last := overtaken_by(draft, part)):
             target = Target(last)
     trigger = trigger_of(part, effects, target)
+    amended: tuple[Record, ...] = ()
+    if earlier is None and not (target and target.swaps) and not any(one.replaces for one in effects):
+        trigger, amended = second_opinion(draft, part, trigger, effects)
 
     plain_turns = draft.policy.plain_turns if trigger is PLAIN and not _is_managed(draft) else "keep"
     if plain_turns == "drop" and earlier is None:
         return None, "ignored.retention"
     meant = referred_to(draft, part) if part.refers_back and earlier is None else None
-    turn = _compose(draft, part, trigger, effects, target, meant, DAY if plain_turns == "day" else None)
+    lifetime = DAY if plain_turns == "day" else None
+    turn = _compose(draft, part, trigger, effects, target, amended, meant, lifetime)
     turn = draft.create(turn) if earlier is None else draft.reinforce(earlier, turn)
     if target is not None and target.swaps:
         revise(draft, target, part, turn)
@@ -107,6 +113,7 @@ def _compose(
     trigger: Trigger,
     effects: list[Effect],
     target: Target | None,
+    amended: tuple[Record, ...],
     meant: Record | None,
     lifetime: float | None,
 ) -> Record:
@@ -121,10 +128,11 @@ def _compose(
         time_anchor=part.time_anchor,
         lifetime=lifetime,
     )
-    if trigger.type == "message" and meant is None:
+    if trigger.type == "message" and meant is None and not amended:
         return turn
     # The turn answers what the memories that it overtakes answered, and recall puts it ahead of them.
     overtaken = _overtaken(draft, part, effects, target)
+    overtaken += with_restatements(draft, part, amended) if amended else ()
     questions = [question for one in overtaken for question in one.questions]
     questions = _without_others_words(draft, part, questions) if questions else []
     if (
@@ -138,7 +146,7 @@ def _compose(
         for one in overtaken
         if not one.key or not any(e.current is one and e.replaces for e in effects)
     ]
-    if trigger.type not in ("correction", "state_change"):
+    if trigger.type not in ("correction", "state_change") and trigger is not AHEAD:
         links = [meant.id] if meant else []
     return replace(
         turn, links=tuple(dict.fromkeys(links)), questions=tuple(dict.fromkeys(questions))[:MAX_QUESTIONS]

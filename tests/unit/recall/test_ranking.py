@@ -82,6 +82,17 @@ def test_a_correction_stands_above_what_it_corrects():
     assert [(hit.record.number, hit.outdated) for hit in hits[:2]] == [(2, False), (1, True)]
 
 
+def test_a_possible_change_goes_above_a_turn_and_its_facts_and_marks_neither():
+    said = memory(1, "Rome", time=NOW - timedelta(1))
+    drawn = {"origins": (said.id,), "time": said.time, "fact": Triple("user", "home", "Rome")}
+    fact = memory(2, "The user lives in Rome", key="~home", **drawn)
+    later = memory(3, "Turin it is", rule="turn.ahead", links=(said.id, fact.id))
+    hits = recalled([said, fact, later], "Where does the user live?")
+    assert [(hit.record.number, hit.outdated) for hit in hits] == [(3, False), (2, False)]
+    for turn, first in ((replace(later, links=(said.id,)), 3), (replace(later, rule="turn"), 2)):
+        assert numbers([said, fact, turn], "Where does the user live?")[0] == first
+
+
 def test_a_turn_and_its_facts_share_a_place():
     def placed(*records):
         return [hit.record.number for hit in one_place_each([Hit(SUBJECT, one) for one in records], 10)]
