@@ -145,7 +145,8 @@ def _short_id(id: str) -> int:
 
 
 def _overtaken(record: Record) -> tuple[int, ...]:
-    if record.type not in ("correction", "state_change") or record.status != "active":
+    amends = record.type in ("correction", "state_change") or record.rule == "turn.ahead"
+    if not amends or record.status != "active":
         return _NONE_OVERTAKEN
     return (*map(_short_id, record.links), *_NONE_OVERTAKEN)[:_OVERTAKEN]
 

@@ -1,6 +1,7 @@
 """The HTTP application."""
 
 import asyncio
+import gc
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +36,9 @@ def create_app(context: Context) -> FastAPI:
         listening = asyncio.create_task(context.writes.decisions.listen())
         auditing = threading.Thread(target=context.audit.run, name="read-audit")
         auditing.start()
+        # What start-up made lives for good, and a full collection of it would stall a request.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
         try:
             yield
         finally:

@@ -33,19 +33,12 @@ class Health:
 
     async def _pending(self) -> Pending:
         # Events first: one that is decided between the two counts then shows among the vectors.
-        events = await _attempt(self._pending_events)
+        events = await _attempt(self._stores.undecided)
         vectors = await _attempt(self._pending_vectors)
         return Pending(
             events=None if isinstance(events, str) else events,
             vectors=None if isinstance(vectors, str) else vectors,
         )
-
-    def _pending_events(self) -> int:
-        kafka = self._stores.kafka
-        ends = kafka.offsets(kafka.topics.events)
-        with self._stores.database.connection() as connection:
-            decided = read_offsets(connection)
-        return sum(max(0, end - decided.get(partition, 0)) for partition, end in ends.items())
 
     def _pending_vectors(self) -> int:
         with self._stores.database.connection() as connection:

@@ -11,6 +11,7 @@ from mnemolog.sinks.kafka import Kafka
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.deployment import require_keyring
+from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.postgres.policies import Policies
 from mnemolog.sinks.postgres.recovery import require_servable
 from mnemolog.sinks.postgres.spaces import Spaces
@@ -28,6 +29,13 @@ class Stores:
         with self.database.connection() as connection:
             require_servable(connection, self.keyring)
             require_keyring(connection, self.keyring.root.id)
+
+    def undecided(self) -> int:
+        """How many records of the events topic ingest has yet to commit."""
+        ends = self.kafka.offsets(self.kafka.topics.events)
+        with self.database.connection() as connection:
+            decided = read_offsets(connection)
+        return sum(max(0, end - decided.get(partition, 0)) for partition, end in ends.items())
 
     def send(self, subject: Subject, credential: str, entries: Iterable[bytes]) -> list[Future[None]]:
         """The one way in: seal entries in a credential's name, and put them on the events topic."""

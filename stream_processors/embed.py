@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from mnemolog.language.embedders import Embedders
 from mnemolog.language.indexing import embedding_text
-from mnemolog.schemas.errors import describe_failure
+from mnemolog.schemas.errors import ServiceUnavailable, describe_failure
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.spaces import Space, add_space
 from mnemolog.sinks.postgres.subjects import Head, lock_heads, move_cursor, read_cursors, save_heads
@@ -18,6 +19,7 @@ from mnemolog.stream_processors.following import Follower
 _TEXTS_A_CALL = 128
 _LEAST_PAGE = 8
 _TURN_SECONDS = 0.5
+_YIELD_SECONDS = 3.0
 _REST_SECONDS = 10.0
 
 logger = logging.getLogger(__name__)
@@ -99,6 +101,8 @@ class Embed(Follower):
                     pages.append(
                         _Page(subject, found, start, found[-1].seq if more else head.memory_seq, more)
                     )
+        if any(page.more for page in pages):
+            self._let_ingest_go_first()
         group: list[_Page] = []
         for page in pages:
             group.append(page)
@@ -107,6 +111,13 @@ class Embed(Follower):
                 group = []
         unfinished = {page.subject.id for page in pages if page.more}
         return [(subject, head) for subject, head in subjects if head.id in unfinished]
+
+    def _let_ingest_go_first(self) -> None:
+        """Under a bulk write. Even at low priority the model slows ingest, through the caches they share."""
+        deadline = time.monotonic() + _YIELD_SECONDS
+        with suppress(ServiceUnavailable):
+            while self.stores.undecided() > 1 and time.monotonic() < deadline:
+                time.sleep(0.15)
 
     def _store(self, space: Space, pages: Sequence[_Page]) -> None:
         texts = [embedding_text(memory.record) or "" for page in pages for memory in page.memories]

@@ -5,6 +5,7 @@ queue, and one task handles whatever is in it, retries in place, and acknowledge
 """
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -150,6 +151,9 @@ async def run_processors(processors: Sequence[Processor], broker: Broker, ready:
     async def announce() -> None:
         for event in started:
             await event.wait()
+        # What start-up made lives for good. A bulk batch would have the collector walk it again and again.
+        gc.freeze()
+        gc.set_threshold(20_000, 20, 20)
         ready()
         await stopping.wait()
 

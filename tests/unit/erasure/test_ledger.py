@@ -36,13 +36,13 @@ def test_the_key_goes_at_once_and_the_hash_of_the_id_after_its_time(keyring, pat
     key, link = keyring.store.get(f"subjects/{ann.id}")["key"], keyring.root.link("acme", "ann")
     deletion = keyring.ledger.erase_user("acme", "ann", "ticket", "dpo", now())
     finish(keyring, deletion)
-    assert key.encode() not in path.read_bytes() and link.encode() in path.read_bytes()
+    assert key.encode() not in path.read_bytes() and link[:16].encode() in path.read_bytes()
     assert keyring.subjects.by_id(ann.id) is None and keyring.subjects.members("acme") == [bob.id]
 
     assert keyring.ledger.shredder.expire_tombstones(deletion.requested_at) == 0
     assert keyring.subjects.erased_at("acme", "ann") == deletion.requested_at
     assert keyring.ledger.shredder.expire_tombstones(now()) == 1
-    assert link.encode() not in path.read_bytes() and keyring.subjects.erased_at("acme", "ann") is None
+    assert link[:16].encode() not in path.read_bytes() and keyring.subjects.erased_at("acme", "ann") is None
     assert list(keyring.ledger.entries()) == [deletion] and keyring.subjects.by_id(ann.id) is None
     # Nothing says any more whom the reference was for, so it must not pass for anyone's erasure.
     with pytest.raises(InvalidRequest, match="reference"):
