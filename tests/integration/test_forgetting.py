@@ -145,9 +145,16 @@ def test_past_the_quota_the_least_valuable_expire_first(stack, wiring, eventuall
 def test_past_the_daily_budget_turns_are_kept_briefly_and_folded(stack, wiring, eventually):
     with Rehearsal(stack, wiring, {"upkeep": QUIET | {"costs": {"daily_turns": 2}, "delete_after": 0}}) as t:
         admin, noon = t.admin, datetime.now(UTC).replace(hour=12, minute=0) - timedelta(days=1)
-        words = ("walrus exhibit", "broken elevator", "saffron risotto", "velodrome tickets")
-        ids = [t.say("ed", f"Then came the {w}", time=noon, session_id="s") for w in words]
-        other_day = t.say("ed", "Then came the thunderstorm", time=noon - timedelta(days=1), session_id="s")
+        said = (
+            "We saw a walrus at the zoo",
+            "The elevator smelled of paint",
+            "Lunch was a lovely saffron risotto",
+            "Crowds cheered at the velodrome",
+        )
+        ids = [t.say("ed", text, time=noon, session_id="s") for text in said]
+        other_day = t.say(
+            "ed", "A thunderstorm rattled the windows", time=noon - timedelta(days=1), session_id="s"
+        )
         eventually(lambda: t.steps() == {"budget": 2})
         assert [admin.get(id).forgetting for id in (*ids, other_day)] == [
             None,

@@ -30,13 +30,14 @@ def test_up_and_prepare_change_nothing_on_a_running_stack(stack):
     assert ({part: stack.pid(part) for part in PARTS}, stack.api_key) == before
 
 
-def test_status_and_env_describe_it(stack):
+def test_status_and_env_describe_it(stack, eventually):
     stack.settle()
     status = json.loads(stack.cli("status", "--json").stdout)
     assert {name for name, part in status["parts"].items() if part["pid"]} == PARTS
     assert status["parts"]["connector"]["healthy"]
     assert stack.url.endswith(f":{status['parts']['service']['port']}")
-    assert status["pending"] == {"events": 0, "vectors": 0}
+    # Upkeep may start on an earlier test's memories at any moment.
+    eventually(lambda: "events: 0, vectors: 0" in stack.cli("status").stdout)
     assert (
         stack.cli("env").stdout
         == f"export MNEMOLOG_URL={stack.url}\nexport MNEMOLOG_API_KEY={stack.api_key}\n"

@@ -67,11 +67,12 @@ def test_a_session_goes_with_all_that_came_of_it(stack, wiring, scanner, admin, 
         erasure.status == "hidden"
         and "Timbuktu" not in admin.recall("Where do I live?", user_id="ann").context
     )
+    assert admin.session_state(user_id="ann", session_id="secret") == {}
     erasure = admin.erase(scope="session", user_id="ann", session_id="secret", reference="s-1")
 
     assert [word for word in words if word in held(admin, "ann")] == []
     assert verify_certificate(erasure.certificate, admin.signing_key()).shredded_at is None
-    assert all(receipt.count for receipt in erasure.receipts if receipt.sink != "milvus")
+    assert all(receipt.count for receipt in erasure.receipts if receipt.sink in ("postgres", "archive"))
     assert wiring.archive.ids(subject.id) == []
     assert scanner.find(secrets, only=["milvus"]) == {"doomed": set()}
     # Another session holds the dog up. The plan keeps its other version, and no old value becomes true again.
