@@ -18,6 +18,7 @@ class CacheSink(Follower):
     def __init__(self, stores: Stores, cache: TurnCache) -> None:
         super().__init__(stores)
         self._cache = cache
+        self._purged_early: dict[str, int] = {}  # by subject, for the receipt that is still to come
 
     def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
         since = datetime.now(UTC) - timedelta(seconds=LIFETIME_SECONDS)
@@ -29,8 +30,8 @@ class CacheSink(Follower):
             with self.stores.database.connection() as connection:
                 heads = read_heads(connection, written)
             for head in heads.values():
-                if head.fenced_at is not None:
-                    self._cache.purge(head.id)
+                if head.fenced_at is not None and (count := self._cache.purge(head.id)):
+                    self._purged_early[head.id] = self._purged_early.get(head.id, 0) + count
 
     def forget(self, removed: Removed) -> int:
         """The turns are written again without the deleted ones. A deleted session takes its mood with it."""
@@ -42,4 +43,4 @@ class CacheSink(Follower):
         return len(held - self._cache.keys_of(subject.id)) if counted else 0
 
     def purge(self, subject_id: str) -> int:
-        return self._cache.purge(subject_id)
+        return self._cache.purge(subject_id) + self._purged_early.pop(subject_id, 0)
