@@ -14,7 +14,6 @@ from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.postgres import upkeep_plans as plans
-from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.postgres.subjects import Head, read_heads
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.commanding import SubjectErased
@@ -87,10 +86,7 @@ class Upkeep(Follower):
                 self._running[_USE] = count_use(self.stores, recalls)
 
     def _is_busy(self) -> bool:
-        ends = self.stores.kafka.offsets(self.stores.kafka.topics.events)
-        with self.stores.database.connection() as connection:
-            decided = read_offsets(connection)
-        if sum(max(0, end - decided.get(partition, 0)) for partition, end in ends.items()) > _BUSY_RECORDS:
+        if self.stores.undecided() > _BUSY_RECORDS:
             self._busy_until = time.monotonic() + _BUSY_SECONDS
         return time.monotonic() < self._busy_until
 

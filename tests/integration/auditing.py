@@ -4,22 +4,14 @@ import random
 import uuid
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 import psycopg
 
 from mnemolog import Client, NotFound
 from mnemolog.infra.wiring import Wiring
+from mnemolog.schemas.fields import EventType
 
-TYPES = (
-    "message",
-    "entity_anchor",
-    "intent_confirmation",
-    "state_change",
-    "value_spike",
-    "correction",
-    "cross_turn_reference",
-    "decision",
-)
 SAYINGS = (
     "I live in {city}",
     "Actually I moved to {city}",
@@ -123,7 +115,7 @@ def random_history(tenant, users, seed, rounds=8):
     agents = [tenant.client("scribe"), tenant.client("clerk")]
     for round_ in range(rounds):
         agent = agents[round_ % 2]
-        events = [_event(rng, type, rng.choice(users)) for type in TYPES * 2]
+        events = [_event(rng, type, rng.choice(users)) for type in get_args(EventType) * 2]
         outcomes = agent.send(events, wait=True)
         statuses |= {outcome.status for outcome in outcomes}
         made = [
