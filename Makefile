@@ -15,11 +15,16 @@ demo: install
 test: $(VENV)/.dev
 	$(BIN)/pytest tests/unit tests/integration
 
-check: $(VENV)/.dev
+check: $(VENV)/.dev build/package
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=build/package $(BIN)/lint-imports
+
+# mypy and import-linter cannot follow the package's map of folders, so they get the same tree as links.
+build/package: pyproject.toml
+	rm -rf $@ && mkdir -p $@/mnemolog
+	ln -s $(addprefix ../../../,$(wildcard src/mnemolog/*.*) $(patsubst %/__init__.py,%,$(wildcard */__init__.py))) $@/mnemolog
 
 faults: $(VENV)/.dev
 	$(BIN)/pytest tests/faults tests/stored

@@ -14,8 +14,8 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks import datasets
-from mnemolog.language.guard.redaction import redact
-from mnemolog.language.guard.verdicts import concern_in
+from mnemolog.perception.guard.redaction import redact
+from mnemolog.perception.guard.verdicts import concern_in
 from mnemolog.schemas.policy.guard import GuardPolicy
 
 SETS = Path(__file__).parent / "data" / "guard"

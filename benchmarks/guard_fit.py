@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.guard import SETS, read_set, share
-from mnemolog.language import guard
-from mnemolog.language.guard.evidence import MOST_FROM_WORDS, excess, grams
-from mnemolog.language.guard.folding import fold
-from mnemolog.language.guard.rulebook import rulebook
+from mnemolog.perception import guard
+from mnemolog.perception.guard.evidence import MOST_FROM_WORDS, excess, grams
+from mnemolog.perception.guard.folding import fold
+from mnemolog.perception.guard.rulebook import rulebook
 
 FOLDS = 4
 RIDGE = 0.6

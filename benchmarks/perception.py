@@ -26,12 +26,12 @@ from benchmarks.rules_in_process import Memories
 from benchmarks.settling import settle
 from mnemolog import Client
 from mnemolog.language.indexing import embedding_text, packed_terms
+from mnemolog.memory.decide import decide
+from mnemolog.perception.perceive import perceive, warm_up
 from mnemolog.recall import table
 from mnemolog.recall.ordering import settled
 from mnemolog.recall.weights import fitted
 from mnemolog.schemas.fields import EventType
-from mnemolog.stream_processors.rules.deciding import decide
-from mnemolog.stream_processors.rules.encoding import encode, warm_up
 
 TRIGGERS = get_args(EventType)[1:]
 HIDING = ("superseded", "retracted", "updated")
@@ -147,9 +147,9 @@ def report_time(name, conversations):
         for events in conversations:
             memories = Memories()
             for fields in events:
-                event, occasion = memories.prepare(**fields)
+                event, context = memories.prepare(**fields)
                 started = time.perf_counter()
-                decision = decide(memories.state, encode(event, occasion), occasion)
+                decision = decide(memories.state, perceive(event, context), context)
                 rounds[-1].append(1e6 * (time.perf_counter() - started))
                 memories.apply(decision)
     took = np.min(rounds, axis=0)

@@ -11,14 +11,14 @@ from unittest.mock import patch
 
 from benchmarks.perception_dialogues import event_fields
 from benchmarks.rules_in_process import Memories
-from mnemolog.stream_processors.rules.analysis.passage import Passage
-from mnemolog.stream_processors.rules.analysis.wording import wording_signs
-from mnemolog.stream_processors.rules.classifier import AMENDING, LABELS
-from mnemolog.stream_processors.rules.encoded import Part, Trigger
-from mnemolog.stream_processors.rules.encoding import encode
-from mnemolog.stream_processors.rules.talk import turns
-from mnemolog.stream_processors.rules.talk.amending import candidates
-from mnemolog.stream_processors.rules.talk.guessing import Guess
+from mnemolog.memory.talk import turns
+from mnemolog.memory.talk.amending import candidates
+from mnemolog.memory.talk.guessing import Guess
+from mnemolog.perception.classifier import AMENDING, LABELS
+from mnemolog.perception.perceive import perceive
+from mnemolog.perception.perceived import Part, Trigger
+from mnemolog.perception.rules.passage import Passage
+from mnemolog.perception.rules.wording import wording_signs
 
 ORDINARY_WEIGHT = 3  # most talk fires nothing
 
@@ -70,8 +70,8 @@ def label_of(turn):
 def wording_cases(said):
     memories, cases = Memories(), []
     for turn in said:
-        event, occasion = memories.prepare(**event_fields(turn))
-        for part in encode(event, occasion).parts:
+        event, context = memories.prepare(**event_fields(turn))
+        for part in perceive(event, context).parts:
             if part.wording is not None:
                 cases.append((wording_signs(Passage(part.text), event, part), label_of(turn)))
     return cases

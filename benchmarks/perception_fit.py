@@ -17,9 +17,9 @@ from benchmarks.perception import first_in_process
 from benchmarks.perception_cases import Cases, label_of, wording_cases
 from benchmarks.perception_dialogues import DATA, Score, read, score
 from benchmarks.recall_offline import Models
-from mnemolog.stream_processors.rules import lexicon
-from mnemolog.stream_processors.rules.analysis.wording import WORTH_A_LOOK
-from mnemolog.stream_processors.rules.classifier import (
+from mnemolog.memory.talk import guessing
+from mnemolog.perception import lexicon
+from mnemolog.perception.classifier import (
     LABELS,
     UNIT,
     WEIGHTS_FILE,
@@ -28,7 +28,7 @@ from mnemolog.stream_processors.rules.classifier import (
     chances,
     models,
 )
-from mnemolog.stream_processors.rules.talk import guessing
+from mnemolog.perception.rules.wording import WORTH_A_LOOK
 
 RIDGE = {"wording": 2.0, "setting": 10.0, "target": 2.0}
 SHARED, NOTION_RIDGE = ("notion:", "group:", "role:"), 0.25

@@ -19,8 +19,8 @@ from msgspec.structs import replace
 from benchmarks import datasets, recall_profiles
 from benchmarks.datasets import FITTED_CONVERSATIONS
 from benchmarks.recall_offline import Models, Store
-from mnemolog.recall.assistance import RERANKED, passage, rescored
 from mnemolog.recall.calibration import unrelated_cosine
+from mnemolog.recall.optional_models import RERANKED, passage, rescored
 from mnemolog.recall.ranking import best
 from mnemolog.recall.weights import fitted
 

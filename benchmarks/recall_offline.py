@@ -9,6 +9,9 @@ import numpy as np
 from mnemolog.infra.settings import Settings
 from mnemolog.language.indexing import embedding_text, packed_terms
 from mnemolog.language.models import load_embedder, load_reranker
+from mnemolog.memory.decide import decide
+from mnemolog.memory.state import State
+from mnemolog.perception.perceive import perceive
 from mnemolog.recall import table
 from mnemolog.recall.cues import read_cues
 from mnemolog.recall.ordering import Hit, settled
@@ -16,11 +19,9 @@ from mnemolog.recall.ranking import NEAREST, Draft, Ranking, Vectors, best
 from mnemolog.recall.view import Part, view_of
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.event import Event
+from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.sealing import Subject
-from mnemolog.stream_processors.rules.deciding import decide
-from mnemolog.stream_processors.rules.encoding import encode
-from mnemolog.stream_processors.rules.state import Occasion, State
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 SUBJECT = Subject("0" * 32, "fit", "fit", bytes(32))
@@ -88,8 +89,8 @@ class Store:
 def _memories(corpus):
     state, policy, current = State(), Policy(), {}
     for turn in corpus.turns:
-        occasion = Occasion(WRITER, policy, NOW, NOW, turn.id.encode())
-        for change in decide(state, encode(Event(**turn.event("fit")), occasion), occasion).changes:
+        context = EventContext(WRITER, policy, NOW, NOW, turn.id.encode())
+        for change in decide(state, perceive(Event(**turn.event("fit")), context), context).changes:
             state.evolve(change)
             if change.action != "backfilled":
                 current[change.record.id] = change.record

@@ -3,12 +3,13 @@
 import hashlib
 from datetime import UTC, datetime, timedelta
 
+from mnemolog.memory.decide import decide
+from mnemolog.memory.state import State
+from mnemolog.perception.perceive import perceive
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.event import Event
+from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
-from mnemolog.stream_processors.rules.deciding import decide
-from mnemolog.stream_processors.rules.encoding import encode
-from mnemolog.stream_processors.rules.state import Occasion, State
 
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 WRITER = Credential(id="key", tenant="tenant", agent="agent", role="admin", created_at=START)
@@ -29,11 +30,11 @@ class Memories:
         self.now += timedelta(minutes=1)
         event = Event(**{"id": f"e{self._events}", "user_id": "u", "text": text} | fields)
         seed = hashlib.sha256(event.id.encode()).digest()
-        return event, Occasion(WRITER, self.policy, self.now, self.now, seed)
+        return event, EventContext(WRITER, self.policy, self.now, self.now, seed)
 
     def say(self, text=None, **fields):
-        event, occasion = self.prepare(text, **fields)
-        return self.apply(decide(self.state, encode(event, occasion), occasion))
+        event, context = self.prepare(text, **fields)
+        return self.apply(decide(self.state, perceive(event, context), context))
 
     def apply(self, decision):
         for change in decision.changes:

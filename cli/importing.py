@@ -10,7 +10,7 @@ import typer
 from mnemolog.cli.options import AsJson, connect
 
 if TYPE_CHECKING:
-    from mnemolog.producers.files.importer import ImportReport
+    from mnemolog.producers.importers.importer import ImportReport
 
 
 class DateOrder(StrEnum):
@@ -59,9 +59,9 @@ def import_command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from mnemolog.producers.files.importer import Importer
-    from mnemolog.producers.files.reader import FileReader, Found
-    from mnemolog.producers.files.rows import BadRow
+    from mnemolog.producers.importers.importer import Importer
+    from mnemolog.producers.importers.reader import FileReader, Found
+    from mnemolog.producers.importers.rows import BadRow
 
     options: dict[str, Any] = {
         "user_id": user,

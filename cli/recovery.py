@@ -14,8 +14,8 @@ from mnemolog.cli.sweeps import print_damage, showing_progress
 from mnemolog.schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
+    from mnemolog.compliance.recovery.recover import Recovered
     from mnemolog.producers.client import Client
-    from mnemolog.stream_processors.audit.recovering import Recovered
 
 Passphrase = Annotated[
     Path | None, typer.Option(help="Holds the passphrase of the keyring's backup. Without it, you are asked.")
@@ -77,9 +77,9 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Load a backup, add what Kafka has from after it, and apply the ledger. The stack stops meanwhile."""
+    from mnemolog.compliance.recovery.recover import Losses
     from mnemolog.infra import recovery
     from mnemolog.infra.backups import Source
-    from mnemolog.stream_processors.audit.recovering import Losses
 
     source = Source(folder, keyring, _passphrase(passphrase_file, new=False) if keyring else "", ledger)
     losses = Losses(accept_gaps, accept_lost_keys)
@@ -101,8 +101,8 @@ def replay(
     `--from kafka` rebuilds a lost Postgres. It runs on the host, and the stack stops meanwhile.
     """
     if origin == Origin.kafka:
+        from mnemolog.compliance.recovery.recover import Losses
         from mnemolog.infra.recovery import rebuild
-        from mnemolog.stream_processors.audit.recovering import Losses
 
         if user is not None or tenant is not None or dry_run:
             raise InvalidRequest("--from kafka rebuilds everything: leave out --user, --tenant and --dry-run")

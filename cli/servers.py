@@ -17,10 +17,10 @@ MetricsPort = Annotated[
 
 def serve(metrics_port: MetricsPort = None) -> None:
     """Run the HTTP service."""
-    from mnemolog.infra import serving
+    from mnemolog.infra import run_service
     from mnemolog.infra.settings import load_settings
 
-    serving.serve(load_settings(), metrics_port)
+    run_service.serve(load_settings(), metrics_port)
 
 
 def worker(
@@ -35,7 +35,7 @@ def worker(
     metrics_port: MetricsPort = None,
 ) -> None:
     """Run stream processors."""
-    from mnemolog.infra.running import run_worker
+    from mnemolog.infra.run_processors import run_worker
     from mnemolog.infra.settings import load_settings
 
     code = 0

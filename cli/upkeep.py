@@ -96,7 +96,7 @@ def reembed(
     from rich.console import Console
     from rich.progress import Progress
 
-    from mnemolog.infra import reembedding
+    from mnemolog.infra import reembed as reembedding
     from mnemolog.infra.settings import load_settings
     from mnemolog.infra.wiring import Wiring
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from mnemolog.compliance.recovery.positions import note_marks
 from mnemolog.infra.bootstrap import open_keyring
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.wiring import Wiring
@@ -19,7 +20,6 @@ from mnemolog.sinks.postgres import dump
 from mnemolog.sinks.postgres.acts import host_operator, record_act
 from mnemolog.sinks.postgres.chains import snapshot
 from mnemolog.sinks.postgres.recovery import require_servable
-from mnemolog.stream_processors.audit.marks import note_marks
 
 
 class DataBackup(BaseModel):

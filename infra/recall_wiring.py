@@ -17,17 +17,17 @@ def build_cache(wiring: Wiring) -> TurnCache:
 
 
 def build_cache_sink(wiring: Wiring) -> "Processor":
-    from mnemolog.stream_processors.cache import CacheSink
+    from mnemolog.stream_processors.cache_sink import CacheSink
 
     return CacheSink(wiring.stores, build_cache(wiring))
 
 
 def build_recall(wiring: Wiring, audit: "Audit") -> "Recall":
     from mnemolog.language.models import load_reranker
-    from mnemolog.recall.assistance import Assistance
     from mnemolog.recall.engine import Recall
     from mnemolog.recall.indexes import Indexes
     from mnemolog.recall.nearness import Nearness
+    from mnemolog.recall.optional_models import Assistance
 
     settings, subjects, embedders = wiring.settings, wiring.keyring.subjects, wiring.embedders
     return Recall(

@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 
 import psycopg
 
+from mnemolog.compliance.audit.checkpoints import all_tenants, allow_older, make_checkpoint
+from mnemolog.compliance.recovery.recover import Losses, Recovered, recover
 from mnemolog.infra.backups import Source, check_source
 from mnemolog.infra.bootstrap import open_keyring
 from mnemolog.infra.connector import remove_connector
@@ -26,8 +28,6 @@ from mnemolog.sinks.postgres.database import Connection, Database, queries
 from mnemolog.sinks.postgres.deployment import require_keyring
 from mnemolog.sinks.postgres.migrations import migrate
 from mnemolog.sinks.postgres.recovery import holds_data
-from mnemolog.stream_processors.audit.checkpoints import all_tenants, allow_older, make_checkpoint
-from mnemolog.stream_processors.audit.recovering import Losses, Recovered, recover
 
 _PATIENCE = 60.0
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from mnemolog.recall import context, preloading, recent, searching
-from mnemolog.recall.assistance import Assistance
 from mnemolog.recall.cues import Cues, read_cues
 from mnemolog.recall.holdings import Holding
 from mnemolog.recall.indexes import Index, Indexes
 from mnemolog.recall.nearness import Nearness
+from mnemolog.recall.optional_models import Assistance
 from mnemolog.recall.ordering import Hit
 from mnemolog.recall.probe import Probe
 from mnemolog.recall.run import Run
@@ -24,7 +24,7 @@ from mnemolog.sinks import metrics
 from mnemolog.sinks.cache.turns import TurnCache
 from mnemolog.sinks.keyring.subjects import Subjects
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.subjects import read_heads
+from mnemolog.sinks.postgres.subjects import read_subjects
 
 # Called after each recall, with the subjects that were searched: the users', then the tenant's own.
 Audit = Callable[[Credential, Sequence[Subject], RecallRequest, Recalled], None]
@@ -116,7 +116,7 @@ class Recall:
         found = (self.subjects.find(run.credential.tenant, user_id) for user_id in (*run.request.users, None))
         subjects = [subject for subject in found if subject is not None]
         with self.database.connection() as connection:
-            heads = read_heads(connection, [subject.id for subject in subjects])
+            heads = read_subjects(connection, [subject.id for subject in subjects])
         seqs = {}
         for subject in subjects:
             head = heads.get(subject.id)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from mnemolog.language.indexing import packed_terms
 from mnemolog.recall.columns import KIND, STATUS, field_hash
+from mnemolog.recall.filters import narrow
 from mnemolog.recall.indexes import Index
-from mnemolog.recall.narrowing import narrow
 from mnemolog.recall.rows import Rows
 from mnemolog.recall.run import Run
 from mnemolog.recall.table import Mask, Table

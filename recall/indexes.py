@@ -14,8 +14,8 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.cache import KeyCache
 from mnemolog.sinks.postgres import search
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.spaces import Space
-from mnemolog.sinks.postgres.subjects import read_heads
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace
+from mnemolog.sinks.postgres.subjects import read_subjects
 
 MAX_BYTES = 256 * 2**20
 MAX_VECTORS = 65_536  # of one subject
@@ -51,7 +51,7 @@ class Index:
             with database.connection() as connection:
                 if self.seq > memory_seq:
                     # Another recall has got ahead of this one, unless Postgres went back to a backup.
-                    head = read_heads(connection, [subject.id]).get(subject.id)
+                    head = read_subjects(connection, [subject.id]).get(subject.id)
                     if head is not None and head.memory_seq >= self.seq:
                         return self.table, True
                     self.seq, self.table, self.vectors, self.flows = 0, EMPTY, None, {}
@@ -80,7 +80,7 @@ class Index:
         self,
         database: Database,
         subject: Subject,
-        space: Space,
+        space: EmbeddingSpace,
         numbers: NDArray[np.int32],
         seqs: NDArray[np.int64],
     ) -> tuple[Held, Places]:
@@ -110,14 +110,14 @@ class Index:
             self.vectors = held.changed(kept, added, min(len(rows), MAX_VECTORS))
             return self.vectors
 
-    def lacking(self, space: Space) -> int | None:
+    def lacking(self, space: EmbeddingSpace) -> int | None:
         """About how many of the subject's vectors are not here. None if none is."""
         held = self.vectors
         if held is None or held.space != space.id:
             return None
         return int(np.count_nonzero(self.table.rows["embedded"])) - len(held.seqs)
 
-    def load_vectors(self, database: Database, subject: Subject, space: Space) -> None:
+    def load_vectors(self, database: Database, subject: Subject, space: EmbeddingSpace) -> None:
         rows = self.table.rows
         numbers, seqs = rows["number"][rows["embedded"]], rows["seq"][rows["embedded"]]
         for at in range(0, len(numbers), _PAGE):

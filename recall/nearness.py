@@ -15,7 +15,7 @@ from mnemolog.recall.weights import fitted
 from mnemolog.schemas.errors import MnemologError
 from mnemolog.sinks.milvus import VectorIndex
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 
 _CHECK_SECONDS = 0.25
 _RELOAD_SECONDS = 10.0
@@ -37,7 +37,7 @@ def awaited(run: Run, part: str, future: Future[Result], seconds: float) -> Resu
 
 
 class Query(NamedTuple):
-    space: Space
+    space: EmbeddingSpace
     vector: Future[Scores]
 
 
@@ -46,8 +46,8 @@ class Nearness:
         self,
         database: Database,
         vector_index: VectorIndex,
-        active_space: Callable[[], Space | None],
-        embedder_of: Callable[[Space], Embedder],
+        active_space: Callable[[], EmbeddingSpace | None],
+        embedder_of: Callable[[EmbeddingSpace], Embedder],
     ) -> None:
         self.database, self.vector_index = database, vector_index
         self._active_space, self._embedder_of = active_space, embedder_of
@@ -76,7 +76,7 @@ class Nearness:
             None if time.monotonic() - self._milvus_seen_at < _CHECK_SECONDS else self.searching.submit(ping)
         )
 
-    def load(self, holding: Holding, space: Space) -> None:
+    def load(self, holding: Holding, space: EmbeddingSpace) -> None:
         """In the background. After a failure, or while embedding lags, a later recall tries again."""
         if time.monotonic() > holding.index.loading_until:
             holding.index.loading_until = time.monotonic() + _RELOAD_SECONDS
@@ -86,7 +86,7 @@ class Nearness:
         for pool in (self._embedding, self.searching, self._loading):
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _embed(self, space: Space, text: str) -> Scores:
+    def _embed(self, space: EmbeddingSpace, text: str) -> Scores:
         embedder, weights = self._embedder_of(space), fitted()
         vector: Scores = embedder.embed([text])[0]
         if space.model != weights.embedder and space.id not in self.stretches:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnemolog.recall.columns import KIND
+from mnemolog.recall.filters import pushed_down
 from mnemolog.recall.held import Held
 from mnemolog.recall.holdings import Holding
 from mnemolog.recall.indexes import MAX_VECTORS
-from mnemolog.recall.narrowing import pushed_down
 from mnemolog.recall.nearness import Nearness, Query, awaited
 from mnemolog.recall.ranking import NEAREST, Draft, Vectors, best
 from mnemolog.recall.run import Run

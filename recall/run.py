@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from mnemolog.language.guard.verdicts import is_withheld
+from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.filters import parse_filter
 from mnemolog.schemas.policy import Policy

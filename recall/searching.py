@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mnemolog.recall.assistance import RERANKED, Assistance
 from mnemolog.recall.cues import Cues
 from mnemolog.recall.holdings import Holding
+from mnemolog.recall.optional_models import RERANKED, Assistance
 from mnemolog.recall.ordering import Hit, one_place_each, settled
 from mnemolog.recall.probe import Probe
 from mnemolog.recall.ranking import Draft, Ranking, best

@@ -14,11 +14,11 @@ from fastapi import APIRouter, FastAPI
 
 from mnemolog.schemas.event import Event
 from mnemolog.service import cloud_events, routes
+from mnemolog.service.auth import Gate
 from mnemolog.service.context import Context
-from mnemolog.service.gate import Gate
 from mnemolog.service.mcp.mounting import mount_mcp
-from mnemolog.service.observing import Observer
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
+from mnemolog.service.request_metrics import Observer
 from mnemolog.stream_processors.interpreter import tune_for_serving
 
 # Calls that wait on a server that is away must not use up the threads that the others need.

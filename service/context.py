@@ -14,9 +14,9 @@ from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
 from mnemolog.service.read_audit import ReadAudit
-from mnemolog.service.writing import Writes
+from mnemolog.service.writes import Writes
 from mnemolog.sinks.archive import Archive
-from mnemolog.sinks.cache.moods import Moods
+from mnemolog.sinks.cache.session_state import SessionStateCache
 from mnemolog.sinks.cache.turns import TurnCache
 from mnemolog.sinks.milvus import VectorIndex
 from mnemolog.sinks.stores import Stores
@@ -28,7 +28,7 @@ class Context:
     writes: Writes
     recall: Recall
     audit: ReadAudit
-    moods: Moods
+    moods: SessionStateCache
     turns: TurnCache
     index: VectorIndex
     health: Health

@@ -5,19 +5,19 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from mnemolog.compliance.erasure.fence import hide
+from mnemolog.memory.commands.delete import DeleteMemory
 from mnemolog.schemas.access import SYSTEM, Credential
 from mnemolog.schemas.erasure import Deletion, ErasureRequest, Terms
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted, ServiceUnavailable
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.status import Part
-from mnemolog.service.writing import Writes
+from mnemolog.service.writes import Writes
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.keyring.ledger import seal_session
 from mnemolog.sinks.postgres import erasures, memories, rows
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.erasure.hiding import hide
-from mnemolog.stream_processors.rules.commands.deleting import DeleteMemory
 
 
 def enter(stores: Stores, eraser: Credential, request: ErasureRequest) -> Deletion:

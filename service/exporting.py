@@ -16,7 +16,7 @@ from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.memories import scan_memories
 from mnemolog.sinks.postgres.portability import export_log, redacted_since
 from mnemolog.sinks.postgres.reads import Read, Seen, scan_reads
-from mnemolog.sinks.postgres.subjects import Head, read_heads
+from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 
 Lines = Iterable[dict[str, Any]]
 
@@ -48,7 +48,9 @@ def _framed(header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
     yield orjson.dumps(last, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _pages(context: Context, auditor: Credential, subject: Subject, head: Head, id: str) -> Iterator[Lines]:
+def _pages(
+    context: Context, auditor: Credential, subject: Subject, head: SubjectRow, id: str
+) -> Iterator[Lines]:
     """A slow reader holds no connection, and gets no page that was read after a deletion began."""
     seen: list[tuple[str, int]] = []
     try:
@@ -59,7 +61,9 @@ def _pages(context: Context, auditor: Credential, subject: Subject, head: Head, 
         context.audit.add(Read(subject, id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
 
 
-def _contents(context: Context, subject: Subject, head: Head, seen: list[tuple[str, int]]) -> Iterator[Lines]:
+def _contents(
+    context: Context, subject: Subject, head: SubjectRow, seen: list[tuple[str, int]]
+) -> Iterator[Lines]:
     database, now, after = context.stores.database, context.stores.policies.now(subject.tenant), 0
     while True:
         with database.connection() as connection:
@@ -81,13 +85,13 @@ def _contents(context: Context, subject: Subject, head: Head, seen: list[tuple[s
     yield [{"type": "state", "state": state} for state in context.moods.all(subject)]
 
 
-def _live_head(context: Context, subject: Subject) -> Head | None:
+def _live_head(context: Context, subject: Subject) -> SubjectRow | None:
     with context.stores.database.connection() as connection:
-        head = read_heads(connection, [subject.id]).get(subject.id)
+        head = read_subjects(connection, [subject.id]).get(subject.id)
     return head if head and head.fenced_at is None else None
 
 
-def _require_unchanged(context: Context, subject: Subject, head: Head) -> None:
+def _require_unchanged(context: Context, subject: Subject, head: SubjectRow) -> None:
     with context.stores.database.connection() as connection:
         redacted = redacted_since(connection, subject.id, head.log_position)
     if redacted or _live_head(context, subject) is None:

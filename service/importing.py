@@ -23,9 +23,9 @@ from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.postgres.log import Entry, LogWriter, find_logged
 from mnemolog.sinks.postgres.reads import Read, Seen, add_reads
-from mnemolog.sinks.postgres.subjects import Head, lock_heads, save_heads
+from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.ingest.committing import indexed
+from mnemolog.stream_processors.ingest.commit import indexed
 
 _ENTRIES_A_WRITE = 500
 _STATUSES = get_args(Decided)
@@ -42,7 +42,7 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
     first, now = subject.hash("import", request.id), stores.policies.now(admin.tenant)
     try:
         with stores.database.transaction() as connection:
-            head = lock_heads(connection, {subject.id: subject.tenant})[subject.id]
+            head = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
             if head.fenced_at is not None:
                 raise ServiceUnavailable("The user is being erased at this moment.")
             if find_logged(connection, [(subject.id, first)]):
@@ -80,7 +80,7 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
 
 class _Loader:
     def __init__(
-        self, connection: Connection, admin: Credential, subject: Subject, head: Head, now: datetime
+        self, connection: Connection, admin: Credential, subject: Subject, head: SubjectRow, now: datetime
     ) -> None:
         self._connection = connection
         self._admin = admin
@@ -134,7 +134,7 @@ class _Loader:
         if any(change.record is None for change in self._last.values()):
             raise InvalidRequest("lines: a memory's last change is missing; the export is not whole")
         portability.drop_parts(self._connection, self._subject.id)
-        save_heads(self._connection, [self._head])
+        save_subjects(self._connection, [self._head])
         self._counts.memories = sum(change.action != "deleted" for change in self._last.values())
         return self._counts
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mnemolog.language.guard.redaction import redact_json
+from mnemolog.perception.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import ServiceUnavailable, describe_failure
 from mnemolog.schemas.event import new_id

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Incoming:
+class KafkaMessage:
     topic: str
     partition: int
     offset: int
@@ -82,11 +82,11 @@ class Kafka:
     def starts(self, topic: str) -> dict[int, int]:
         return self.offsets(topic, earliest=True)
 
-    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Incoming]:
+    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[KafkaMessage]:
         """The records from `start` up to `end`, less those that retention has removed."""
         return self.read_spans(topic, {partition: range(start, end)})
 
-    def read_spans(self, topic: str, spans: Mapping[int, range]) -> Iterator[Incoming]:
+    def read_spans(self, topic: str, spans: Mapping[int, range]) -> Iterator[KafkaMessage]:
         """Likewise for several partitions in turn, on one connection."""
         config = {
             "group.id": self.topics.group("reader"),
@@ -129,7 +129,7 @@ class Kafka:
             producer.flush(0)
 
 
-def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) -> Iterator[Incoming]:
+def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) -> Iterator[KafkaMessage]:
     consumer.assign([TopicPartition(topic, partition, start)])
     while start < end:
         message = consumer.poll(TIMEOUT_SECONDS)
@@ -142,5 +142,5 @@ def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) 
             raise _away(error or "timed out")
         offset = message.offset() or 0
         if start <= offset < end:
-            yield Incoming(topic, partition, offset, message.key(), message.value())
+            yield KafkaMessage(topic, partition, offset, message.key(), message.value())
         start = max(start, offset + 1)

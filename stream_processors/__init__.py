@@ -1,1 +1,1 @@
-"""Faust agents around pure rules."""
+"""The runtime, and one module or folder for each Faust processor."""

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from concurrent.futures import Future
 from datetime import UTC, datetime
 
+from mnemolog.memory.commands.command import Command
 from mnemolog.schemas.access import SYSTEM
 from mnemolog.schemas.envelope import entry
 from mnemolog.schemas.errors import ServiceUnavailable
@@ -12,9 +13,8 @@ from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.log import find_logged
-from mnemolog.sinks.postgres.subjects import read_heads
+from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.rules.commands.command import Command
 
 _PATIENCE_SECONDS = 30.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.008, 0.05
@@ -49,7 +49,7 @@ def sending(stores: Stores, subject: Subject, command: Command) -> Generator[Non
         with stores.database.connection() as connection:
             if logged := find_logged(connection, [wanted]).get(wanted):
                 return logged.outcome(subject, command.id)
-            if read_heads(connection, [subject.id])[subject.id].fenced_at is not None:
+            if read_subjects(connection, [subject.id])[subject.id].fenced_at is not None:
                 raise SubjectErased
         if time.monotonic() > deadline:
             raise ServiceUnavailable(f"The command {command.op} was not decided in time; is ingest running?")

@@ -11,19 +11,19 @@ from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import embed_queue
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.spaces import Space, add_space
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace, add_space
 from mnemolog.sinks.postgres.subjects import (
-    Head,
-    lock_heads,
+    SubjectRow,
+    lock_subjects,
     move_cursor,
     read_cursors,
-    read_heads,
-    save_heads,
+    read_subjects,
+    save_subjects,
 )
 from mnemolog.sinks.postgres.vectors import Unembedded, read_unembedded, store_vectors
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.crowding import Crowding
-from mnemolog.stream_processors.following import Follower
+from mnemolog.stream_processors.cdc import CdcProcessor
+from mnemolog.stream_processors.machine_load import Crowding
 
 _TEXTS_A_CALL = 192
 _LIVE_TEXTS = 24  # of one subject
@@ -42,7 +42,7 @@ class _Page:
     end: int
 
 
-class Embed(Follower):
+class Embed(CdcProcessor):
     """A few new texts are embedded at once. A subject with many joins a queue, which is worked off between
     batches, a page a turn. So a bulk import holds up another user's vector by one page at most."""
 
@@ -65,7 +65,7 @@ class Embed(Follower):
         elif space.model != model:
             logger.warning(space.mismatch(model))
 
-    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+    def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         for space in self.stores.spaces.all(fresh=True):
             if pages := self._take_or_queue(space, subjects):
                 self._store(space, pages, queued=False)
@@ -81,7 +81,9 @@ class Embed(Follower):
             elif time.monotonic() > self._rest_until:
                 self._fill(space)
 
-    def _take_or_queue(self, space: Space, subjects: Sequence[tuple[Subject, Head]]) -> list[_Page]:
+    def _take_or_queue(
+        self, space: EmbeddingSpace, subjects: Sequence[tuple[Subject, SubjectRow]]
+    ) -> list[_Page]:
         """The pages of the subjects that are nearly up to date."""
         pages: list[_Page] = []
         later, room = [], _TEXTS_A_CALL if space.active else 0
@@ -111,7 +113,7 @@ class Embed(Follower):
         self._yield_until = None
         return False
 
-    def _fill(self, space: Space) -> None:
+    def _fill(self, space: EmbeddingSpace) -> None:
         """A model that `reembed` is changing to may fail. The one in use must not wait for it."""
         try:
             self._take_turn(space)
@@ -119,7 +121,7 @@ class Embed(Follower):
             logger.warning("The embedder %s will be tried again: %s", space.model, describe_failure(error))
             self._rest_until = time.monotonic() + _REST_SECONDS
 
-    def _take_turn(self, space: Space) -> None:
+    def _take_turn(self, space: EmbeddingSpace) -> None:
         """A page from the front of the queue, and more if that one is short."""
         pages: list[_Page] = []
         with self.stores.database.connection() as connection:
@@ -128,7 +130,7 @@ class Embed(Follower):
                 if room < _TEXTS_A_CALL // 2 or (id := embed_queue.claim(connection, space)) is None:
                     break
                 self.behind = True
-                head = read_heads(connection, [id]).get(id)
+                head = read_subjects(connection, [id]).get(id)
                 if head and not head.fenced_at and (subject := self.stores.keyring.subjects.by_id(id)):
                     start = read_cursors(connection, space.embed_follower, [id])[id]
                     pages.append(_read(connection, space, subject, head, start, room))
@@ -137,13 +139,13 @@ class Embed(Follower):
         if pages:
             self._store(space, pages, queued=True)
 
-    def _store(self, space: Space, pages: Sequence[_Page], *, queued: bool) -> None:
+    def _store(self, space: EmbeddingSpace, pages: Sequence[_Page], *, queued: bool) -> None:
         texts = [embedding_text(memory.record) or "" for page in pages for memory in page.memories]
         vectors = self._embedders.get(space.model, space.url).embed(texts) if texts else None
         # The lock comes after the slow part, so ingest never waits for the model. The fence is read
         # under it: a vector that was in flight during an erasure is dropped here.
         with self.stores.database.transaction() as connection:
-            heads = lock_heads(connection, {page.subject.id: page.subject.tenant for page in pages})
+            heads = lock_subjects(connection, {page.subject.id: page.subject.tenant for page in pages})
             changed, unfinished, first = [], [], 0
             for page in pages:
                 head, last = heads[page.subject.id], first + len(page.memories)
@@ -163,10 +165,12 @@ class Embed(Follower):
                     embed_queue.dequeue(connection, space, head.id)
                 first = last
             embed_queue.enqueue(connection, space, unfinished)
-            save_heads(connection, changed)
+            save_subjects(connection, changed)
         self.behind |= bool(unfinished)
 
 
-def _read(connection: Connection, space: Space, subject: Subject, head: Head, start: int, size: int) -> _Page:
+def _read(
+    connection: Connection, space: EmbeddingSpace, subject: Subject, head: SubjectRow, start: int, size: int
+) -> _Page:
     found = read_unembedded(connection, subject, space, start, size)
     return _Page(subject, found, start, found[-1].seq if len(found) == size else head.memory_seq)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from mnemolog.sinks.kafka import Incoming
+from mnemolog.sinks.kafka import KafkaMessage
 
 
 class Processor(ABC):
@@ -19,11 +19,11 @@ class Processor(ABC):
     def start(self) -> None:  # noqa: B027
         """Called once, before the first batch."""
 
-    def arrive(self, record: Incoming) -> None:  # noqa: B027
+    def arrive(self, record: KafkaMessage) -> None:  # noqa: B027
         """Told of each record as it is queued, in order. It overlaps other calls, and must not block."""
 
     @abstractmethod
-    def handle(self, batch: Sequence[Incoming]) -> None:
+    def handle(self, batch: Sequence[KafkaMessage]) -> None:
         """The batch is acknowledged when this returns. It mixes partitions, each in order."""
 
     def tick(self) -> None:  # noqa: B027

@@ -23,7 +23,7 @@ from faust.types import EventT, Message, StreamT
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.topics import Topics
 from mnemolog.sinks import metrics, tracing
-from mnemolog.sinks.kafka import Incoming
+from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.stream_processors.interpreter import tune_for_serving
 from mnemolog.stream_processors.processor import Processor
 
@@ -45,7 +45,7 @@ class Broker:
 class _Item(NamedTuple):
     stream: StreamT[bytes]
     event: EventT[bytes]
-    record: Incoming
+    record: KafkaMessage
 
 
 class Agent:
@@ -133,7 +133,9 @@ class Agent:
         unacknowledged = stream.noack()  # type: ignore[attr-defined]
         async for event in unacknowledged.events():
             message = event.message
-            record = Incoming(message.topic, message.partition, message.offset, message.key, message.value)
+            record = KafkaMessage(
+                message.topic, message.partition, message.offset, message.key, message.value
+            )
             await self._queue.put(_Item(unacknowledged, event, record))
             self._processor.arrive(record)
 

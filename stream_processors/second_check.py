@@ -8,17 +8,17 @@ import orjson
 from pydantic import BaseModel
 
 from mnemolog.language.chat import ChatModel, ModelFailed
+from mnemolog.memory.commands.command import Command
+from mnemolog.memory.commands.review import Approve, NoteCheck
 from mnemolog.schemas.hold import STRICT_RULES
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.memories import read_memory
 from mnemolog.sinks.postgres.reviews import pending_since
-from mnemolog.sinks.postgres.subjects import Head, move_cursor, read_cursors
+from mnemolog.sinks.postgres.subjects import SubjectRow, move_cursor, read_cursors
 from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.commanding import post
-from mnemolog.stream_processors.following import Follower
-from mnemolog.stream_processors.rules.commands.command import Command
-from mnemolog.stream_processors.rules.commands.reviewing import Approve, NoteCheck
 
 _SECONDS = 20.0
 _PAGE = 8
@@ -39,7 +39,7 @@ class Verdict(BaseModel):
     verdict: Literal["approve", "doubt"]
 
 
-class SecondCheck(Follower):
+class SecondCheck(CdcProcessor):
     """The model can only clear a change. Whatever it doubts, or fails on, waits for a reviewer."""
 
     name = "check"
@@ -49,7 +49,7 @@ class SecondCheck(Follower):
         super().__init__(stores)
         self._chat = chat
 
-    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+    def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         policies = [(subject, self.stores.policies.get(subject.tenant)) for subject, _ in subjects]
         wanted = [
             subject for subject, policy in policies if policy.guard.use_model and policy.recall.use_model

@@ -17,7 +17,7 @@ from mnemolog.schemas.writes import OutcomesRequest, Results
 # Well under the service's 16 MB, so that one request fits its time-out on a slow link.
 MAX_BATCH_BYTES = 4 * 1024 * 1024
 
-Encoded = tuple[str, bytes]
+Perceived = tuple[str, bytes]
 
 
 class EventCalls(Group):
@@ -77,7 +77,7 @@ class EventCalls(Group):
         return found
 
     def _post(
-        self, events: list[Encoded], wait: bool, written_at: datetime | None = None
+        self, events: list[Perceived], wait: bool, written_at: datetime | None = None
     ) -> Plan[list[Outcome]]:
         listed = b",".join(encoded for _, encoded in events)
         written = b',"written_at":"%b"' % written_at.isoformat().encode() if written_at else b""
@@ -96,9 +96,9 @@ class EventCalls(Group):
         return results
 
 
-def _batches(events: Iterable[Event | Mapping[str, Any]]) -> Iterator[list[Encoded | Outcome]]:
+def _batches(events: Iterable[Event | Mapping[str, Any]]) -> Iterator[list[Perceived | Outcome]]:
     """Encoded events, bounded in count and in bytes, with an outcome in the place of each bad one."""
-    batch: list[Encoded | Outcome] = []
+    batch: list[Perceived | Outcome] = []
     size = 0
     for given in events:
         try:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from mnemolog.compliance.audit.trail import read_trail
 from mnemolog.schemas.audit import AuditPage, AuditQuery
-from mnemolog.service.audit_trail import read_trail
 from mnemolog.service.context import Auditor, Wired
 from mnemolog.sinks.postgres.acts import record_act
 

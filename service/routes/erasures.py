@@ -7,13 +7,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from mnemolog.compliance.erasure.results import describe
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import FINISHED, Erasure, ErasureRequest, Erasures, ErasuresQuery
 from mnemolog.schemas.errors import NotFound, ServiceUnavailable
 from mnemolog.service import erasing
 from mnemolog.service.context import Context, Eraser, Reader, Wired
 from mnemolog.sinks.keyring.ledger import listed_as
-from mnemolog.stream_processors.erasure.results import describe
 
 router = APIRouter(prefix="/v1", tags=["Erasure"])
 

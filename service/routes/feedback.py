@@ -6,6 +6,7 @@ import time
 from fastapi import APIRouter
 
 from mnemolog.language.terms import terms
+from mnemolog.memory.commands.feedback import GiveFeedback
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.event import fingerprint
@@ -17,7 +18,6 @@ from mnemolog.service.read_audit import FLUSH_SECONDS
 from mnemolog.sinks import metrics
 from mnemolog.sinks.postgres.memories import read_memory
 from mnemolog.sinks.postgres.reads import Seen, find_read, note_feedback, open_seen
-from mnemolog.stream_processors.rules.commands.feedback import GiveFeedback
 
 router = APIRouter(prefix="/v1", tags=["Recall"])
 

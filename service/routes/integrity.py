@@ -6,6 +6,10 @@ from typing import TypeVar
 
 from fastapi import APIRouter
 
+from mnemolog.compliance.audit import checkpoints
+from mnemolog.compliance.audit import verify as verifying
+from mnemolog.compliance.recovery import reconcile as reconciling
+from mnemolog.compliance.recovery import replay as replaying
 from mnemolog.schemas.access import DEFAULT_TENANT, Credential
 from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted
@@ -24,7 +28,6 @@ from mnemolog.service.context import Admin, Auditor, Wired
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.chains import count_subjects, subject_groups
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.audit import checkpoints, reconciling, replaying, verifying
 
 router = APIRouter(prefix="/v1", tags=["Audit"])
 

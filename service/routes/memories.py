@@ -6,6 +6,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
+from mnemolog.memory.commands.delete import DeleteMemory
+from mnemolog.memory.commands.patch import PatchMemory
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted
 from mnemolog.schemas.event import new_id
@@ -13,10 +15,9 @@ from mnemolog.schemas.memory import History, Memory, MemoryPage
 from mnemolog.schemas.reads import Clocks, MemoriesQuery
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import Patch
-from mnemolog.service import erasing, reading
+from mnemolog.service import erasing
+from mnemolog.service import reads as reading
 from mnemolog.service.context import Context, Reader, Wired, Writer
-from mnemolog.stream_processors.rules.commands.deleting import DeleteMemory
-from mnemolog.stream_processors.rules.commands.patching import PatchMemory
 
 router = APIRouter(prefix="/v1/memories", tags=["Memories"])
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from mnemolog.memory.commands.review import Approve, Reject
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import NotFound
 from mnemolog.schemas.hold import HELD, Hold
@@ -20,7 +21,6 @@ from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.memories import owners_of, read_memory
 from mnemolog.sinks.postgres.reviews import START, read_queue
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.rules.commands.reviewing import Approve, Reject
 
 router = APIRouter(prefix="/v1/reviews", tags=["Reviews"])
 

@@ -9,7 +9,7 @@ from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.fields import Name
 from mnemolog.schemas.rollback import Rollback, RollbackRequest, Savepoint, SavepointRequest, Savepoints
 from mnemolog.service.context import Admin, Context, Wired
-from mnemolog.service.rolling_back import RollingBack
+from mnemolog.service.rollback import RollingBack
 from mnemolog.sinks.postgres import rollback
 from mnemolog.sinks.postgres.acts import record_act
 

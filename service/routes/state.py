@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from mnemolog.language.guard.redaction import redact_json
+from mnemolog.memory.commands.sessions import EndSession
+from mnemolog.perception.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import NotFound
 from mnemolog.schemas.fields import parse
@@ -20,11 +21,10 @@ from mnemolog.schemas.writes import (
     SessionStateRequest,
     TaskStateRequest,
 )
-from mnemolog.service import reading
+from mnemolog.service import reads as reading
 from mnemolog.service.context import Context, Reader, Wired, Writer
 from mnemolog.service.routes.memories import Idempotency, with_etag
-from mnemolog.service.writing import took_effect
-from mnemolog.stream_processors.rules.commands.sessions import EndSession
+from mnemolog.service.writes import took_effect
 
 router = APIRouter(prefix="/v1", tags=["State"])
 

@@ -6,19 +6,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from mnemolog.language.guard.verdicts import is_withheld
+from mnemolog.memory.commands.expire import Restore
+from mnemolog.memory.upkeep.extracts import Line, worded
+from mnemolog.memory.upkeep.staleness import standing_lines
+from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.schemas.memory import Memory, MemoryPage
 from mnemolog.schemas.reads import Clocks
 from mnemolog.schemas.record import DIGEST, OVERVIEW, Record
 from mnemolog.schemas.upkeep import ArchiveQuery, Overview, Overviews, OverviewsQuery, StepCount, UpkeepReport
 from mnemolog.service.context import Admin, Auditor, Reader, Wired
-from mnemolog.service.reading import get_memory, owner_of
+from mnemolog.service.reads import get_memory, owner_of
 from mnemolog.sinks.postgres.distillations import count_unfinished
 from mnemolog.sinks.postgres.upkeep import Holdings
 from mnemolog.sinks.postgres.upkeep_plans import count_backlog, read_counts
-from mnemolog.stream_processors.rules.commands.expiring import Restore
-from mnemolog.stream_processors.rules.upkeep.extracts import Line, worded
-from mnemolog.stream_processors.rules.upkeep.staleness import standing_lines
 
 router = APIRouter(prefix="/v1", tags=["Upkeep"])
 

@@ -8,7 +8,7 @@ from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.subjects import Head
+from mnemolog.sinks.postgres.subjects import SubjectRow
 
 
 class Claim(NamedTuple):
@@ -31,7 +31,7 @@ class Progress(NamedTuple):
     updated_at: datetime
 
 
-def note_sessions(connection: Connection, subjects: Sequence[tuple[Head, timedelta | None]]) -> None:
+def note_sessions(connection: Connection, subjects: Sequence[tuple[SubjectRow, timedelta | None]]) -> None:
     """Each comes with its tenant's idle time, or with None if its new turns are to be passed over."""
     parameters = {
         "subjects": [head.id for head, _ in subjects],

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from mnemolog.schemas.certificate import Receipt
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.subjects import lock_heads
+from mnemolog.sinks.postgres.subjects import lock_subjects
 
 Step = Literal["hidden", "announced", "shredded", "purged"]
 
@@ -27,7 +27,7 @@ class Receipts(NamedTuple):
 def fence(connection: Connection, tenant: str, subjects: Sequence[str]) -> None:
     """Waits for the writers that hold the subjects' rows, if any; none comes after them."""
     with connection.transaction():
-        lock_heads(connection, dict.fromkeys(subjects, tenant))
+        lock_subjects(connection, dict.fromkeys(subjects, tenant))
         connection.execute(queries("erasures")["fence"], (list(subjects),))
 
 

@@ -18,7 +18,7 @@ from mnemolog.sinks.postgres.inserting import copy_rows, insert_and_publish
 from mnemolog.sinks.postgres.lineage import note_origins
 from mnemolog.sinks.postgres.published import LogEntry, publish
 from mnemolog.sinks.postgres.rows import ChangeRow, LogRow, MemoryRow, PayloadRow
-from mnemolog.sinks.postgres.subjects import Head
+from mnemolog.sinks.postgres.subjects import SubjectRow
 
 # Up to this many changes and entries go in one statement.
 _FEW_ROWS = 24
@@ -77,10 +77,10 @@ class LogWriter:
     """Gathers rows for subjects whose heads the caller has locked, and writes them."""
 
     def __init__(self) -> None:
-        self._appended: list[tuple[Subject, Head, Entry, LogEntry]] = []
+        self._appended: list[tuple[Subject, SubjectRow, Entry, LogEntry]] = []
         self.memories: dict[tuple[str, str], MemoryRow] = {}
 
-    def append(self, subject: Subject, head: Head, entry: Entry) -> list[int]:
+    def append(self, subject: Subject, head: SubjectRow, entry: Entry) -> list[int]:
         """Advances `head`, but for its hash, which `write` sets. Gives the seq of each change."""
         head.log_position = position = head.log_position + 1
         payload = None

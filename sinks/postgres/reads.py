@@ -10,7 +10,7 @@ import msgspec
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.subjects import lock_heads
+from mnemolog.sinks.postgres.subjects import lock_subjects
 
 _PAGE = 2_000
 
@@ -44,7 +44,7 @@ class StoredRead(NamedTuple):
 def add_reads(connection: Connection, reads: Sequence[Read]) -> None:
     """Under the subjects' locks, so that no row lands after an erasure's purge."""
     with connection.transaction():
-        heads = lock_heads(connection, {read.subject.id: read.subject.tenant for read in reads})
+        heads = lock_subjects(connection, {read.subject.id: read.subject.tenant for read in reads})
         rows = [_row(read) for read in reads if heads[read.subject.id].fenced_at is None]
         connection.cursor().executemany(queries("reads")["add"], rows)
 

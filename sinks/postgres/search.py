@@ -12,7 +12,7 @@ from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, array, queries
-from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.vectors import open_vectors
 
 SESSION_TURNS = 40
@@ -69,7 +69,7 @@ def read_records(
 
 
 def read_vectors(
-    connection: Connection, subject: Subject, space: Space, numbers: Iterable[int]
+    connection: Connection, subject: Subject, space: EmbeddingSpace, numbers: Iterable[int]
 ) -> dict[int, NDArray[np.float32]]:
     parameters = {"subject": subject.id, "space": space.id, "numbers": array(numbers)}
     found = connection.execute(queries("search")["vectors"], parameters, binary=True).fetchall()

@@ -9,7 +9,7 @@ REFRESH_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Space:
+class EmbeddingSpace:
     id: int
     model: str
     url: str | None
@@ -31,9 +31,9 @@ class Space:
         )
 
 
-def read_spaces(connection: Connection) -> list[Space]:
+def read_spaces(connection: Connection) -> list[EmbeddingSpace]:
     """The active one first."""
-    return [Space(*row) for row in connection.execute(queries("vectors")["spaces"])]
+    return [EmbeddingSpace(*row) for row in connection.execute(queries("vectors")["spaces"])]
 
 
 def add_space(connection: Connection, model: str, url: str | None, width: int) -> None:
@@ -42,11 +42,11 @@ def add_space(connection: Connection, model: str, url: str | None, width: int) -
         connection.execute(queries("vectors")["add_space"], (model, url, width))
 
 
-def activate_space(connection: Connection, space: Space) -> None:
+def activate_space(connection: Connection, space: EmbeddingSpace) -> None:
     connection.execute(queries("vectors")["activate_space"], (space.id,))
 
 
-def drop_space(connection: Connection, space: Space) -> None:
+def drop_space(connection: Connection, space: EmbeddingSpace) -> None:
     connection.execute(queries("vectors")["drop_space"], {"space": space.id})
 
 
@@ -55,10 +55,10 @@ class Spaces:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._spaces: list[Space] = []
+        self._spaces: list[EmbeddingSpace] = []
         self._until = 0.0
 
-    def all(self, *, fresh: bool = False) -> list[Space]:
+    def all(self, *, fresh: bool = False) -> list[EmbeddingSpace]:
         """The active one first. Empty until an embed worker has started once."""
         if fresh or time.monotonic() > self._until or not self._spaces:
             with self._database.connection() as connection:
@@ -66,5 +66,5 @@ class Spaces:
             self._until = time.monotonic() + REFRESH_SECONDS
         return self._spaces
 
-    def active(self) -> Space | None:
+    def active(self) -> EmbeddingSpace | None:
         return next(iter(self.all()), None)

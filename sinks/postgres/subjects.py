@@ -10,7 +10,7 @@ DECIDED_CHANNEL = "mnemolog_decided"
 
 
 @dataclass(slots=True)
-class Head:
+class SubjectRow:
     id: str
     tenant: str
     seq: int
@@ -22,22 +22,22 @@ class Head:
     erasure_id: str | None
 
 
-def lock_heads(connection: Connection, tenants: Mapping[str, str]) -> dict[str, Head]:
+def lock_subjects(connection: Connection, tenants: Mapping[str, str]) -> dict[str, SubjectRow]:
     """Lock these subjects (id to tenant) until the transaction ends, making the rows that are missing."""
     ids = sorted(tenants)
     sql = queries("subjects")
     if len(ids) == 1 and (row := connection.execute(sql["lock_one"], ids, binary=True).fetchone()):
-        return {row[0]: Head(*row)}
+        return {row[0]: SubjectRow(*row)}
     connection.execute(sql["create"], (ids, [tenants[id] for id in ids]))
-    return {row[0]: Head(*row) for row in connection.execute(sql["lock"], (ids,), binary=True)}
+    return {row[0]: SubjectRow(*row) for row in connection.execute(sql["lock"], (ids,), binary=True)}
 
 
-def read_heads(connection: Connection, ids: Iterable[str]) -> dict[str, Head]:
+def read_subjects(connection: Connection, ids: Iterable[str]) -> dict[str, SubjectRow]:
     rows = connection.execute(queries("subjects")["read"], (array(ids),), binary=True)
-    return {row[0]: Head(*row) for row in rows}
+    return {row[0]: SubjectRow(*row) for row in rows}
 
 
-def save_heads(connection: Connection, heads: Iterable[Head]) -> None:
+def save_subjects(connection: Connection, heads: Iterable[SubjectRow]) -> None:
     """Each saved row is a record on the change stream."""
     rows = [(h.seq, h.memory_seq, h.last_number, h.log_position, h.chain_head, h.id) for h in heads]
     if len(rows) == 1:

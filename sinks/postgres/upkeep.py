@@ -11,7 +11,7 @@ from mnemolog.schemas.record import OVERVIEW, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Database, queries
-from mnemolog.sinks.postgres.spaces import Space
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.vectors import open_vectors
 
 _PAGE = 500
@@ -99,13 +99,13 @@ class Holdings:
         """Their numbers, by id."""
         return dict(self._rows("past_budget", start=start, end=end, budget=budget))
 
-    def has_unembedded_facts(self, space: Space, after: int) -> bool:
+    def has_unembedded_facts(self, space: EmbeddingSpace, after: int) -> bool:
         return bool(self._rows("unembedded", space=space.id, after=after))
 
-    def has_new_facts(self, space: Space, after: int) -> bool:
+    def has_new_facts(self, space: EmbeddingSpace, after: int) -> bool:
         return bool(self._rows("any_new_fact", space=space.id, after=after)[0][0])
 
-    def embedded(self, space: Space, kind: str, limit: int, after: int = 0) -> Embedded:
+    def embedded(self, space: EmbeddingSpace, kind: str, limit: int, after: int = 0) -> Embedded:
         """Oldest first. A memory is new if both it and its vector came after the seq `after`."""
         found = self._rows("vectors", space=space.id, kind=kind, limit=limit, after=after)
         vectors = open_vectors(self._subject, space, ((number, sealed) for _, number, _, sealed in found))

@@ -10,8 +10,8 @@ from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.spaces import Space
-from mnemolog.sinks.postgres.subjects import Head
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace
+from mnemolog.sinks.postgres.subjects import SubjectRow
 
 _STORED = np.dtype("<f2")
 
@@ -47,7 +47,7 @@ def count_live_subjects(connection: Connection) -> int:
 
 
 def read_unembedded(
-    connection: Connection, subject: Subject, space: Space, after: int, limit: int
+    connection: Connection, subject: Subject, space: EmbeddingSpace, after: int, limit: int
 ) -> list[Unembedded]:
     parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
     found = connection.execute(queries("vectors")["unembedded"], parameters, binary=True)
@@ -60,8 +60,8 @@ def read_unembedded(
 def store_vectors(
     connection: Connection,
     subject: Subject,
-    head: Head,
-    space: Space,
+    head: SubjectRow,
+    space: EmbeddingSpace,
     memories: Sequence[Unembedded],
     vectors: NDArray[np.float32],
 ) -> None:
@@ -77,13 +77,17 @@ def store_vectors(
     head.seq += len(memories)
 
 
-def open_vectors(subject: Subject, space: Space, found: Iterable[tuple[int, bytes]]) -> NDArray[np.float32]:
+def open_vectors(
+    subject: Subject, space: EmbeddingSpace, found: Iterable[tuple[int, bytes]]
+) -> NDArray[np.float32]:
     """A row for each pair of a memory's number and its sealed vector."""
     plain = b"".join([subject.open(sealed, f"vector/{space.id}/{number}") for number, sealed in found])
     return np.frombuffer(plain, _STORED).astype(np.float32).reshape(-1, space.width)
 
 
-def read_changed(connection: Connection, subject: Subject, space: Space, after: int, limit: int) -> Changed:
+def read_changed(
+    connection: Connection, subject: Subject, space: EmbeddingSpace, after: int, limit: int
+) -> Changed:
     parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
     found = connection.execute(queries("vectors")["changed"], parameters, binary=True).fetchall()
     present, absent = [], []

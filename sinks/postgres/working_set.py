@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mnemolog.schemas.needs import LATEST_RECORDS, RECENT_RECORDS, Needs
+from mnemolog.schemas.read_set import LATEST_RECORDS, RECENT_RECORDS, ReadSet
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import lineage, rows
@@ -23,21 +23,21 @@ class WorkingSet:
     seqs: dict[tuple[str, str], int] = field(default_factory=dict)
 
 
-def load_working_set(connection: Connection, needs: Mapping[Subject, Needs]) -> WorkingSet:
+def load_working_set(connection: Connection, reads: Mapping[Subject, ReadSet]) -> WorkingSet:
     found = WorkingSet()
-    for subject, need in needs.items():
+    for subject, need in reads.items():
         if need.descendants_of:
             found.history[subject.id] = history = _family(connection, subject, need.descendants_of)
             need.ids.update(change.record.id for change in history)
         if ids := need.history_of - {change.record.id for change in found.history[subject.id]}:
             found.history[subject.id] += read_histories(connection, subject, ids)
-    _load(connection, needs, found)
+    _load(connection, reads, found)
     related = {}
-    for subject in needs:
+    for subject in reads:
         records = found.records[subject.id]
         ids = {id for record in records.values() for id in (*record.origins, *record.links)} - records.keys()
         if ids:
-            related[subject] = Needs(ids=ids)
+            related[subject] = ReadSet(ids=ids)
     _load(connection, related, found)
     return found
 
@@ -67,14 +67,14 @@ def _allow_long_reads(connection: Connection) -> None:
     connection.execute("SET LOCAL idle_in_transaction_session_timeout = '10min'", prepare=False)
 
 
-def _load(connection: Connection, needs: Mapping[Subject, Needs], found: WorkingSet) -> None:
+def _load(connection: Connection, reads: Mapping[Subject, ReadSet], found: WorkingSet) -> None:
     pairs: dict[str, list[tuple[str, Any]]] = {"id": [], "key": [], "repeat": [], "session": []}
-    for subject, need in needs.items():
+    for subject, need in reads.items():
         pairs["id"] += [(subject.id, id) for id in need.ids]
         pairs["key"] += [(subject.id, rows.key_hash(subject, key)) for key in need.keys]
         pairs["repeat"] += [(subject.id, rows.repeat_hash(subject, key)) for key in need.repeat_keys]
         pairs["session"] += [(subject.id, rows.session_hash(subject, id) or b"") for id in need.sessions]
-    latest = [subject.id for subject, need in needs.items() if need.latest]
+    latest = [subject.id for subject, need in reads.items() if need.latest]
     parameters: dict[str, Any] = {
         "recent": RECENT_RECORDS,
         "latest": LATEST_RECORDS,
@@ -90,7 +90,7 @@ def _load(connection: Connection, needs: Mapping[Subject, Needs], found: Working
             parameters[f"{name}s"] = array(value for _, value in wanted)
     if not branches:
         return
-    subjects = {subject.id: subject for subject in needs}
+    subjects = {subject.id: subject for subject in reads}
     query = b"\nUNION ALL\n".join(branch.removesuffix(b";") for branch in branches)
     result = connection.execute(query, parameters, binary=True)
     for subject_id, id, version, seq, sealed in result.fetchall():

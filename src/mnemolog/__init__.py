@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from mnemolog.producers.bridge import Bridge
     from mnemolog.producers.client import AsyncClient, Client
     from mnemolog.producers.delivery import Delivery, NotDelivered, Undelivered
-    from mnemolog.producers.files.importer import ImportReport, import_file
-    from mnemolog.producers.files.reader import read_events
-    from mnemolog.producers.files.rows import BadRow
     from mnemolog.producers.frameworks.langgraph_store import LangGraphStore as LangGraphStore
     from mnemolog.producers.frameworks.mem0 import AsyncMem0Memory, Mem0Memory
     from mnemolog.producers.frameworks.openai_agents import AgentsSession as AgentsSession
     from mnemolog.producers.frameworks.tools import AsyncMemoryTools, MemoryTools
+    from mnemolog.producers.importers.importer import ImportReport, import_file
+    from mnemolog.producers.importers.reader import read_events
+    from mnemolog.producers.importers.rows import BadRow
     from mnemolog.producers.producer import Producer
     from mnemolog.producers.sink import Sink
     from mnemolog.schemas.certificate import Certificate, InvalidCertificate, verify_certificate
@@ -84,9 +84,9 @@ _MODULES = {
     "producers.bridge": ("Bridge",),
     "producers.client": ("AsyncClient", "Client"),
     "producers.delivery": ("Delivery", "NotDelivered", "Undelivered"),
-    "producers.files.importer": ("ImportReport", "import_file"),
-    "producers.files.reader": ("read_events",),
-    "producers.files.rows": ("BadRow",),
+    "producers.importers.importer": ("ImportReport", "import_file"),
+    "producers.importers.reader": ("read_events",),
+    "producers.importers.rows": ("BadRow",),
     "producers.frameworks.langgraph_store": ("LangGraphStore",),
     "producers.frameworks.mem0": ("AsyncMem0Memory", "Mem0Memory"),
     "producers.frameworks.openai_agents": ("AgentsSession",),

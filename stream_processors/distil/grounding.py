@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from mnemolog.language import sameness
-from mnemolog.language.guard.redaction import redact
 from mnemolog.language.terms import terms
+from mnemolog.memory.commands.distil import Distilled, StoreFact, StoreSummary
+from mnemolog.memory.upkeep.derived import DISTILLED, derived_key, digest_of
+from mnemolog.perception.guard.redaction import redact
+from mnemolog.perception.perceive import perceive
+from mnemolog.perception.perceived import Claim
 from mnemolog.schemas.event import Event
+from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import SUMMARY, Record
 from mnemolog.sinks.keyring.credentials import system_credential
-from mnemolog.stream_processors.distil.asking import MOST_FACTS, Distillate, Finding, is_user
-from mnemolog.stream_processors.rules.commands.distilling import Distilled, StoreFact, StoreSummary
-from mnemolog.stream_processors.rules.encoded import Claim
-from mnemolog.stream_processors.rules.encoding import encode
-from mnemolog.stream_processors.rules.state import Occasion
-from mnemolog.stream_processors.rules.upkeep.deriving import DISTILLED, derived_key, digest_of
+from mnemolog.stream_processors.distil.prompt import MOST_FACTS, Distillate, Finding, is_user
 
 MOST_SOURCES = 8
 MAX_WORDS_CHARS, MAX_SUMMARY_CHARS = 120, 2_000
@@ -137,9 +137,9 @@ def _dates(part: Sequence[Record]) -> set[str]:
 def _claim(statement: str, value: str, source: Record, policy: Policy, now: datetime) -> Claim | None:
     """The one plain fact that the rules read in the statement, if it has the model's value."""
     event = Event(user_id="-", text=statement, speaker=source.speaker, time=source.time)
-    occasion = Occasion(system_credential(""), policy, now, now, b"")
+    context = EventContext(system_credential(""), policy, now, now, b"")
     claims = [
-        claim for part in encode(event, occasion).parts for claim in part.claims if claim.sort != "entity"
+        claim for part in perceive(event, context).parts for claim in part.claims if claim.sort != "entity"
     ]
     if len(claims) != 1 or claims[0].sort == "reading" or claims[0].retracts or claims[0].hint:
         return None

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from mnemolog.language.chat import ChatModel, ModelFailed
+from mnemolog.memory.commands.distil import StoreFact
+from mnemolog.memory.upkeep.derived import DISTILLED, audience
 from mnemolog.schemas.errors import ServiceUnavailable, describe_failure
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import Record
@@ -17,15 +19,13 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks import metrics
 from mnemolog.sinks.postgres import distillations as sessions
 from mnemolog.sinks.postgres.distillations import Claim
-from mnemolog.sinks.postgres.subjects import Head
+from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.postgres.upkeep import Holdings
 from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.commanding import SubjectErased, send
-from mnemolog.stream_processors.distil import asking
+from mnemolog.stream_processors.distil import prompt as asking
 from mnemolog.stream_processors.distil.grounding import commands_of
-from mnemolog.stream_processors.following import Follower
-from mnemolog.stream_processors.rules.commands.distilling import StoreFact
-from mnemolog.stream_processors.rules.upkeep.deriving import DISTILLED, audience
 
 # Seconds before each further attempt. Within an attempt, the model's client retries at once.
 RETRY_WAITS = (30, 300, 1_800)
@@ -40,7 +40,7 @@ def is_on(policy: Policy) -> bool:
     return policy.recall.use_model and policy.upkeep.distillation.enabled
 
 
-class Distil(Follower):
+class Distil(CdcProcessor):
     name = "distil"
 
     def __init__(self, stores: Stores, model: ChatModel) -> None:
@@ -49,7 +49,7 @@ class Distil(Follower):
         self._threads: list[threading.Thread] = []
         self._claimed: set[str] = set()
 
-    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+    def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         def idle(subject: Subject) -> timedelta | None:
             policy = self.stores.policies.get(subject.tenant)
             return timedelta(seconds=policy.upkeep.distillation.idle) if is_on(policy) else None

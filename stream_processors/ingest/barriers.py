@@ -6,11 +6,11 @@ from datetime import datetime
 
 import orjson
 
+from mnemolog.memory.state import Decision
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.postgres.removals import Barrier, read_barriers
 from mnemolog.stream_processors.ingest.steps import Step
-from mnemolog.stream_processors.rules.state import Decision
 
 _ERASED = Decision("erased", reason="it is from before its session, or its agent's writes, were erased")
 # A deletion that the agent asked for must still take effect.
@@ -25,7 +25,7 @@ def bar(connection: Connection, steps: Sequence[Step]) -> Sequence[Step]:
     if not barriers:
         return steps
     return [
-        replace(step, decide=lambda _: _ERASED, add_needs=None, payload=None, session_id=None)
+        replace(step, decide=lambda _: _ERASED, add_reads=None, payload=None, session_id=None)
         if any(_stops(barrier, step) for barrier in barriers)
         else step
         for step in steps
@@ -33,18 +33,18 @@ def bar(connection: Connection, steps: Sequence[Step]) -> Sequence[Step]:
 
 
 def _stops(barrier: Barrier, step: Step) -> bool:
-    subject, occasion = step.opened.subject, step.occasion
+    subject, context = step.opened.subject, step.context
     if barrier.tenant != subject.tenant or barrier.subject not in (None, subject.id):
         return False
     if step.payload is None or step.op in _NEVER_BARRED:
         return False
     if barrier.agent is not None:
-        return occasion.writer.agent == barrier.agent and occasion.emitted_at < barrier.before
+        return context.writer.agent == barrier.agent and context.emitted_at < barrier.before
     if rows.session_hash(subject, step.session_id) != barrier.session_hash:
         return False
     # As for a user: a second import of the old conversation is emitted now, and dated then.
     dated = (orjson.loads(step.payload).get("event") or {}).get("time")
     return (
-        min(occasion.emitted_at, datetime.fromisoformat(dated) if dated else occasion.emitted_at)
+        min(context.emitted_at, datetime.fromisoformat(dated) if dated else context.emitted_at)
         < barrier.before
     )

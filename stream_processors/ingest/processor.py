@@ -10,21 +10,21 @@ from itertools import islice
 
 import psycopg
 
+from mnemolog.perception.perceive import warm_up
 from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import UnreadableEnvelope
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired, describe_failure
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks import metrics
-from mnemolog.sinks.kafka import Incoming
+from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.dead_letters import add_dead_letters
 from mnemolog.sinks.postgres.log import read_offsets, save_offsets
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.ingest.committing import commit_steps
-from mnemolog.stream_processors.ingest.opening import Opened, Unreadable, open_record
-from mnemolog.stream_processors.ingest.overtaking import Place, Queue
+from mnemolog.stream_processors.ingest.commit import commit_steps
+from mnemolog.stream_processors.ingest.priority_lane import Place, Queue
 from mnemolog.stream_processors.ingest.steps import Step, to_steps
+from mnemolog.stream_processors.ingest.unseal import Opened, Unreadable, open_record
 from mnemolog.stream_processors.processor import Processor
-from mnemolog.stream_processors.rules.encoding import warm_up
 
 # Faults of a store or of its set-up, not of a record: these are retried, and never dead-lettered.
 _OUTAGES = (ServiceUnavailable, SetupRequired, psycopg.ProgrammingError, psycopg.InternalError, MemoryError)
@@ -47,11 +47,11 @@ class Ingest(Processor):
         warm_up()
         self._stores.check_keyring()
 
-    def arrive(self, record: Incoming) -> None:
+    def arrive(self, record: KafkaMessage) -> None:
         if place := self._queue.join(record):
             self._lane.submit(self._overtake, place)
 
-    def handle(self, batch: Sequence[Incoming]) -> None:
+    def handle(self, batch: Sequence[KafkaMessage]) -> None:
         records = self._without_gaps(batch)
         while part := list(islice(records, max(len(batch), _CATCH_UP_RECORDS))):
             found = [opened for record in part if (opened := open_record(self._stores.keyring, record))]
@@ -59,7 +59,7 @@ class Ingest(Processor):
             self._next_offsets.update((record.partition, record.offset + 1) for record in part)
         self._queue.leave(batch)
 
-    def _without_gaps(self, batch: Sequence[Incoming]) -> Iterator[Incoming]:
+    def _without_gaps(self, batch: Sequence[KafkaMessage]) -> Iterator[KafkaMessage]:
         """Postgres knows how far each partition is decided. Whatever Faust has passed over since, in a
         rebalance or because Postgres was restored, is fetched and goes first."""
         expected = dict(self._next_offsets)
@@ -73,7 +73,9 @@ class Ingest(Processor):
             expected[record.partition] = record.offset + 1
             yield record
 
-    def _commit_or_isolate(self, found: Sequence[Opened | Unreadable], records: Sequence[Incoming]) -> None:
+    def _commit_or_isolate(
+        self, found: Sequence[Opened | Unreadable], records: Sequence[KafkaMessage]
+    ) -> None:
         """An event on which the rules fail must not hold up the others, even those of its own record.
 
         The offsets of `records` are saved with the last of `found`.
@@ -90,7 +92,7 @@ class Ingest(Processor):
                 detail = describe_failure(error)
                 self._commit(records, [Unreadable(f.record, "failed", detail, f.subject) for f in found])
 
-    def _commit(self, records: Sequence[Incoming], found: Sequence[Opened | Unreadable]) -> None:
+    def _commit(self, records: Sequence[KafkaMessage], found: Sequence[Opened | Unreadable]) -> None:
         steps: list[Step] = []
         unreadable = [one for one in found if isinstance(one, Unreadable)]
         for opened in (one for one in found if isinstance(one, Opened)):
@@ -122,7 +124,7 @@ class Ingest(Processor):
         return to_steps(opened, policies.get(tenant), policies.now(tenant))
 
     def _write(
-        self, steps: Sequence[Step], letters: Sequence[DeadLetter], records: Sequence[Incoming]
+        self, steps: Sequence[Step], letters: Sequence[DeadLetter], records: Sequence[KafkaMessage]
     ) -> None:
         with self._stores.database.transaction() as connection:
             statuses = commit_steps(connection, steps) if steps else []

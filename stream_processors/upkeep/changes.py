@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from mnemolog.language.sameness import states
+from mnemolog.memory.commands.distil import ConfirmFact, may_confirm
+from mnemolog.memory.commands.overviews import Reconsider
+from mnemolog.memory.upkeep import derived, staleness
+from mnemolog.memory.upkeep.aging import shortest_period
 from mnemolog.schemas.hold import HELD
 from mnemolog.sinks.archive import Archive
-from mnemolog.sinks.postgres.subjects import Head, read_heads
+from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.postgres.upkeep import Changed
 from mnemolog.sinks.postgres.upkeep_plans import Plan
 from mnemolog.stream_processors.commanding import SubjectErased
-from mnemolog.stream_processors.rules.commands.distilling import ConfirmFact, may_confirm
-from mnemolog.stream_processors.rules.commands.overviews import Reconsider
-from mnemolog.stream_processors.rules.upkeep import deriving, staleness
-from mnemolog.stream_processors.rules.upkeep.aging import shortest_period
 from mnemolog.stream_processors.upkeep.costs import keep_to_budget
 from mnemolog.stream_processors.upkeep.sweep import age
 from mnemolog.stream_processors.upkeep.visit import COMMAND_SIZE, Steps, Visit, earliest
@@ -24,7 +24,7 @@ _SURVEY_WAIT_A_MEMORY = timedelta(seconds=1)
 _LONGEST_SURVEY_WAIT = timedelta(days=1)
 
 
-def follow_changes(visit: Visit, archive: Archive, head: Head, plan: Plan) -> Steps:
+def follow_changes(visit: Visit, archive: Archive, head: SubjectRow, plan: Plan) -> Steps:
     counted = plan.number
     for page in visit.holdings.changed(plan.seq, head.memory_seq):
         yield from _mirror(visit, archive, page)
@@ -48,14 +48,14 @@ def _mirror(visit: Visit, archive: Archive, page: Sequence[Changed]) -> Steps:
         # 1. Write. 2. Look at the fence again. A deletion meanwhile is a later change, and comes by too.
         archive.put(subject, [record for record in records if record.status == "expired"])
         with visit.stores.database.connection() as connection:
-            fenced = read_heads(connection, [subject.id])[subject.id].fenced_at is not None
+            fenced = read_subjects(connection, [subject.id])[subject.id].fenced_at is not None
         if fenced:
             archive.purge(subject.id)
             raise SubjectErased
         yield
 
 
-def _schedule(visit: Visit, head: Head, plan: Plan, page: Sequence[Changed]) -> None:
+def _schedule(visit: Visit, head: SubjectRow, plan: Plan, page: Sequence[Changed]) -> None:
     policy = visit.policy
     kept, period = timedelta(seconds=policy.delete_after), shortest_period(policy)
     for row in page:
@@ -81,10 +81,10 @@ def _reconsider(visit: Visit, page: Sequence[Changed]) -> Steps:
     altered = [row.id for row in page if row.action != "created" and row.status != "deleted"]
     if not altered:
         return
-    for derived in visit.holdings.derived(deriving.SORTS, ("active", *HELD), altered):
-        sources = {source.id: source for source in visit.holdings.by_ids(derived.origins)}
-        if not staleness.stands(derived, sources.get, visit.now):
-            yield from visit.send("outdated", Reconsider(memory_id=derived.id))
+    for record in visit.holdings.derived(derived.SORTS, ("active", *HELD), altered):
+        sources = {source.id: source for source in visit.holdings.by_ids(record.origins)}
+        if not staleness.stands(record, sources.get, visit.now):
+            yield from visit.send("outdated", Reconsider(memory_id=record.id))
         yield
 
 
@@ -92,7 +92,7 @@ def _confirm(visit: Visit, page: Sequence[Changed]) -> Steps:
     said = [
         row.id for row in page if row.is_turn and row.status == "active" and row.updated_at == row.recorded_at
     ]
-    guesses = visit.holdings.derived([deriving.DISTILLED], ["pending"]) if said else []
+    guesses = visit.holdings.derived([derived.DISTILLED], ["pending"]) if said else []
     turns = visit.holdings.by_ids(said) if guesses else []
     for held in guesses:
         if held.fact is None or held.hold is None or held.hold.key is None:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from zoneinfo import ZoneInfo
 
+from mnemolog.memory.commands.expire import Expire
+from mnemolog.memory.commands.overviews import Fold
+from mnemolog.memory.upkeep.aging import worth
+from mnemolog.memory.upkeep.derived import audience, derived_key, digest_of
 from mnemolog.schemas.record import DIGEST, OVERVIEW, Record
 from mnemolog.sinks.postgres.upkeep import Changed
-from mnemolog.stream_processors.rules.commands.expiring import Expire
-from mnemolog.stream_processors.rules.commands.overviews import Fold
-from mnemolog.stream_processors.rules.upkeep.aging import worth
-from mnemolog.stream_processors.rules.upkeep.deriving import audience, derived_key, digest_of
 from mnemolog.stream_processors.upkeep.sweep import SWEEP_SIZE
 from mnemolog.stream_processors.upkeep.visit import COMMAND_SIZE, Steps, Visit
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mnemolog.memory.commands.consolidate import FlagContradiction, Merge
+from mnemolog.memory.upkeep.derived import digest_of
+from mnemolog.memory.upkeep.similarity import conflict_between, merge_order
 from mnemolog.schemas.record import Record
-from mnemolog.sinks.postgres.subjects import Head
+from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.postgres.upkeep import Embedded
 from mnemolog.sinks.postgres.upkeep_plans import Plan
-from mnemolog.stream_processors.rules.commands.consolidating import FlagContradiction, Merge
-from mnemolog.stream_processors.rules.upkeep.deriving import digest_of
-from mnemolog.stream_processors.rules.upkeep.likeness import conflict_between, merge_order
 from mnemolog.stream_processors.upkeep.visit import Steps, Visit
 
 LATEST_FACTS = 5_000
@@ -18,7 +18,7 @@ _NEIGHBOURS = 8
 _FACTS_A_STEP = 16
 
 
-def compare_facts(visit: Visit, head: Head, plan: Plan) -> Steps:
+def compare_facts(visit: Visit, head: SubjectRow, plan: Plan) -> Steps:
     """Waits while a fact has no vector yet: storing that vector brings the next round."""
     policy, space, after = visit.policy.consolidation, visit.stores.spaces.active(), plan.facts_seq
     if space is None:

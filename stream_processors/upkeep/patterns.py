@@ -7,9 +7,9 @@ import numpy as np
 
 from mnemolog.language import sameness
 from mnemolog.language.terms import terms
+from mnemolog.memory.commands.consolidate import ProposePattern
+from mnemolog.memory.upkeep import derived
 from mnemolog.schemas.record import Record
-from mnemolog.stream_processors.rules.commands.consolidating import ProposePattern
-from mnemolog.stream_processors.rules.upkeep import deriving
 from mnemolog.stream_processors.upkeep.costs import zone_of
 from mnemolog.stream_processors.upkeep.visit import Steps, Visit
 
@@ -28,9 +28,7 @@ def propose_patterns(visit: Visit, records: Sequence[Record]) -> Steps:
     if space is None or not episodes:
         return
     taken = {
-        id
-        for each in visit.holdings.derived([deriving.PATTERN], ["active", "pending"])
-        for id in each.origins
+        id for each in visit.holdings.derived([derived.PATTERN], ["active", "pending"]) for id in each.origins
     }
     embedded = visit.holdings.embedded(space, "episodic", LATEST_EPISODES)
     places = [place for place, id in enumerate(embedded.ids) if id in episodes]
@@ -71,7 +69,7 @@ def _is_episode(record: Record) -> bool:
 
 
 def _recurs(first: Record, other: Record) -> bool:
-    if (deriving.audience(first), first.speaker) != (deriving.audience(other), other.speaker):
+    if (derived.audience(first), first.speaker) != (derived.audience(other), other.speaker):
         return False
     one, two = set(terms(first.text)), set(terms(other.text))
     enough = max(_SHARED_TERMS, _SHARED_SHARE * min(len(one), len(two)))

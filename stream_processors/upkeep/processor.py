@@ -14,10 +14,10 @@ from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.postgres import upkeep_plans as plans
-from mnemolog.sinks.postgres.subjects import Head, read_heads
+from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.commanding import SubjectErased
-from mnemolog.stream_processors.following import Follower
 from mnemolog.stream_processors.upkeep.changes import follow_changes
 from mnemolog.stream_processors.upkeep.costs import keep_to_quota
 from mnemolog.stream_processors.upkeep.facts import compare_facts
@@ -41,7 +41,7 @@ _USE = "use"
 logger = logging.getLogger(__name__)
 
 
-class Upkeep(Follower):
+class Upkeep(CdcProcessor):
     name = "upkeep"
 
     def __init__(self, stores: Stores, archive: Archive) -> None:
@@ -52,7 +52,7 @@ class Upkeep(Follower):
         self._running: dict[str, Steps] = {}
         self._busy_until = 0.0
 
-    def follow(self, subjects: Sequence[tuple[Subject, Head]]) -> None:
+    def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         with self.stores.database.connection() as connection:
             plans.mark_changed(connection, (subject.id for subject, _ in subjects))
         # Nobody waits for this processor, so it lets the next batch grow.
@@ -110,7 +110,7 @@ class Upkeep(Follower):
 
     def _round(self, id: str) -> Steps:
         with self.stores.database.connection() as connection:
-            head, plan = read_heads(connection, [id]).get(id), plans.read_plan(connection, id)
+            head, plan = read_subjects(connection, [id]).get(id), plans.read_plan(connection, id)
         if not head or not plan or head.fenced_at or not (subject := self.stores.keyring.subjects.by_id(id)):
             raise SubjectErased
         visit, grew = Visit(self.stores, subject), plan.seq < head.memory_seq

@@ -5,9 +5,9 @@ from collections.abc import Generator, Sequence
 from datetime import tzinfo
 from typing import Literal, NamedTuple
 
+from mnemolog.memory.commands.overviews import Reconsider, WriteOverview
+from mnemolog.memory.upkeep import derived, extracts, staleness
 from mnemolog.schemas.record import OVERVIEW, Record
-from mnemolog.stream_processors.rules.commands.overviews import Reconsider, WriteOverview
-from mnemolog.stream_processors.rules.upkeep import deriving, extracts, staleness
 from mnemolog.stream_processors.upkeep.costs import zone_of
 from mnemolog.stream_processors.upkeep.patterns import propose_patterns
 from mnemolog.stream_processors.upkeep.visit import Steps, Visit
@@ -48,7 +48,7 @@ def _latest(visit: Visit) -> Generator[None, None, list[Record]]:
             and record.kind != "working"
             and record.readings is None
             and record.role != "system"
-            and (record.repeat_key == deriving.DISTILLED or not deriving.is_derived(record))
+            and (record.repeat_key == derived.DISTILLED or not derived.is_derived(record))
         ]
         yield
         if len(records) >= LATEST_MEMORIES:
@@ -58,9 +58,9 @@ def _latest(visit: Visit) -> Generator[None, None, list[Record]]:
 
 def _keep_overviews(visit: Visit, records: Sequence[Record]) -> Steps:
     existing = {(each.scope, each.key): each for each in visit.holdings.derived([OVERVIEW], ["active"])}
-    audiences: defaultdict[deriving.Audience, list[Record]] = defaultdict(list)
+    audiences: defaultdict[derived.Audience, list[Record]] = defaultdict(list)
     for record in records:
-        audiences[deriving.audience(record)].append(record)
+        audiences[derived.audience(record)].append(record)
     # Each audience by itself, so that what one may not see does not even sway the choice of lines.
     for seen in audiences.values():
         candidates = {}
@@ -70,7 +70,7 @@ def _keep_overviews(visit: Visit, records: Sequence[Record]) -> Steps:
                 yield
         rare = extracts.rarity(list(candidates.values()))
         for by, name, members in _groups(seen, zone_of(visit), visit.policy.consolidation.details):
-            key = deriving.derived_key(OVERVIEW, members[0], by, name.casefold())
+            key = derived.derived_key(OVERVIEW, members[0], by, name.casefold())
             # A fact speaks for the turn that it was drawn from.
             told = {origin for member in members if member.fact for origin in member.origins}
             speaking = [member for member in members if member.id not in told]

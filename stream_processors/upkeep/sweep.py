@@ -3,9 +3,9 @@
 from collections.abc import Generator, Iterable
 from datetime import datetime, timedelta
 
+from mnemolog.memory.commands.expire import Age, Discard, Expire
+from mnemolog.memory.upkeep.aging import RESOLUTION, aged, next_aging, shortest_period
 from mnemolog.schemas.record import Record
-from mnemolog.stream_processors.rules.commands.expiring import Age, Discard, Expire
-from mnemolog.stream_processors.rules.upkeep.aging import RESOLUTION, aged, next_aging, shortest_period
 from mnemolog.stream_processors.upkeep.visit import Steps, Visit, earliest
 
 SWEEP_SIZE = 5_000

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from mnemolog.language.indexing import index_terms
 from mnemolog.language.terms import terms
+from mnemolog.memory.commands.expire import Use
+from mnemolog.memory.upkeep.aging import RESOLUTION, shortest_period
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import BrokenSeal
 from mnemolog.sinks.postgres.reads import open_seen
 from mnemolog.sinks.postgres.upkeep_plans import Recalled, note_recalls
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.commanding import SubjectErased
-from mnemolog.stream_processors.rules.commands.expiring import Use
-from mnemolog.stream_processors.rules.upkeep.aging import RESOLUTION, shortest_period
 from mnemolog.stream_processors.upkeep.visit import Steps, Visit
 
 # A recall fills its places with whatever there is. Past these, only a keyword shows that it found something.

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Callable, Generator, Sequence
 from datetime import datetime
 
+from mnemolog.memory.commands.command import Command
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.upkeep import Holdings
 from mnemolog.sinks.postgres.upkeep_plans import add_count
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.commanding import sending
-from mnemolog.stream_processors.rules.commands.command import Command
 
 # A step yields between pieces of work, so that the processor can stop there and go on later.
 Steps = Generator[None, None, None]

@@ -14,12 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnemolog.cli.servers import worker
-from mnemolog.stream_processors.ingest import committing, steps
+from mnemolog.stream_processors.ingest import commit as committing
+from mnemolog.stream_processors.ingest import steps
 from mnemolog.stream_processors.ingest.processor import Ingest
 
 STALL_SECONDS, STALLS = 4, 2
 armed = {signal.SIGUSR1: 0, signal.SIGUSR2: 0}
-handle, lock_heads, without_secrets = Ingest.handle, committing.lock_heads, steps.without_secrets
+handle, lock_subjects, without_secrets = Ingest.handle, committing.lock_subjects, steps.without_secrets
 turned_off = sys.argv[2] if len(sys.argv) > 2 else None
 
 
@@ -33,13 +34,13 @@ def stall_then_lock(connection, tenants):
     if armed[signal.SIGUSR2]:
         armed[signal.SIGUSR2] -= 1
         time.sleep(STALL_SECONDS)
-    heads = lock_heads(connection, tenants)
+    heads = lock_subjects(connection, tenants)
     return (
         {id: replace(head, fenced_at=None) for id, head in heads.items()} if turned_off == "fence" else heads
     )
 
 
-Ingest.handle, committing.lock_heads = handle_then_die, stall_then_lock
+Ingest.handle, committing.lock_subjects = handle_then_die, stall_then_lock
 if turned_off == "event-ids":
     committing.find_logged = lambda *_: {}
 if turned_off == "compare-and-swap":

@@ -8,20 +8,21 @@ import orjson
 import psycopg
 import pytest
 
+from mnemolog.compliance.erasure import steps
 from mnemolog.infra.recall_wiring import build_cache_sink
 from mnemolog.infra.wiring import Wiring
 from mnemolog.schemas.certificate import verify_certificate
 from mnemolog.schemas.erasure import ErasureRequest
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.service import erasing
-from mnemolog.sinks.kafka import Incoming, Kafka
+from mnemolog.sinks.kafka import Kafka, KafkaMessage
 from mnemolog.sinks.keyring.store import SqliteStore
-from mnemolog.stream_processors.erasure import processor, steps
-from mnemolog.stream_processors.erasure.archive import ArchiveSink
-from mnemolog.stream_processors.vectors import MilvusSink
+from mnemolog.stream_processors import erasure as processor
+from mnemolog.stream_processors.archive_sink import ArchiveSink
+from mnemolog.stream_processors.milvus_sink import MilvusSink
+from tests.integration.compliance.erasure.conftest import admin, connect, subject_of, tenant, wiring  # noqa: F401
+from tests.integration.compliance.erasure.scanning import assert_gone, records_of, rows_of
 from tests.integration.conftest import eventually, stack  # noqa: F401
-from tests.integration.erasure.conftest import admin, connect, subject_of, tenant, wiring  # noqa: F401
-from tests.integration.erasure.scanning import assert_gone, records_of, rows_of
 
 # ruff: noqa: F811
 USERS = 90
@@ -78,7 +79,7 @@ class Workers:
     def finish(self, subject_id):
         """As workers that have just started: they know only what the stores hold."""
         erase, topic = processor.Erase(self.stores, self.terms), self.kafka.topics.delete_receipts
-        change = Incoming("", 0, 0, None, orjson.dumps({"after": {"id": subject_id}}))
+        change = KafkaMessage("", 0, 0, None, orjson.dumps({"after": {"id": subject_id}}))
         for _ in range(50):
             erase.tick()
             if not self.stores.keyring.ledger.open_ids():

@@ -14,8 +14,8 @@ from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.log import Entry, LogWriter
 from mnemolog.sinks.postgres.migrations import migrate
-from mnemolog.sinks.postgres.subjects import lock_heads, save_heads
-from mnemolog.stream_processors.ingest.committing import indexed
+from mnemolog.sinks.postgres.subjects import lock_subjects, save_subjects
+from mnemolog.stream_processors.ingest.commit import indexed
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 
@@ -42,10 +42,10 @@ def stored(database, *changes, subject=None):
     """Writes the changes in one batch, and gives the subject: a new one, unless one is named."""
     subject, writer = subject or Subject(uuid.uuid4().hex, "t", "ann", os.urandom(32)), LogWriter()
     with database.transaction() as connection:
-        head = lock_heads(connection, {subject.id: "t"})[subject.id]
+        head = lock_subjects(connection, {subject.id: "t"})[subject.id]
         for change in changes:
             heading = (os.urandom(16), b"", system_credential("t"), "event", NOW, None, None)
             writer.append(subject, head, Entry(*heading, {"status": "applied"}, indexed(subject, [change])))
         writer.write(connection, {})
-        save_heads(connection, [head])
+        save_subjects(connection, [head])
     return subject

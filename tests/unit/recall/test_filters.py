@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from mnemolog.recall import table
-from mnemolog.recall.narrowing import narrow, pushed_down
+from mnemolog.recall.filters import narrow, pushed_down
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.filters import parse_filter
 from mnemolog.sinks.milvus import VectorFilter

@@ -1,0 +1,1 @@
+"""The hash chain: its checkpoints, their verification, and the audit trail."""

@@ -1,0 +1,214 @@
+"""Deletes a memory, a conversation session or an agent's writes from Postgres.
+
+Each transaction is a chained entry of the subject's log, made under the subject's lock as ingest's are. So a
+replay gives the same result, and the deletion does not wait behind a backlog on the events topic.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from mnemolog.memory.commands.delete import delete_memory
+from mnemolog.memory.commands.erase_writes import Forgetting, Reach
+from mnemolog.memory.state import Decision, State
+from mnemolog.schemas.erasure import SINKS, Deletion
+from mnemolog.schemas.read_set import ReadSet
+from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.keyring.credentials import system_credential
+from mnemolog.sinks.postgres import erasures, removals, rows
+from mnemolog.sinks.postgres.database import Connection
+from mnemolog.sinks.postgres.log import Entry, Logged, LogWriter, find_logged
+from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
+from mnemolog.sinks.postgres.working_set import load_working_set
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.ingest.commit import indexed, outcome_of
+
+_MEMORIES_A_PAGE = 250
+_SUBJECTS_A_PAGE = 200
+_NOTHING = Decision("ignored", rule="forget")
+
+
+def command_id(deletion: Deletion) -> str:
+    """Of the deletion's first entry in each subject's log."""
+    return f"erasure/{deletion.id}"
+
+
+def remove_memory(stores: Stores, deletion: Deletion, *, again: bool) -> None:
+    assert deletion.subject is not None and deletion.memory_id is not None
+    id, now = deletion.memory_id, stores.policies.now(deletion.tenant)
+    subject = stores.keyring.subjects.by_id(deletion.subject)
+
+    def decide(state: State) -> Decision:
+        return delete_memory(record, state, now) if (record := state.by_id(id)) else _NOTHING
+
+    with stores.database.transaction() as connection:
+        head = lock_subjects(connection, {deletion.subject: deletion.tenant})[deletion.subject]
+        if subject is not None and head.fenced_at is None:
+            first = _first_hash(deletion, subject)
+            logged = _logged(connection, subject, first)
+            if logged is None or again:
+                # Done again, it must leave its command's id free: the command may yet come after the memory.
+                hashed = None if again else first
+                _append(connection, deletion, subject, head, now, [id], decide, hashed)
+            elif removals.count_removed(connection, deletion.id, subject.id) is None:
+                taken = logged.outcome(subject, "").memories
+                deleted = sum(memory.action == "deleted" for memory in taken)
+                ids = [memory.id for memory in taken]
+                removals.note_removal(connection, deletion.id, subject.id, ids, logged.position, deleted)
+        _tell_sinks(connection, deletion, deletion.subject)
+
+
+def remove_writes(stores: Stores, deletion: Deletion, until: datetime | None) -> Iterator[None]:
+    # 1. The barrier. Whoever takes a subject's lock after this refuses the events that are covered.
+    with stores.database.connection() as connection:
+        removals.add_barrier(connection, deletion)
+    # 2. What was decided before it.
+    if deletion.subject is not None:
+        yield from _remove_from(stores, deletion, deletion.subject)
+        return
+    assert deletion.agent_id is not None
+    members = stores.keyring.subjects.members(deletion.tenant)
+    lead = stores.policies.now(deletion.tenant) - datetime.now(UTC)
+    latest = until + lead if until else datetime.max.replace(tzinfo=UTC)
+    for at in range(0, len(members), _SUBJECTS_A_PAGE):
+        page = members[at : at + _SUBJECTS_A_PAGE]
+        with stores.database.connection() as connection:
+            # Only to wait for a batch that looked for barriers before this one was up.
+            with connection.transaction(force_rollback=True):
+                lock_subjects(connection, dict.fromkeys(page, deletion.tenant))
+            written = removals.written_to(connection, page, deletion.agent_id, latest)
+        for subject_id in written:
+            yield from _remove_from(stores, deletion, subject_id)
+        yield
+
+
+def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterator[None]:
+    """If the subject is erased meanwhile, that erasure's purge is what the receipts wait for."""
+    subject, now = stores.keyring.subjects.by_id(subject_id), stores.policies.now(deletion.tenant)
+    start = None if subject is None else _begin(stores, deletion, subject, now)
+    while subject is not None and start is not None:
+        with stores.database.connection() as connection:
+            reach, ids = _survey(connection, deletion, subject, start)
+        yield
+        if not ids:
+            break
+        for at in range(0, len(ids), _MEMORIES_A_PAGE):
+            page, now = ids[at : at + _MEMORIES_A_PAGE], stores.policies.now(deletion.tenant)
+            with stores.database.transaction() as connection:
+                head = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
+                if head.fenced_at is not None:
+                    start = None
+                    break
+                _append(connection, deletion, subject, head, now, page, _forgetting(page, now, reach))
+            yield
+    with stores.database.transaction() as connection:
+        head = lock_subjects(connection, {subject_id: deletion.tenant})[subject_id]
+        # Last, since the survey tells a session's events by their payloads. These changed no memory.
+        if subject and start and not head.fenced_at:
+            rest = removals.payloads_of(connection, deletion, subject.id, start)
+            _append(connection, deletion, subject, head, now, [], lambda _: _NOTHING, payloads=rest)
+        _tell_sinks(connection, deletion, subject_id)
+
+
+def _begin(stores: Stores, deletion: Deletion, subject: Subject, now: datetime) -> int | None:
+    """The position of the deletion's first entry. It covers what lies before that, however often it runs."""
+    first = _first_hash(deletion, subject)
+    with stores.database.transaction() as connection:
+        head = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
+        if head.fenced_at is not None:
+            return None
+        if logged := _logged(connection, subject, first):
+            return logged.position
+        _append(connection, deletion, subject, head, now, [], lambda _: _NOTHING, first)
+        return head.log_position
+
+
+def _survey(
+    connection: Connection, deletion: Deletion, subject: Subject, start: int
+) -> tuple[Reach, list[str]]:
+    """The memories that still hold something covered, oldest first."""
+
+    def matches(record: Record) -> bool:
+        if deletion.agent_id is not None:
+            return record.agent_id == deletion.agent_id
+        hashed = rows.session_hash(subject, record.session_id)
+        return hashed is not None and hashed.hex() == deletion.session_hash
+
+    if deletion.agent_id is not None:
+        positions = set(removals.positions_of_agent(connection, subject.id, deletion.agent_id, start))
+    else:
+        positions = set(removals.payloads_of(connection, deletion, subject.id, start))
+    versions: dict[str, int] = {}
+    written: set[int] = set()
+    reach, found = Reach(matches, versions, written), []
+    for id, history in removals.scan_histories(connection, subject):
+        versions[id] = max((each.version for each in history if each.position < start), default=0)
+        written.update(each.seq for each in history if each.position in positions)
+        if covered := reach.covered([each.change for each in history if each.change]):
+            found.append((covered[0].record.number, id))
+    return reach, [id for _, id in sorted(found)]
+
+
+def _forgetting(ids: Sequence[str], now: datetime, reach: Reach) -> Callable[[State], Decision]:
+    def decide(state: State) -> Decision:
+        forgetting = Forgetting(state, now, reach)
+        forgetting.forget(ids)
+        return forgetting.decision(None, "forget")
+
+    return decide
+
+
+def _append(
+    connection: Connection,
+    deletion: Deletion,
+    subject: Subject,
+    head: SubjectRow,
+    now: datetime,
+    ids: Sequence[str],
+    decide: Callable[[State], Decision],
+    event_hash: bytes | None = None,
+    payloads: Sequence[int] = (),
+) -> None:
+    """One entry of the log, in the operator's name. One that has no hash and does nothing is left out."""
+    loaded = load_working_set(connection, {subject: ReadSet(ids=set(ids), descendants_of=set(ids))})
+    decision = decide(
+        State(loaded.records[subject.id].values(), head.last_number, loaded.history[subject.id])
+    )
+    if not (event_hash or decision.changes or decision.redacts or payloads):
+        return
+    entry = Entry(
+        event_hash=event_hash or os.urandom(16),
+        body_hash=bytes.fromhex(deletion.id),
+        writer=system_credential(deletion.tenant).model_copy(update={"agent": deletion.operator}),
+        op="delete" if deletion.scope == "memory" else "forget",
+        recorded_at=now,
+        payload=None,
+        session_id=None,
+        outcome=outcome_of(decision),
+        changes=indexed(subject, decision.changes),
+        redacts=decision.redacts,
+        redacts_payloads=payloads,
+    )
+    writer = LogWriter()
+    writer.append(subject, head, entry)
+    writer.write(connection, loaded.seqs)
+    save_subjects(connection, [head])
+    touched = {change.record.id for change in (*decision.changes, *decision.redacts)}
+    deleted = sum(change.action == "deleted" for change in decision.changes)
+    removals.note_removal(connection, deletion.id, subject.id, touched, head.log_position, deleted)
+
+
+def _tell_sinks(connection: Connection, deletion: Deletion, subject_id: str) -> None:
+    erasures.owe(connection, deletion.id, subject_id, SINKS)
+    erasures.touch(connection, [subject_id])
+
+
+def _first_hash(deletion: Deletion, subject: Subject) -> bytes:
+    if deletion.event_hash is not None:
+        return bytes.fromhex(deletion.event_hash)
+    return rows.event_hash(subject, command_id(deletion))
+
+
+def _logged(connection: Connection, subject: Subject, event_hash: bytes) -> Logged | None:
+    return find_logged(connection, [(subject.id, event_hash)]).get((subject.id, event_hash))

@@ -1,0 +1,90 @@
+"""Postgres's part of the purge, and the word to the other sinks."""
+
+from collections.abc import Sequence
+
+from mnemolog.compliance.erasure.erase_partial import command_id
+from mnemolog.memory.commands.delete import DeleteMemory
+from mnemolog.schemas.erasure import DELETE_TYPE, SINKS, DeleteRecord, Deletion
+from mnemolog.schemas.topics import cloud_event
+from mnemolog.sinks.keyring.ledger import Open
+from mnemolog.sinks.postgres import erasures, removals
+from mnemolog.sinks.postgres.subjects import read_subjects
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.cdc import receipt_record
+from mnemolog.stream_processors.commanding import post
+
+
+def purge_subject(stores: Stores, deletion: Deletion, subject_id: str) -> None:
+    """One transaction, so the receipt's count is exact whenever a crash comes."""
+    outside = stores.keyring.ledger.shredder.orders(deletion, subject_id)
+    with stores.database.transaction() as connection:
+        count = erasures.purge(connection, subject_id, deletion.id)
+        erasures.owe(connection, deletion.id, subject_id, [*SINKS, *outside])
+        erasures.add_receipt(connection, deletion.id, subject_id, "postgres", count)
+
+
+def purge_rest(stores: Stores, deletion: Deletion, subject_id: str) -> bool:
+    """After a narrower deletion's rows: what lies outside the log. False while it waits for the purge of
+    a subject that was erased meanwhile."""
+    subject = stores.keyring.subjects.by_id(subject_id)
+    outside = [sink.name for sink in stores.keyring.outside.of_tenant(deletion.tenant, deletion.scope)]
+    with stores.database.transaction() as connection:
+        head = read_subjects(connection, [subject_id])[subject_id]
+        count = removals.count_removed(connection, deletion.id, subject_id) or 0
+        if subject is not None and head.fenced_at is None:
+            count += removals.drop_session_rows(connection, deletion, subject)
+            erasures.owe(connection, deletion.id, subject_id, outside)
+        elif head.erasure_id is None:
+            return False
+        erasures.add_receipt(connection, deletion.id, subject_id, "postgres", count)
+    if subject is not None and deletion.memory_id is not None and not deletion.plain:
+        # Its id is in the log, so it does nothing now. If the log is ever decided again from the events
+        # topic, it follows the event that made the memory.
+        post(stores, subject, DeleteMemory(id=command_id(deletion), memory_id=deletion.memory_id)).result()
+    return True
+
+
+def announce(stores: Stores, opened: Open, subject_ids: Sequence[str], *, first: bool) -> None:
+    """Put each subject on the delete topic, with an order for each outside sink that still owes."""
+    deletion, kafka = opened.deletion, stores.kafka
+    with stores.database.connection() as connection:
+        counts = erasures.counts_of(connection, deletion.id, subject_ids)
+    known = deletion.model_dump(include=set(DeleteRecord.model_fields) - {"subject"})
+    records = []
+    for id in subject_ids:
+        if not deletion.whole and stores.keyring.subjects.is_erased(id):
+            # No order can be sealed any more, and the user's own erasure asks the same sinks for more.
+            with stores.database.connection() as connection:
+                erasures.excuse(connection, deletion.id, id, but=SINKS)
+        orders = {
+            name: order
+            for name, order in _orders(stores, opened, id).items()
+            if counts.get((id, name), 0) is None
+        }
+        if first or orders:
+            record = DeleteRecord(subject=id, orders=orders, **known)
+            records.append(cloud_event(DELETE_TYPE, id, record.model_dump_json().encode()))
+    kafka.publish(kafka.topics.deletes, records)
+    if first:
+        receipts = [
+            receipt_record(stores, deletion.id, id, "postgres", counts.get((id, "postgres")) or 0)
+            for id in subject_ids
+        ]
+        kafka.publish(kafka.topics.delete_receipts, receipts)
+
+
+def _orders(stores: Stores, opened: Open, subject_id: str) -> dict[str, str]:
+    deletion, keyring = opened.deletion, stores.keyring
+    if deletion.whole:
+        return keyring.ledger.shredder.orders(deletion, subject_id)
+    sinks = keyring.outside.of_tenant(deletion.tenant)
+    subject = keyring.subjects.by_id(subject_id) if sinks else None
+    if subject is None or (deletion.scope == "session" and opened.sealed_session is None):
+        return {}
+    taken = []
+    if deletion.scope == "memory":
+        with stores.database.connection() as connection:
+            taken = removals.read_taken(connection, deletion.id, subject_id)
+    ids = sorted({memory.id for memory in taken if memory.deleted} | {deletion.memory_id or ""} - {""})
+    what = {"user_id": subject.user_id, "session_id": opened.session_id(subject), "memory_ids": ids}
+    return keyring.outside.orders(sinks, deletion, subject_id, **what)

@@ -1,0 +1,1 @@
+"""Rebuilds a store from the log, and finds what differs from it."""

@@ -1,0 +1,108 @@
+"""Compares Milvus with Postgres by id and version, and has the Milvus sink mend what differs."""
+
+from collections.abc import Sequence
+
+from mnemolog.schemas.integrity import Reconciliation
+from mnemolog.sinks import metrics
+from mnemolog.sinks.cache.turns import TurnCache, reaching
+from mnemolog.sinks.milvus import VectorIndex
+from mnemolog.sinks.postgres.chains import rewind
+from mnemolog.sinks.postgres.database import queries
+from mnemolog.sinks.postgres.spaces import EmbeddingSpace
+from mnemolog.sinks.postgres.subjects import (
+    SubjectRow,
+    lock_subjects,
+    read_cursors,
+    read_subjects,
+    save_subjects,
+)
+from mnemolog.sinks.postgres.vectors import touch_subjects
+from mnemolog.sinks.stores import Stores
+
+
+def reconcile_subjects(
+    stores: Stores, index: VectorIndex, ids: Sequence[str], *, dry_run: bool = False
+) -> Reconciliation:
+    with stores.database.connection() as connection:
+        heads = read_subjects(connection, ids).values()
+    report = Reconciliation(subjects=len(heads))
+    for space in stores.spaces.all(fresh=True):
+        for head in heads:
+            if head.fenced_at is None:
+                report.add(_reconcile(stores, index, space, head, dry_run))
+            elif head.erasure_id is not None and (left := len(index.versions(space.id, head.id))):
+                report.extra += left
+                if not dry_run:
+                    index.purge(head.id)
+    if not dry_run:
+        metrics.drift.inc(report.differences)
+    return report
+
+
+def rebuild_indexes(stores: Stores, turns: TurnCache, ids: Sequence[str]) -> None:
+    """Has the sinks write all of these subjects again. Recall goes on meanwhile, from the old rows.
+
+    Rows that Milvus should not hold are left to the reconciler: finding them costs a query for each subject.
+    """
+    with reaching():
+        turns.client.delete(*map(turns.key, ids))
+    followers = [name for s in stores.spaces.all() for name in (s.embed_follower, s.milvus_follower)]
+    with stores.database.connection() as connection:
+        rewind(connection, ids, followers)
+        touch_subjects(connection, (h.id for h in read_subjects(connection, ids).values() if not h.fenced_at))
+
+
+def reconcile_soon(stores: Stores) -> None:
+    """Has the audit processor start its round now."""
+    with stores.database.connection() as connection:
+        connection.execute(queries("recovery")["schedule"], ("reconcile", 0.0, None))
+
+
+def _reconcile(
+    stores: Stores, index: VectorIndex, space: EmbeddingSpace, head: SubjectRow, dry_run: bool
+) -> Reconciliation:
+    # The cursors, then Milvus, then Postgres. A row that is not past the cursor in the last reading was
+    # written before the first, and has not changed since: so a difference is a fault, never a lag.
+    with stores.database.connection() as connection:
+        written = read_cursors(connection, space.milvus_follower, [head.id])[head.id]
+        embedded = read_cursors(connection, space.embed_follower, [head.id])[head.id]
+    held = index.versions(space.id, head.id)
+    with stores.database.connection() as connection:
+        parameters = {"subject": head.id, "space": space.id}
+        rows = connection.execute(queries("chains")["indexed"], parameters, binary=True).fetchall()
+    report, resend, extra = Reconciliation(), [], []
+    for number, version, seq, wants_vector, has_vector, last_seq in rows:
+        found = held.pop(number, None)
+        report.vectors += has_vector
+        report.unembedded += wants_vector and not has_vector and seq <= embedded
+        if last_seq > written:
+            continue
+        if has_vector and found != (version, seq):
+            resend.append(number)
+            report.missing += found is None
+            report.stale += found is not None
+        elif found is not None and not has_vector:
+            extra.append(number)
+    extra += held
+    report.extra = len(extra)
+    lagging = written < head.seq or embedded < head.memory_seq
+    if not dry_run and (report.differences or lagging):
+        index.delete(space.id, head.id, extra)
+        # The extra ones too: one may have got its vector just before it was deleted here.
+        _resend(stores, space, head, resend + extra, bool(report.unembedded))
+    return report
+
+
+def _resend(
+    stores: Stores, space: EmbeddingSpace, seen: SubjectRow, numbers: list[int], embed_again: bool
+) -> None:
+    """The sink stays the only writer of rows. Saving the head wakes it, also if a change record was lost."""
+    with stores.database.transaction() as connection:
+        head = lock_subjects(connection, {seen.id: seen.tenant})[seen.id]
+        if head.fenced_at is None:
+            parameters = {"subject": head.id, "space": space.id, "seq": head.seq, "numbers": numbers}
+            connection.execute(queries("chains")["resend_vectors"], parameters)
+            head.seq += len(numbers)
+            if embed_again:
+                rewind(connection, [head.id], [space.embed_follower])
+            save_subjects(connection, [head])

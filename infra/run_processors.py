@@ -1,0 +1,115 @@
+"""Runs processors in this process."""
+
+import os
+import ssl
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import faust
+import uvloop
+
+from mnemolog.infra.monitoring import expose, start_monitoring
+from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.wiring import Wiring, required, revealed
+from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
+from mnemolog.schemas.errors import InvalidRequest, SetupRequired
+from mnemolog.sinks import metrics
+from mnemolog.stream_processors.processor import Processor
+from mnemolog.stream_processors.runtime import Broker, run_processors
+
+_NICENESS = 15
+
+
+def run_worker(
+    settings: Settings,
+    names: Sequence[str],
+    instance: str | None,
+    ready_file: Path | None,
+    metrics_port: int | None,
+) -> None:
+    if unknown := set(names) - set(PROCESSORS):
+        raise InvalidRequest(f"There is no processor {min(unknown)}. Choose from: {', '.join(PROCESSORS)}.")
+    names = [name for name in names or PROCESSORS if settings.chat.url or name not in WITH_CHAT_MODEL]
+    if not names:
+        raise SetupRequired("This processor needs a chat model: set chat.url and chat.model.")
+    if in_background := names == ["embed"]:
+        _give_way()
+    start_monitoring(settings, "worker")
+    expose(settings, metrics.PROCESS, metrics_port)
+    wiring, kafka = Wiring(settings, os.cpu_count() if in_background else None), settings.kafka
+    processors = [_build(wiring, name) for name in dict.fromkeys(names)]
+    broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
+    uvloop.run(run_processors(processors, broker, ready_file.touch if ready_file else lambda: None))
+
+
+def _give_way() -> None:
+    """An embedder in a process of its own takes every core, but only while nothing else wants it."""
+    os.nice(_NICENESS)
+    # Linux first shares the cores among sessions, and only then by niceness within each.
+    if os.getsid(0) == os.getpid():
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(_NICENESS), encoding="ascii")
+
+
+def _build(wiring: Wiring, name: str) -> Processor:
+    """Imports only what the processor needs: a worker's memory is mostly its libraries."""
+    match name:
+        case "ingest":
+            from mnemolog.stream_processors.ingest.processor import Ingest
+
+            return Ingest(wiring.stores)
+        case "embed":
+            from mnemolog.stream_processors.embed import Embed
+
+            embedder = wiring.settings.embedder
+            return Embed(wiring.stores, wiring.embedders, embedder.model, embedder.url)
+        case "milvus":
+            from mnemolog.stream_processors.milvus_sink import MilvusSink
+
+            return MilvusSink(wiring.stores, wiring.vector_index)
+        case "cache":
+            from mnemolog.infra.recall_wiring import build_cache_sink
+
+            return build_cache_sink(wiring)
+        case "erasure":
+            from mnemolog.stream_processors.erasure import Erase
+
+            return Erase(wiring.stores, wiring.terms)
+        case "archive":
+            from mnemolog.stream_processors.archive_sink import ArchiveSink
+
+            return ArchiveSink(wiring.stores, wiring.archive)
+        case "check":
+            from mnemolog.stream_processors.second_check import SecondCheck
+
+            return SecondCheck(wiring.stores, wiring.chat)
+        case "audit":
+            from mnemolog.stream_processors.audit import Audit, Schedule
+
+            return Audit(wiring.stores, wiring.vector_index, Schedule(**wiring.settings.audit.model_dump()))
+        case "upkeep":
+            from mnemolog.stream_processors.upkeep.processor import Upkeep
+
+            return Upkeep(wiring.stores, wiring.archive)
+        case "distil":
+            from mnemolog.stream_processors.distil.processor import Distil
+
+            return Distil(wiring.stores, required(wiring.chat, "chat.url"))
+    raise AssertionError(name)
+
+
+def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials | None:
+    context = None
+    if kafka.security_protocol.endswith("SSL"):
+        context = ssl.create_default_context(cafile=kafka.ca_file)
+        if kafka.cert_file is not None:
+            context.load_cert_chain(kafka.cert_file, kafka.key_file)
+    if kafka.security_protocol.startswith("SASL"):
+        return faust.SASLCredentials(
+            username=kafka.username,
+            password=revealed(kafka.password),
+            ssl_context=context,
+            mechanism=kafka.sasl_mechanism,
+        )
+    return faust.SSLCredentials(context) if context else None

@@ -1,0 +1,1 @@
+"""Pure decisions: compare-and-swap, versions, corrections, commands and aging. No I/O."""

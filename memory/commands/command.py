@@ -1,0 +1,71 @@
+"""What every command has."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import orjson
+from pydantic import Field
+
+from mnemolog.memory.state import Decision, State
+from mnemolog.schemas.access import SYSTEM, Credential, audience_of
+from mnemolog.schemas.envelope import HexId
+from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.event import new_id
+from mnemolog.schemas.event_context import EventContext
+from mnemolog.schemas.fields import MAX_EVENT_BYTES, Id, Request
+from mnemolog.schemas.read_set import ReadSet
+from mnemolog.schemas.record import Record
+
+NOT_FOUND = "not_found"
+
+
+class Command(Request):
+    op: ClassVar[str]
+    follows_origins: ClassVar[bool] = False  # whether it needs `ReadSet.descendants_of`
+
+    id: Id = Field(default_factory=new_id)
+
+    @property
+    def session(self) -> str | None:
+        """The conversation session whose deletion takes this command's payload with it."""
+        return None
+
+    def add_reads(self, reads: ReadSet) -> None:
+        """Name all that `decide` may look at."""
+
+    @abstractmethod
+    def decide(self, state: State, context: EventContext) -> Decision: ...
+
+    def encode(self) -> bytes:
+        fields = self.model_dump(mode="json", exclude_unset=True) | {"id": self.id, "op": self.op}
+        encoded = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
+        if len(encoded) > MAX_EVENT_BYTES:
+            raise InvalidRequest(f"the change is {len(encoded)} bytes; the limit is {MAX_EVENT_BYTES}")
+        return encoded
+
+
+class MemoryCommand(Command):
+    """A command for one memory, with an optional compare-and-swap."""
+
+    memory_id: HexId
+    expected_version: int | None = None
+
+    def add_reads(self, reads: ReadSet) -> None:
+        reads.ids.add(self.memory_id)
+
+    def decide(self, state: State, context: EventContext) -> Decision:
+        record = state.by_id(self.memory_id)
+        if record is None or not may_see(context.writer, record):
+            return Decision("rejected", rule=NOT_FOUND, reason="there is no such memory")
+        if self.expected_version not in (None, record.version):
+            reason = f"expected version {self.expected_version}, but the current version is {record.version}"
+            return Decision("conflict", (), record, f"{self.op}.conflict", reason)
+        return self.apply(record, state, context)
+
+    @abstractmethod
+    def apply(self, record: Record, state: State, context: EventContext) -> Decision: ...
+
+
+def may_see(writer: Credential, record: Record) -> bool:
+    audience = audience_of(record.visibility, record.agent_id, record.shared_with)
+    return writer.id == SYSTEM or not set(audience).isdisjoint(writer.audiences)

@@ -1,0 +1,179 @@
+"""What each claim does to the fact under its key. Claims are weighed first, and written once the turn is."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec.structs import replace
+
+from mnemolog.memory import versions
+from mnemolog.memory.draft import Draft
+from mnemolog.memory.readings import is_number, spike_rule, with_reading
+from mnemolog.memory.talk.retiring import retire, retire_origins
+from mnemolog.perception.lexicon import lexicon
+from mnemolog.perception.perceived import Claim, Part
+from mnemolog.perception.rules.entities import ANY_KIND, entity_key
+from mnemolog.perception.rules.parts import repeat_key_of
+from mnemolog.perception.rules.passage import language_of
+from mnemolog.perception.rules.values import gist
+from mnemolog.schemas.event import RULE_KEY_PREFIX
+from mnemolog.schemas.fields import EventType
+from mnemolog.schemas.record import Record
+
+Verdict = Literal["new", "repeated", "changed", "retracted", "late", "doubted"]
+
+
+@dataclass(slots=True)
+class Effect:
+    verdict: Verdict
+    claim: Claim
+    current: Record | None
+    spike: str | None = None
+
+    @property
+    def replaces(self) -> bool:
+        """Whether a known value gives way. A plain reading and an entity's first status replace none."""
+        if self.verdict not in ("changed", "retracted") or self.claim.sort == "reading":
+            return False
+        return self.claim.sort != "entity" or (self.current is not None and self.current.value is not None)
+
+
+def weigh(draft: Draft, claim: Claim, *, corrects: bool = False) -> Effect | None:
+    """None if the claim changes nothing."""
+    current = draft.by_key(claim.key)
+    live = current is not None and draft.is_live(current)
+    if current is not None and current.status in ("pending", "quarantined"):
+        return None
+    if current is None or not live:
+        if claim.retracts or claim.hint:
+            return None
+        if claim.sort == "entity" and claim.value is None and draft.by_repeat_key(claim.key) is not None:
+            return None
+        late = current is not None and versions.is_late(draft, current)
+        return Effect("late" if late else "new", claim, current, _spike(draft, claim, None))
+    if claim.sort == "entity" and claim.value is None:
+        return None
+
+    same = _same(claim, current)
+    if claim.retracts:
+        if not (same or claim.value is None or _names_it(claim, current)):
+            return None
+        return None if versions.is_late(draft, current) else Effect("retracted", claim, current)
+    if same and claim.sort != "reading":
+        return None if claim.hint else Effect("repeated", claim, current)
+    if versions.is_late(draft, current):
+        return None if claim.hint or claim.cautious else Effect("late", claim, current)
+    if claim.hint:
+        return Effect("doubted", claim, current)
+    if not (claim.announces_change or corrects) and _may_both_hold(draft, claim, current):
+        return None
+    return Effect("changed", claim, current, _spike(draft, claim, current))
+
+
+def write(draft: Draft, effect: Effect, part: Part, turn: Record, also: Record | None = None) -> None:
+    """`also` is another memory that states the value, and must go when the value does."""
+    claim, verdict = effect.claim, effect.verdict
+    current = effect.current and draft.by_id(effect.current.id)
+    rule = turn.rule if turn.type == "correction" and turn.rule else f"fact.{verdict}"
+    if verdict == "doubted":
+        return
+    if current is not None and verdict == "retracted":
+        ended = versions.retract(draft, current, rule, by=turn.id)
+        if ended.status == "superseded":
+            retire_origins(draft, current)
+        return
+    record = _compose(draft, effect, part, turn, rule)
+    if also is not None:
+        record = replace(record, origins=(turn.id, also.id))
+    if current is None:
+        draft.create(record)
+    elif verdict == "repeated":
+        draft.reinforce(current, record)
+    elif verdict == "late":
+        versions.backfill(draft, current, record)
+        if (
+            claim.sort not in ("entity", "reading")
+            and (latest := draft.by_id(turn.id))
+            and latest.status == "active"
+        ):
+            retire(draft, latest, claim.fact.object, versions.last_word(current))
+    else:
+        versions.advance(draft, current, record)
+        if claim.sort != "entity" or current.value is not None:
+            retire_origins(draft, current, in_passing=claim.sort in ("entity", "reading"), but=turn.id)
+
+
+def _compose(draft: Draft, effect: Effect, part: Part, turn: Record, rule: str) -> Record:
+    claim, current = effect.claim, effect.current
+    readings = None
+    if claim.sort == "reading" and effect.verdict != "late":
+        readings = with_reading(current.readings if current else None, claim.value, draft.perceived.time)
+    named = f"{claim.fact.subject} {claim.fact.object} {claim.text}"
+    entities = tuple(one for one in part.entities if one in named or one not in part.text)
+    # An id that is a fact's value counts as mentioned. Any other fact is found by its words, if they echo.
+    id = next((one for one in entities if one in claim.fact.object and any(map(str.isdigit, one))), None)
+    repeat_key = entity_key(ANY_KIND, id) if id else repeat_key_of(claim.text)
+    return draft.compose(
+        _type_of(effect, turn),
+        claim.text,
+        lasting=True,
+        key=claim.key,
+        value=claim.value,
+        fact=claim.fact,
+        origins=(turn.id,),
+        rule=rule,
+        repeat_key=None if claim.sort == "entity" or repeat_key == part.repeat_key else repeat_key,
+        questions=claim.questions,
+        readings=readings,
+        entities=entities,
+        intent=part.intent,
+        urgency=part.urgency,
+        time_anchor=part.time_anchor,
+        inferred=claim.inferred,
+    )
+
+
+def _type_of(effect: Effect, turn: Record) -> EventType:
+    if effect.claim.sort == "entity":
+        return "entity_anchor"
+    if effect.replaces:
+        return "correction" if turn.type == "correction" else "state_change"
+    if effect.claim.preference or turn.type == "intent_confirmation":
+        return "intent_confirmation"
+    return "entity_anchor" if turn.type == "entity_anchor" and effect.claim.sort == "attribute" else "message"
+
+
+def _spike(draft: Draft, claim: Claim, current: Record | None) -> str | None:
+    if claim.sort != "reading" or not is_number(claim.value):
+        return None
+    return spike_rule(claim.key, claim.value, current.readings if current else None, draft.policy)
+
+
+def _same(claim: Claim, current: Record) -> bool:
+    if current.fact is not None and current.fact.predicate.startswith(
+        "not "
+    ) != claim.fact.predicate.startswith("not "):
+        return False
+    # A key that ends with the value says it all, unless the tenant has given it another name.
+    return (claim.many and claim.key.startswith(RULE_KEY_PREFIX)) or gist(claim.value) == gist(current.value)
+
+
+def _names_it(claim: Claim, current: Record) -> bool:
+    """Part of the value is enough: "I sold my Civic" ends "a Honda Civic"."""
+    return not claim.many and set(gist(claim.value).split("-")) <= set(gist(current.value).split("-"))
+
+
+def _may_both_hold(draft: Draft, claim: Claim, current: Record) -> bool:
+    if claim.cautious:
+        # Within one session, "the meeting" is one meeting.
+        session = draft.event.session_id
+        return claim.sort != "attribute" or session is None or session != current.session_id
+    if claim.sort == "attribute" and not claim.preference:
+        # "My gym is near the station" describes FitLife, and names no other gym.
+        common = lexicon("en")["common_word"]
+        return bool(common.fullmatch(str(claim.value))) and not common.fullmatch(str(current.value))
+    if claim.fact.predicate not in ("home", "origin"):
+        return False
+    # A city lies in a country, and a district in a city.
+    new, old = str(claim.value), str(current.value)
+    regions = [lexicon(language_of(one))["region"].fullmatch(one) is not None for one in (new, old)]
+    return regions[0] != regions[1] or gist(new) in gist(old) or gist(old) in gist(new)

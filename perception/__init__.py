@@ -1,0 +1,1 @@
+"""Reads one text, with no state: classifies, extracts, screens and redacts. No I/O."""

@@ -1,0 +1,105 @@
+"""Whether a text or a key must wait for review, and whether a stored memory may be recalled."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, Literal
+
+import re2
+
+from mnemolog.perception.guard.folding import data, fold
+from mnemolog.perception.guard.rulebook import Rule, alternatives, rulebook
+from mnemolog.schemas.fields import Source
+from mnemolog.schemas.hold import HELD, STRICT_RULES
+from mnemolog.schemas.policy.guard import GuardPolicy
+from mnemolog.schemas.record import Record
+
+_KEY_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    status: Literal["pending", "quarantined"]
+    rule: str
+    reason: str
+
+
+PAYMENT = Concern("pending", "strict.payment", "it changes payment details")
+PERMISSION = Concern("pending", "strict.permission", "it changes permissions")
+NAMED = Concern("pending", "strict.policy", "the tenant's policy names its key")
+
+
+def concern_in(text: str, source: Source, policy: GuardPolicy) -> Concern | None:
+    if not (policy.quarantine or policy.strict_lane):
+        return None
+
+    def applies(rule: Rule) -> bool:
+        on = policy.strict_lane if rule.name.startswith(STRICT_RULES) else policy.quarantine
+        return on and not (rule.verified_passes and source == "verified")
+
+    rule = next(filter(applies, rulebook().fired(text)), None)
+    if rule is None:
+        return None
+    return Concern("pending" if rule.name.startswith(STRICT_RULES) else "quarantined", rule.name, rule.reason)
+
+
+def concern_with_key(key: str, value: Any, source: Source, policy: GuardPolicy) -> Concern | None:
+    """The strict lane, for a key or for the fields of an object under it."""
+    if (
+        source == "verified"
+        or not policy.strict_lane
+        or any(fnmatchcase(key, p) for p in policy.routine_keys)
+    ):
+        return None
+    if any(fnmatchcase(key, pattern) for pattern in policy.strict_keys):
+        return NAMED
+    fields = list(value.items()) if isinstance(value, dict) else []
+    names, patterns = _key_patterns()
+    for name, item in ((key, value), *fields):
+        found = {names[place] for place in patterns.Match(fold(_KEY_WORDS.sub(" ", name).strip())) or ()}
+        if "routine" in found:
+            continue
+        if "payment" in found:
+            return PAYMENT
+        if "permission" in found or (
+            "role" in found and names.index("privileged") in (patterns.Match(fold(said_in(item))) or ())
+        ):
+            return PERMISSION
+    return None
+
+
+def is_withheld(record: Record, policy: GuardPolicy) -> bool:
+    """The check on read, for what no check on write has seen with today's rules and policy."""
+    if record.approved_by is not None or record.status in HELD or not policy.quarantine:
+        return False
+    value = None if record.kind == "working" else record.value
+    concern = concern_in(said_in(record.text, record.speaker, value), record.source, policy)
+    return concern is not None and concern.status == "quarantined"
+
+
+def said_in(*values: Any) -> str:
+    """Every text in these JSON values, the names of fields included, each on its own line."""
+    return "\n".join(text for value in values if value for text in _texts(value))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield name
+            yield from _texts(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item)
+
+
+@cache
+def _key_patterns() -> tuple[list[str], Any]:
+    patterns, sources = re2.Set.SearchSet(), data("rules")["keys"]
+    for source in sources.values():
+        patterns.Add(alternatives(source).encode())
+    patterns.Compile()
+    return list(sources), patterns

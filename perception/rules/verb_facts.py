@@ -1,0 +1,159 @@
+"""Facts that a verb phrase states: "I moved to Berlin", "我对花生过敏"."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from mnemolog.perception.lexicon import Head
+from mnemolog.perception.perceived import Claim
+from mnemolog.perception.rules import persons
+from mnemolog.perception.rules.claims import claim_of
+from mnemolog.perception.rules.passage import Clause, Passage
+from mnemolog.perception.rules.persons import Person, Voice
+from mnemolog.perception.rules.values import class_of
+
+MAX_MATCHES = 8  # of one verb phrase in one part
+MAX_ITEMS = 8
+SUBJECT_CHARS = 70
+_PLACES = (None, "city", "region", "color")
+
+
+def verb_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
+    # Heads come in order of precedence, and the first to read a stretch for its predicate keeps it.
+    read: list[tuple[str, int, int]] = []
+    for head in passage.scan.heads:
+        if head.mode == "hints" and "has change" not in passage.cues:
+            continue
+        for found in islice(passage.lexicon.compile(head.source).finditer(passage.text), MAX_MATCHES):
+            name, (start, end) = head.predicate.name, found.span()
+            if any(name == other and start < last and first < end for other, first, last in read):
+                continue
+            if claims := _claims(passage, voice, head, found):
+                read.append((name, start, end))
+                yield from claims
+
+
+def value_at(passage: Passage, kind: str, at: int, end: int) -> tuple[str, int] | None:
+    """The value of this kind that begins at `at`, and where it ends."""
+    text = passage.text
+    while at < end and text[at] == " ":
+        at += 1
+    found = passage.lexicon.value(kind).match(text, at, end)
+    if found is None or not found.lastindex:
+        return None
+    value = found[found.lastindex].strip()
+    if kind == "place" and (passage.lexicon["no_place"].fullmatch(value) or class_of(value) not in _PLACES):
+        return None  # one moves to Linux too
+    return value, found.end()
+
+
+def listed_values(passage: Passage, kind: str, at: int, end: int) -> Iterator[str]:
+    """The further items of a list whose first item ends at `at`."""
+    lexicon = passage.lexicon
+    for _ in range(MAX_ITEMS):
+        joint = lexicon["list_break"].match(passage.text, at, end)
+        item = joint and value_at(passage, kind, joint.end(), end)
+        if not item or not lexicon["list_end"].match(passage.text, item[1], end):
+            return
+        yield item[0]
+        at = item[1]
+
+
+def _claims(passage: Passage, voice: Voice, head: Head, found: re.Match[str]) -> list[Claim]:
+    lexicon, predicate, mode, at = passage.lexicon, head.predicate, head.mode, found.start()
+    if mode != "commands" and lexicon.language == "en" and not _may_follow_subject(passage, mode, at):
+        return []
+    clause = passage.clause_at(at)
+    values, after = _values(passage, head, found, clause)
+    if not values:
+        return []
+    person, between = (voice.me, "") if mode == "commands" else _subject(passage, voice, clause, found)
+    if person is None or (mode == "be" and not lexicon["copula"].search(between)):
+        return []
+    if not passage.asserts(clause, at):
+        return []
+    negated = lexicon["negation"].search(between) is not None
+    if mode == "commands" and passage.has("negation", clause.start, at):
+        return []
+    changed = mode in ("becomes", "ends") or passage.announces_change(clause)
+    if mode in ("becomes", "ends", "opposes", "hints"):
+        if negated or (mode == "hints" and not changed):
+            return []
+    elif lexicon["past"].search(between):
+        # "I used to work at Initech" ends it. "I used to love swimming as a kid" says nothing of today.
+        if negated or predicate.many or not lexicon["no_more"].search(between):
+            return []
+        negated = True
+    if negated or mode in ("ends", "opposes"):
+        # "I don't play tennis on Sundays" and "我今天不打网球" withdraw nothing.
+        limited = lexicon["limited" if mode in ("ends", "opposes") else "qualified"]
+        if limited.match(passage.text, after, clause.end) or (negated and lexicon["one_off"].search(between)):
+            return []
+    passing = "not_now" if changed else "not_lasting"
+    if not predicate.many and passage.has(passing, clause.start, clause.end):
+        return []
+
+    denied = predicate.denies is not None and (mode == "opposes" or negated)
+    topic = found.groupdict().get("t") or ""
+    claims = [claim_of(predicate, person, value, at, topic, denied=denied) for value in values]
+    beside = not predicate.many and passage.has("also", clause.start, clause.end)
+    for claim in claims:
+        claim.retracts = mode == "ends" or (negated and not denied)
+        claim.announces_change = changed and not beside
+        claim.cautious |= beside
+        claim.hint = mode == "hints"
+        claim.inferred = voice.me is None
+    if predicate.by_class and (other := lexicon["alternative"].search(passage.text, found.end(), clause.end)):
+        rejected = claim_of(predicate, person, other["v"], at)
+        rejected.retracts = True
+        claims += [rejected] if rejected.key != claims[0].key else []
+    return claims
+
+
+def _may_follow_subject(passage: Passage, mode: str, at: int) -> bool:
+    """A look at one word, which spares most matches the search for a subject."""
+    words = passage.text[max(at - 24, 0) : at].rsplit(None, 1)
+    if not words:
+        return mode != "be"
+    return passage.lexicon["before_be" if mode == "be" else "before_verb"].fullmatch(words[-1]) is not None
+
+
+def _subject(
+    passage: Passage, voice: Voice, clause: Clause, verb: re.Match[str]
+) -> tuple[Person | None, str]:
+    """The person, and the words between them and the verb phrase."""
+    lexicon, at = passage.lexicon, verb.start()
+    start = max(clause.start, at - SUBJECT_CHARS)
+    found = lexicon["subject"].search(passage.text[start:at])
+    if found is None:
+        return None, ""
+    between = " am" + found["between"] if (found["self"] or "").lower() == "im" else found["between"]
+    if any(found.group("self", "you", "pronoun", "relation", "name")):
+        if passage.has("object_of", clause.start, start + found.start()):
+            return None, ""
+        if found["name"] and not between and not lexicon["third_person"].match(verb[0]):
+            return None, ""  # "Sounds like fun"
+        return persons.named_by(found, passage, voice, start + found.start()), between
+    if start > clause.start and found.start() == 0:
+        return None, ""
+    unspoken = any(lexicon["unspoken_subject"].match(words) for words in (between.strip(), verb[0]))
+    if not unspoken and clause.start == clause.sentence_start and not found.groupdict().get("joined"):
+        return None, ""
+    return persons.last_mentioned(passage, voice, at, voice.me if unspoken else None), between
+
+
+def _values(
+    passage: Passage, head: Head, found: re.Match[str], clause: Clause
+) -> tuple[list[str | None], int]:
+    """The values, and where the phrase with the first of them ends."""
+    predicate, groups = head.predicate, found.groupdict()
+    if head.fixed is not None:
+        return [None if head.fixed == "*" else head.fixed], found.end()
+    if groups.get("v"):
+        return [groups["v"]], found.end()
+    start, end = found.span("gap") if groups.get("gap") else (found.end(), clause.sentence_end)
+    first = value_at(passage, predicate.value, start, end)
+    if first is None:
+        return [], start
+    rest = listed_values(passage, predicate.value, first[1], end) if predicate.many else ()
+    return [first[0], *rest], max(first[1], found.end())

@@ -1,1 +1,0 @@
-"""Pure rules: no I/O. Time, ids and policy come in as data."""

@@ -1,0 +1,67 @@
+"""What spares work changes no result. Every run draws the same examples."""
+
+import random
+
+import pytest
+
+from benchmarks import perception_dialogues
+from benchmarks.rules_in_process import START, WRITER
+from mnemolog.memory.state import State
+from mnemolog.perception.lexicon import shapes
+from mnemolog.perception.rules.passage import Passage
+from mnemolog.schemas.envelope import Entry
+from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.sealing import Subject
+from mnemolog.stream_processors.ingest.steps import to_steps
+from mnemolog.stream_processors.ingest.unseal import Opened
+
+DIALOGUES = perception_dialogues.read(*sorted(perception_dialogues.DATA.glob("development-*.jsonl")))
+TURNS = [turn for dialogue in DIALOGUES for turn in dialogue["turns"] if turn.get("text")]
+SUBJECT = Subject("0" * 32, WRITER.tenant, "u", bytes(32))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_gate_passes_every_verb_phrase_and_shape_that_matches(seed):
+    draw = random.Random(seed)
+    for _ in range(150):
+        one, other = (turn["text"] for turn in draw.sample(TURNS, 2))
+        passage = Passage(f"{one[draw.randrange(4) :]} {other}")
+        text, words = passage.text, passage.lexicon
+        matching = {head for head in words._heads if words.compile(head.source).search(text)}
+        assert matching <= set(passage.scan.heads), text
+        assert {pair for pair in shapes()._patterns if pair[1].search(text)} <= set(shapes().likely(text)), (
+            text
+        )
+
+
+def steps_of(entries):
+    return to_steps(Opened(None, SUBJECT, WRITER, entries), Policy(), START)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_envelope_gives_the_steps_that_its_entries_give_alone(seed):
+    draw = random.Random(seed)
+    odd = ({}, {}, {}, {"role": "system"}, {"key": "k"}, {"urgency": 9}, {"id": None}, {"text": "yes"})
+    entries = [
+        Entry(
+            emitted_at=START,
+            event={"id": f"e{number}", "user_id": "u"}
+            | perception_dialogues.event_fields(turn)
+            | draw.choice(odd),
+        )
+        for number, turn in enumerate(draw.sample(TURNS, 80))
+    ]
+    together, fault = steps_of(entries)
+    alone = [step for entry in entries for step in steps_of([entry])[0]]
+    assert fault.cause == "malformed"
+    assert len(together) == sum(entry.event["id"] is not None for entry in entries)
+    state = State()
+    for one, other in zip(together, alone, strict=True):
+        decision = one.decide(state)
+        assert (one.event_hash, one.payload, decision) == (
+            other.event_hash,
+            other.payload,
+            other.decide(state),
+        )
+        for change in decision.changes:
+            state.evolve(change)
