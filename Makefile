@@ -50,8 +50,7 @@ alerts:
 	promtool test rules tests/alerts/firing.yml
 
 docs: $(VENV)/.server
-	$(BIN)/python -m mnemolog.infra.contracts
-	$(BIN)/python -m mnemolog.infra.settings_reference > docs/settings.md
+	$(BIN)/python -m mnemolog.cli.reference
 
 # Needs uv.
 lock:

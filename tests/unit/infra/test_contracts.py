@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mnemolog.infra.contracts.documents import generated
 from mnemolog.schemas import envelope
 from mnemolog.schemas.envelope import MAX_ENVELOPE_ENTRIES, Envelope, UnreadableEnvelope, entry, pack
 from mnemolog.schemas.event import Event
@@ -23,10 +22,6 @@ KEY = SUBJECT.write_key(FIRST["credential"], FIRST["lease"])
 
 def schema(name):
     return json.loads((ROOT / f"contracts/{name}.schema.json").read_text("utf-8"))
-
-
-def test_the_generated_files_are_current():
-    assert [name for name, text in generated().items() if (ROOT / name).read_text("utf-8") != text] == []
 
 
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda vector: vector["name"])

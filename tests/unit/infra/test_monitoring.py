@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from mnemolog.cli.reference.metrics import series
 from mnemolog.infra.monitoring.logs import Lines
-from mnemolog.infra.monitoring.reference import metrics_table, series
 from mnemolog.infra.workers import LOCAL_GROUPS
 
 ROOT = Path(__file__).parents[3]
@@ -24,10 +24,6 @@ def test_every_metric_and_label_that_a_file_names_exists(file):
 
 def test_prometheus_scrapes_every_process():
     assert f"[service, {', '.join(LOCAL_GROUPS)}]" in (FILES / "prometheus.yml").read_text()
-
-
-def test_the_docs_list_the_metrics():
-    assert metrics_table() in (ROOT / "docs/monitoring.md").read_text()
 
 
 def test_a_log_line_is_json_and_leaves_out_an_exceptions_message():

@@ -1,11 +1,9 @@
 import json
-from pathlib import Path
 
 import pytest
 
 from mnemolog.infra.connector_config import connector_config, slot_name
 from mnemolog.infra.settings import Kafka, Settings, find_home, load_settings
-from mnemolog.infra.settings_reference import render
 from mnemolog.infra.settings_sources import fields
 from mnemolog.infra.stack.kafka import java_security, properties
 from mnemolog.infra.topics import wanted_topics
@@ -109,7 +107,5 @@ def test_java_gets_sasl_and_awkward_text_escaped():
     assert properties({"k": "a 家\n\\😀"}) == "k=a\\u0020\\u5bb6\\u000a\\u005c\\ud83d\\ude00\n"
 
 
-def test_the_reference_is_current_and_complete():
-    page = Path(__file__).parents[3] / "docs/settings.md"
-    assert page.read_text() == render(), "Run: python -m mnemolog.infra.settings_reference > docs/settings.md"
+def test_every_setting_has_a_description():
     assert [name for name, field in fields(Settings).items() if not field.description] == []

@@ -6,8 +6,6 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from mnemolog.infra.contracts.fields import field_reference
-from mnemolog.infra.contracts.routes import route_reference
 from mnemolog.schemas.certificate import Certificate
 from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import EVENTS_TYPE, Envelope
@@ -50,13 +48,12 @@ _TOPICS: tuple[tuple[str, str, type[BaseModel], str, str], ...] = (
 )
 
 
-def generated() -> dict[str, str]:
-    """The text of each file, by its path in the repository."""
+def contracts() -> dict[str, str]:
+    """The text of each file, by its name."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     documents = {f"{name}.schema": dialect | model.model_json_schema() for name, model in _SCHEMAS.items()}
     documents["asyncapi"] = _asyncapi()
-    files = {f"contracts/{name}.json": json.dumps(each, indent=1) + "\n" for name, each in documents.items()}
-    return files | {"docs/fields.md": field_reference(), "docs/api.md": route_reference()}
+    return {f"{name}.json": json.dumps(each, indent=1) + "\n" for name, each in documents.items()}
 
 
 def _asyncapi() -> dict[str, Any]:

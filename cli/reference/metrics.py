@@ -1,4 +1,4 @@
-"""The metrics' table for the docs: `python -m mnemolog.infra.monitoring.reference`."""
+"""The table of metrics."""
 
 from prometheus_client.metrics import MetricWrapperBase
 
@@ -24,8 +24,4 @@ def metrics_table() -> str:
         f"| `{name}{'_total' * (kind == 'counter')}` | {kind} | {', '.join(labels)} | {meaning} |"
         for name, kind, labels, meaning in _all()
     )
-    return "\n".join(("| Metric | Type | Labels | Meaning |", "|---|---|---|---|", *rows))
-
-
-if __name__ == "__main__":
-    print(metrics_table())
+    return "\n".join(("| Metric | Type | Labels | Meaning |", "|---|---|---|---|", *rows, ""))

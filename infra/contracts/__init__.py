@@ -1,1 +1,0 @@
-"""Generates what a program in another language needs, and the field reference."""
