@@ -71,8 +71,6 @@ def _attributed(event: Event, context: EventContext) -> Perceived:
             perceived.rejected = (
                 f"source: {source} is more trusted than this API key, which is {writer.trust}"
             )
-    if event.visibility == "tenant" and not writer.may("administer"):
-        perceived.rejected = "visibility: tenant needs an admin key"
     return perceived
 
 

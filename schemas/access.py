@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from mnemolog.schemas.errors import NotPermitted
 from mnemolog.schemas.fields import Answer, Id, Name, Request, Source, Visibility
 
 Role = Literal["reader", "writer", "compliance", "admin"]
@@ -95,6 +96,11 @@ class Credential(Answer):
 
     def may(self, ability: Ability) -> bool:
         return ability in ABILITIES[self.role]
+
+    def check_may_write_for(self, user_id: str | None) -> None:
+        """With no user, a write is the tenant's own, and reaches every user's recall."""
+        if user_id is None and not self.may("administer"):
+            raise NotPermitted("visibility: tenant needs an admin's key")
 
     @property
     def audiences(self) -> tuple[str, ...]:

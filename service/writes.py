@@ -154,9 +154,8 @@ class Writes:
                 event = parse(Event, item)
                 event.refuse_future(now)
                 body = event.encode()
-                if event.user_id is None and not writer.may("administer"):
-                    raise InvalidRequest("visibility: tenant needs an admin's key")
-            except InvalidRequest as error:
+                writer.check_may_write_for(event.user_id)
+            except (InvalidRequest, NotPermitted) as error:
                 ticket.settle("rejected", str(error))
                 continue
             if not reaches(self._stores.keyring.root, writer, writer.tenant, event.user_id):

@@ -10,14 +10,13 @@ from mnemolog.memory.commands.command import MemoryCommand
 from mnemolog.memory.guard.hold import hold
 from mnemolog.memory.guard.trust import OUTRANKED, outranking
 from mnemolog.memory.state import Decision, State
-from mnemolog.perception.guard.redaction import redact, redact_json
+from mnemolog.perception.guard.redaction import Redactor
 from mnemolog.perception.guard.verdicts import concern_in, concern_with_key, said_in
 from mnemolog.perception.perceive import perceive
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST
 from mnemolog.schemas.hold import HELD
-from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.writes import Patch
@@ -34,13 +33,13 @@ class PatchMemory(MemoryCommand):
         if self.patch.text is not None:
             reads.descendants_of.add(self.memory_id)
 
-    def without_secrets(self, state: State, policy: GuardPolicy) -> "PatchMemory":
+    def without_secrets(self, state: State, redactor: Redactor) -> "PatchMemory":
         """The memory's key may be what shows a value to be a secret."""
-        patch, kinds, record = self.patch, policy.redact, state.by_id(self.memory_id)
+        patch, record = self.patch, state.by_id(self.memory_id)
         kept = {
-            "text": patch.text and redact(patch.text, kinds),
-            "value": redact_json(patch.value, kinds, (record and record.key) or ""),
-            "metadata": redact_json(patch.metadata, kinds),
+            "text": patch.text and redactor.text(patch.text),
+            "value": redactor.json(patch.value, (record and record.key) or ""),
+            "metadata": redactor.json(patch.metadata),
         }
         given = {name: value for name, value in kept.items() if name in patch.model_fields_set}
         return self.model_copy(update={"patch": patch.model_copy(update=given)})

@@ -1,1 +1,1 @@
-"""The guard on write: it stands around the rules, and holds back what they would have changed."""
+"""The guard's decisions: which writes wait for review, and which source may overrule which."""

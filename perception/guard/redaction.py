@@ -9,6 +9,7 @@ from typing import Any
 import re2
 
 from mnemolog.perception.guard.folding import data
+from mnemolog.schemas.event import Event
 
 _CARD_ISSUERS = re.compile(r"4|5[0-8]|2[2-7]|3[04-9]|6")
 _LOOK_BACK = 32
@@ -31,6 +32,31 @@ def _kinds() -> tuple[list[_Kind], Any]:
         hints.Add(entry["hint"].encode())
     hints.Compile()
     return kinds, hints
+
+
+class Redactor:
+    """Removes the `wanted` kinds of secret from one write, and notes which of them it found."""
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        self._wanted = wanted
+        self.removed: tuple[str, ...] = ()
+
+    def event(self, event: Event) -> Event:
+        """The same object if it has no secret. Ids and keys are names, and stay."""
+        kept = {
+            "text": event.text and self.text(event.text),
+            "value": self.json(event.value, event.key or ""),
+            "metadata": self.json(event.metadata),
+            "entities": self.json(event.entities),
+        }
+        changed = {name: value for name, value in kept.items() if value != getattr(event, name)}
+        return event.model_copy(update=changed) if changed else event
+
+    def text(self, text: str) -> str:
+        return redact(text, self._wanted)
+
+    def json(self, value: Any, name: str = "") -> Any:
+        return redact_json(value, self._wanted, name)
 
 
 def redact(text: str, wanted: Collection[str], name: str = "") -> str:

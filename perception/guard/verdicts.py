@@ -11,6 +11,7 @@ import re2
 
 from mnemolog.perception.guard.folding import data, fold
 from mnemolog.perception.guard.rulebook import Rule, alternatives, rulebook
+from mnemolog.perception.perceived import Perceived
 from mnemolog.schemas.fields import Source
 from mnemolog.schemas.hold import HELD, STRICT_RULES
 from mnemolog.schemas.policy.guard import GuardPolicy
@@ -29,6 +30,19 @@ class Concern:
 PAYMENT = Concern("pending", "strict.payment", "it changes payment details")
 PERMISSION = Concern("pending", "strict.permission", "it changes permissions")
 NAMED = Concern("pending", "strict.policy", "the tenant's policy names its key")
+
+
+def screen(perceived: Perceived, policy: GuardPolicy) -> Concern | None:
+    """Why an event must wait for review, whatever is stored already."""
+    event = perceived.event
+    # What would be stored, which leaves out an echo of recalled context.
+    said = " ".join([part.text for part in perceived.parts])
+    # Working memory with a text of its own never puts its value in a prompt.
+    value = None if event.kind == "working" and event.text else event.value
+    concern = concern_in(said_in(said, value, event.metadata, event.speaker), perceived.source, policy)
+    if concern is None and event.key is not None:
+        return concern_with_key(event.key, value, perceived.source, policy)
+    return concern
 
 
 def concern_in(text: str, source: Source, policy: GuardPolicy) -> Concern | None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from fastapi import APIRouter
 
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.errors import NotPermitted
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.lease import LEASE_SECONDS, Lease, LeaseRequest, Leases
 from mnemolog.schemas.outcome import PREDATES_ERASURE
@@ -36,8 +35,8 @@ async def get_outcomes(request: OutcomesRequest, writer: Writer, context: Wired)
 @router.post("/leases")
 def lease(request: LeaseRequest, writer: Writer, context: Wired) -> Leases:
     """The write keys with which a producer seals these users' events for Kafka."""
-    if None in request.user_ids and not writer.may("administer"):
-        raise NotPermitted("Events with visibility tenant need an admin's key.")
+    for user_id in request.user_ids:
+        writer.check_may_write_for(user_id)
     subjects, id = context.stores.keyring.subjects.ensure(writer.tenant, request.user_ids), new_id()
     return Leases(
         leases=[Lease.grant(subject, writer.id, id) for subject in subjects],

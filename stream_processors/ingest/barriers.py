@@ -1,16 +1,15 @@
 """Refuses the late events of a conversation session that was deleted, or of an agent whose writes were."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 import orjson
 
 from mnemolog.memory.state import Decision
+from mnemolog.memory.step import Step
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.postgres.removals import Barrier, read_barriers
-from mnemolog.stream_processors.ingest.steps import Step
 
 _ERASED = Decision("erased", reason="it is from before its session, or its agent's writes, were erased")
 # A deletion that the agent asked for must still take effect.
@@ -19,21 +18,17 @@ _NEVER_BARRED = ("delete",)
 
 def bar(connection: Connection, steps: Sequence[Step]) -> Sequence[Step]:
     """The caller holds the subjects' locks, so a deletion either finds these steps' rows or bars them."""
-    barriers = read_barriers(
-        connection, {step.opened.subject.id: step.opened.subject.tenant for step in steps}
-    )
+    barriers = read_barriers(connection, {step.subject.id: step.subject.tenant for step in steps})
     if not barriers:
         return steps
     return [
-        replace(step, decide=lambda _: _ERASED, add_reads=None, payload=None, session_id=None)
-        if any(_stops(barrier, step) for barrier in barriers)
-        else step
+        step.refused(_ERASED) if any(_stops(barrier, step) for barrier in barriers) else step
         for step in steps
     ]
 
 
 def _stops(barrier: Barrier, step: Step) -> bool:
-    subject, context = step.opened.subject, step.context
+    subject, context = step.subject, step.context
     if barrier.tenant != subject.tenant or barrier.subject not in (None, subject.id):
         return False
     if step.payload is None or step.op in _NEVER_BARRED:

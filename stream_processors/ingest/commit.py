@@ -6,6 +6,7 @@ from typing import Any
 
 from mnemolog.language.indexing import embedding_text, packed_terms
 from mnemolog.memory.state import Decision, State
+from mnemolog.memory.step import Step
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
@@ -14,19 +15,18 @@ from mnemolog.sinks.postgres.log import Entry, Indexed, LogWriter, find_logged
 from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
 from mnemolog.sinks.postgres.working_set import load_working_set
 from mnemolog.stream_processors.ingest.barriers import bar
-from mnemolog.stream_processors.ingest.steps import Step
 
 
 def commit_steps(connection: Connection, steps: Sequence[Step]) -> list[str]:
     """Gives the status of each entry that it appended."""
-    subjects = {step.opened.subject.id: step.opened.subject for step in steps}
+    subjects = {step.subject.id: step.subject for step in steps}
     # 1. Lock. From here on no other worker decides for these subjects, and no fence can go up.
     heads = lock_subjects(connection, {id: subject.tenant for id, subject in subjects.items()})
     # 2. Pass over what is fenced or already in the log, and refuse what a deletion has barred.
-    seen = set(find_logged(connection, [(step.opened.subject.id, step.event_hash) for step in steps]))
+    seen = set(find_logged(connection, [(step.subject.id, step.event_hash) for step in steps]))
     queues: defaultdict[Subject, deque[Step]] = defaultdict(deque)
     for step in bar(connection, steps):
-        id = step.opened.subject.id
+        id = step.subject.id
         if heads[id].fenced_at is None and (id, step.event_hash) not in seen:
             seen.add((id, step.event_hash))
             queues[subjects[id]].append(step)
@@ -52,8 +52,7 @@ def _commit_runs(
     reads = {subject: ReadSet() for subject in runs}
     for subject, run in runs.items():
         for step in run:
-            if step.add_reads is not None:
-                step.add_reads(reads[subject])
+            step.add_reads(reads[subject])
     loaded = load_working_set(connection, reads)
     writer, statuses = LogWriter(), list[str]()
     for subject, run in runs.items():

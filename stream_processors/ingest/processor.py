@@ -10,6 +10,7 @@ from itertools import islice
 
 import psycopg
 
+from mnemolog.memory.step import Step
 from mnemolog.perception.perceive import warm_up
 from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import UnreadableEnvelope
@@ -22,7 +23,7 @@ from mnemolog.sinks.postgres.log import read_offsets, save_offsets
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.ingest.commit import commit_steps
 from mnemolog.stream_processors.ingest.priority_lane import Place, Queue
-from mnemolog.stream_processors.ingest.steps import Step, to_steps
+from mnemolog.stream_processors.ingest.steps import to_steps
 from mnemolog.stream_processors.ingest.unseal import Opened, Unreadable, open_record
 from mnemolog.stream_processors.processor import Processor
 
@@ -131,7 +132,7 @@ class Ingest(Processor):
             if letters:
                 add_dead_letters(connection, letters)
             positions = [(record.partition, record.offset) for record in records]
-            save_offsets(connection, positions, {step.opened.subject.id for step in steps})
+            save_offsets(connection, positions, {step.subject.id for step in steps})
         for status, count in Counter(statuses).items():
             metrics.events.labels(status).inc(count)
 

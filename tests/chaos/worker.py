@@ -14,13 +14,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnemolog.cli.servers import worker
+from mnemolog.perception.guard.redaction import Redactor
 from mnemolog.stream_processors.ingest import commit as committing
-from mnemolog.stream_processors.ingest import steps
 from mnemolog.stream_processors.ingest.processor import Ingest
 
 STALL_SECONDS, STALLS = 4, 2
 armed = {signal.SIGUSR1: 0, signal.SIGUSR2: 0}
-handle, lock_subjects, without_secrets = Ingest.handle, committing.lock_subjects, steps.without_secrets
+handle, lock_subjects = Ingest.handle, committing.lock_subjects
 turned_off = sys.argv[2] if len(sys.argv) > 2 else None
 
 
@@ -44,7 +44,7 @@ Ingest.handle, committing.lock_subjects = handle_then_die, stall_then_lock
 if turned_off == "event-ids":
     committing.find_logged = lambda *_: {}
 if turned_off == "compare-and-swap":
-    steps.without_secrets = lambda event, policy: event.model_copy(update={"expected_version": None})
+    Redactor.event = lambda _, event: event.model_copy(update={"expected_version": None})
 for number in armed:
     signal.signal(number, lambda number, _: armed.update({number: STALLS}))
 worker(["ingest"], ready_file=Path(sys.argv[1]))
