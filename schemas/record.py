@@ -16,6 +16,9 @@ Forgetting = Literal["lifetime", "quota", "budget", "dormant", "merged"]
 
 # The intent tags of derived memories. Ordinary recall and listing leave overviews out.
 OVERVIEW, DIGEST, SUMMARY = "~overview", "~digest", "~summary"
+# The intent tag and repeat key of a statement that the learned reader quoted from a turn. A finding shows in
+# the profile; recall and listing give its turn instead.
+FINDING = "~finding"
 
 # These add an entry to a memory's history, and raise its version by one.
 VERSION_ACTIONS = ("created", "updated", "retracted", "backfilled")
@@ -73,6 +76,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     sources: tuple[str, ...] = ()  # ids of the events that hold the current value up
     origins: tuple[str, ...] = ()  # ids of the memories it was drawn from; it goes when they all go
     links: tuple[str, ...] = ()  # ids of the memories it refers to or corrects
+    corrects: tuple[str, ...] = ()  # ids of active memories of which it surely replaces a part
+    follows: tuple[str, ...] = ()  # ids of memories that it may replace; they only rank below it
     rule: str | None = None
     repeat_key: str | None = None  # equal for texts that say the same, so a repeat finds this memory
 
@@ -85,6 +90,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     entities: tuple[str, ...] = ()
     questions: tuple[str, ...] = ()  # the questions that it answers, indexed beside its text
     readings: dict[str, Any] | None = None
+    pasted: bool = False  # a turn that begins inside someone else's words
+
+    topic: str | None = None  # of a finding
+    about: str | None = None  # whom a finding is about
+    depends_on: tuple[str, ...] = ()  # the keys of the facts that a finding also states
 
     time: datetime
     time_anchor: Period | None = None
@@ -129,7 +139,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def wants_vector(self) -> bool:
-        return self.status != "expired" and self.forgetting != "dormant" and self.intent != OVERVIEW
+        indexed = self.intent not in (OVERVIEW, FINDING)
+        return indexed and self.status != "expired" and self.forgetting != "dormant"
 
     @property
     def scope(self) -> str:
