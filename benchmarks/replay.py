@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks import datasets
 from mnemolog import Client
-from mnemolog.infra.bootstrap import create_key
+from mnemolog.infra.keys import create_key
 from mnemolog.infra.settings import load_settings
 from mnemolog.infra.stack.control import Stack
 from mnemolog.infra.wiring import Wiring

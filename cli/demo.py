@@ -18,16 +18,25 @@ _ORDER = "order/5821/status"
 
 def demo() -> None:
     """Two agents share a user's memory: a fact changes, a stale write loses, and the user is erased."""
-    from mnemolog.infra.demo_keys import demo_keys
+    from mnemolog.infra.keys import create_key
+    from mnemolog.infra.settings import load_settings
+    from mnemolog.infra.stack.home import Home
+    from mnemolog.infra.stack.report import client_file
     from mnemolog.producers.client import Client
+    from mnemolog.schemas.access import DEFAULT_TENANT
 
-    user = f"demo-{os.urandom(3).hex()}"
-    with demo_keys(os.environ) as keys, Client(keys.url, keys.sales) as sales:
-        with Client(keys.url, keys.support) as support:
-            _share(keys.url, keys.sales, support, user)
+    with Client() as admin:
+        admin.status()
+    settings, user = load_settings(), f"demo-{os.urandom(3).hex()}"
+    url = client_file(Home(settings.home)).url
+    roles = {"sales": "writer", "support": "writer", "compliance": "compliance"}
+    keys = {agent: create_key(settings, DEFAULT_TENANT, agent, role) for agent, role in roles.items()}
+    with Client(url, keys["sales"]) as sales:
+        with Client(url, keys["support"]) as support:
+            _share(url, keys["sales"], support, user)
             _change(sales, support, user)
             _race(sales, support, user)
-        with Client(keys.url, keys.compliance) as compliance:
+        with Client(url, keys["compliance"]) as compliance:
             _erase(compliance, sales, user)
     program = os.path.relpath(sys.argv[0]) if sys.argv[0].endswith("mnemolog") else "mnemolog"
     program = "mnemolog" if program.startswith("..") else program
@@ -37,8 +46,8 @@ def demo() -> None:
         f'  {program} recall "Where do I live?" --user me\n'
         f"  {program} env       the address and an admin key\n"
         f"  {program} down      stop the stack; its data stays\n"
-        f"  The API:     {keys.url}/docs\n"
-        f"  The console: {keys.url}/console"
+        f"  The API:     {url}/docs\n"
+        f"  The console: {url}/console"
     )
 
 

@@ -11,7 +11,7 @@ def move() -> None:
 
     Stop the workers and the service first. If it is interrupted, run it again.
     """
-    from mnemolog.infra.bootstrap import move_keyring
+    from mnemolog.infra.keys import move_keyring
     from mnemolog.infra.settings import load_settings
 
     count = move_keyring(load_settings())

@@ -31,7 +31,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key. It is stored only as a hash, so it cannot be shown again."""
-    from mnemolog.infra.host_keys import key_desk
+    from mnemolog.infra.keys import key_desk
     from mnemolog.infra.settings import load_settings
 
     rights = {"agent": agent, "role": role, "trust": trust, "groups": group or [], "user_id": user}
@@ -44,7 +44,7 @@ def create(
 @keys.command("list")
 def list_keys(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """A tenant's keys, revoked or not."""
-    from mnemolog.infra.host_keys import key_desk
+    from mnemolog.infra.keys import key_desk
     from mnemolog.infra.settings import load_settings
 
     with key_desk(load_settings(), tenant=tenant) as desk:
@@ -78,7 +78,7 @@ def rotate(
     as_json: AsJson = False,
 ) -> None:
     """Print a new key with the same rights, and revoke this one."""
-    from mnemolog.infra.host_keys import key_desk
+    from mnemolog.infra.keys import key_desk
     from mnemolog.infra.settings import load_settings
 
     with key_desk(load_settings(), of_key=_id_in(id)) as desk:
@@ -89,7 +89,7 @@ def rotate(
 @keys.command()
 def revoke(id: KeyId, as_json: AsJson = False) -> None:
     """End a key, and the write keys of the producers that use it."""
-    from mnemolog.infra.host_keys import key_desk
+    from mnemolog.infra.keys import key_desk
     from mnemolog.infra.settings import load_settings
 
     with key_desk(load_settings(), of_key=_id_in(id)) as desk:

@@ -97,7 +97,7 @@ def prepare(
     wait: Annotated[float, typer.Option(min=1, help="Seconds to wait for each server.")] = 60.0,
 ) -> None:
     """Create the topics, migrate the schema and register the connector, on the servers in the settings."""
-    from mnemolog.infra.prepare import prepare as prepare_servers
+    from mnemolog.infra.prepare import prepare_servers
     from mnemolog.infra.settings import load_settings
 
     prepare_servers(load_settings(), wait, typer.echo)

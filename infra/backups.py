@@ -9,9 +9,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from mnemolog.compliance.recovery.positions import note_marks
-from mnemolog.infra.bootstrap import open_keyring
 from mnemolog.infra.settings import Settings
-from mnemolog.infra.wiring import Wiring
+from mnemolog.infra.wiring import Wiring, open_keyring
 from mnemolog.schemas.access import DEFAULT_TENANT
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.sinks.keyring import backup as keyring_backup

@@ -9,12 +9,11 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from mnemolog.infra.connector import connector_fault
-from mnemolog.infra.recall_wiring import build_cache
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.stack.home import Home
 from mnemolog.infra.stack.report import report
 from mnemolog.infra.topics import wanted_topics
-from mnemolog.infra.wiring import Wiring
+from mnemolog.infra.wiring import Wiring, build_cache
 from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
 from mnemolog.producers.client import Client
 from mnemolog.schemas.errors import describe_failure

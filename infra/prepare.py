@@ -1,4 +1,4 @@
-"""Makes running servers ready for mnemolog. Every step is idempotent, and waits for a server that is away."""
+"""Makes running servers ready for mnemolog. Every step is idempotent, and waits for an unavailable server."""
 
 import threading
 import time
@@ -7,10 +7,10 @@ from contextlib import closing
 
 import psycopg
 
-from mnemolog.infra.connector import connector_fault, register_connector
-from mnemolog.infra.connector_config import postgres_parameters, postgres_url
+from mnemolog.infra.connector import connector_fault, postgres_parameters, postgres_url, register_connector
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.topics import ensure_topics
+from mnemolog.infra.wiring import open_keyring
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 
 
@@ -54,7 +54,6 @@ class Preparation:
             raise SetupRequired("Debezium needs `wal_level = logical`. Set it, and restart Postgres.")
 
     def _check_data(self) -> None:
-        from mnemolog.infra.bootstrap import open_keyring
         from mnemolog.sinks.postgres.database import Database
         from mnemolog.sinks.postgres.recovery import require_servable
 
@@ -79,7 +78,7 @@ class Preparation:
                     raise
 
 
-def prepare(settings: Settings, patience: float, done: Callable[[str], None]) -> None:
+def prepare_servers(settings: Settings, patience: float, done: Callable[[str], None]) -> None:
     preparation = Preparation(settings, patience)
     preparation.topics()
     done("The topics exist.")

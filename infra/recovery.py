@@ -9,16 +9,13 @@ import psycopg
 from mnemolog.compliance.audit.checkpoints import all_tenants, allow_older, make_checkpoint
 from mnemolog.compliance.recovery.recover import Losses, Recovered, recover
 from mnemolog.infra.backups import Source, check_source
-from mnemolog.infra.bootstrap import open_keyring
-from mnemolog.infra.connector import remove_connector
-from mnemolog.infra.connector_config import postgres_url, slot_name
+from mnemolog.infra.connector import postgres_url, remove_connector, slot_name
 from mnemolog.infra.prepare import Preparation
-from mnemolog.infra.recall_wiring import build_cache
 from mnemolog.infra.settings import Settings, load_settings
 from mnemolog.infra.stack.control import Stack
 from mnemolog.infra.stack.maintenance import as_started, servers_alone
 from mnemolog.infra.stack.plan import local_servers
-from mnemolog.infra.wiring import Wiring
+from mnemolog.infra.wiring import Wiring, build_cache, open_keyring
 from mnemolog.schemas.access import DEFAULT_TENANT
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.sinks.cache.turns import reaching

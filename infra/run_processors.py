@@ -69,7 +69,7 @@ def _build(wiring: Wiring, name: str) -> Processor:
 
             return MilvusSink(wiring.stores, wiring.vector_index)
         case "cache":
-            from mnemolog.infra.recall_wiring import build_cache_sink
+            from mnemolog.infra.wiring import build_cache_sink
 
             return build_cache_sink(wiring)
         case "erasure":

@@ -9,9 +9,8 @@ import uvicorn
 
 from mnemolog.infra.connector import connector_health
 from mnemolog.infra.monitoring import expose, start_monitoring
-from mnemolog.infra.recall_wiring import build_cache, build_recall
 from mnemolog.infra.settings import Settings
-from mnemolog.infra.wiring import Wiring, required
+from mnemolog.infra.wiring import Wiring, build_cache, build_recall, required
 from mnemolog.perception.guard.verdicts import concern_in
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
 from mnemolog.schemas.policy.guard import GuardPolicy

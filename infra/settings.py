@@ -1,25 +1,151 @@
-"""Every setting, from the environment (`MNEMOLOG_KAFKA_SERVERS`) or a TOML file (`[kafka] servers`)."""
+"""Every setting, from the environment (`MNEMOLOG_KAFKA_SERVERS`) or a TOML file (`[kafka] servers`).
 
+Each has a dotted name (`kafka.servers`). No message repeats a value.
+"""
+
+import difflib
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError
-
-from mnemolog.infra import settings_sources as sources
-from mnemolog.infra.settings_servers import (
-    Connect,
-    FullPath,
-    HttpUrl,
-    Keyring,
-    Milvus,
-    Postgres,
-    Section,
-    Valkey,
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
 )
-from mnemolog.infra.settings_servers import Kafka as Kafka
+
 from mnemolog.schemas.errors import SetupRequired
+from mnemolog.schemas.home import home_of
+from mnemolog.schemas.topics import Topics
+
+RESOLVED_FILE = "resolved.json"
+
+# What one source gives, by dotted name.
+Values = dict[str, Any]
+
+
+def _scheme(*schemes: str) -> AfterValidator:
+    def check(url: str | SecretStr) -> str | SecretStr:
+        text = url if isinstance(url, str) else url.get_secret_value()
+        if not text.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+            raise ValueError("must start with " + " or ".join(f"{scheme}://" for scheme in schemes))
+        return url
+
+    return AfterValidator(check)
+
+
+HttpUrl = Annotated[str, _scheme("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]
+FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+_VAULT_PATH = r"^[A-Za-z0-9_-][A-Za-z0-9_.-]*(/[A-Za-z0-9_-][A-Za-z0-9_.-]*)*$"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+class Kafka(Section):
+    servers: str | None = Field(None, description="Bootstrap servers. Unset, `up` starts a broker.")
+    public_servers: str | None = Field(None, description="What producers are told, if it differs.")
+    prefix: str = Field(
+        "mnemolog",
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$",
+        description="Starts the name of every topic and consumer group.",
+    )
+    partitions: int = Field(8, ge=1, description="Of each topic, fixed at its creation.")
+    replication: int | None = Field(
+        None, ge=1, description="Of new topics. Unset, one a broker, up to three."
+    )
+    retention_days: int = Field(28, ge=0, description="How long topics keep a record; 0 is for ever.")
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
+        "PLAINTEXT", description="How to reach an outside cluster."
+    )
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+        "PLAIN", description="With a SASL protocol."
+    )
+    username: str | None = Field(None, description="For SASL.")
+    password: SecretStr | None = Field(None, description="For SASL.")
+    ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the brokers.")
+    cert_file: FullPath | None = Field(None, description="PEM: a client certificate.")
+    key_file: FullPath | None = Field(None, description="PEM: its key, as unencrypted PKCS #8.")
+
+    @property
+    def topics(self) -> Topics:
+        return Topics(self.prefix)
+
+    def client_config(self) -> dict[str, str]:
+        """For confluent-kafka."""
+        config = {"bootstrap.servers": self.servers, "security.protocol": self.security_protocol}
+        if self.security_protocol.startswith("SASL"):
+            config["sasl.mechanism"] = self.sasl_mechanism
+            config["sasl.username"] = self.username
+            config["sasl.password"] = self.password.get_secret_value() if self.password else None
+        files = {"ca": self.ca_file, "certificate": self.cert_file, "key": self.key_file}
+        config |= {f"ssl.{name}.location": str(path) for name, path in files.items() if path}
+        return {name: value for name, value in config.items() if value is not None}
+
+
+class Postgres(Section):
+    url: Annotated[SecretStr, _scheme("postgresql", "postgres")] | None = Field(
+        None, description="A libpq URL, with `sslmode` and the like. Unset, `up` starts a server."
+    )
+
+
+class Connect(Section):
+    url: HttpUrl | None = Field(None, description="Kafka Connect's REST API. Unset, `up` starts a worker.")
+    username: str | None = Field(None, description="For basic authentication.")
+    password: SecretStr | None = Field(None, description="For basic authentication.")
+    ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the API.")
+    postgres_host: str | None = Field(None, description="Postgres's host as Connect sees it, if it differs.")
+    postgres_port: int | None = Field(None, ge=1, le=65535, description="Its port, likewise.")
+    postgres_secret: str = Field(
+        "${env:DEBEZIUM_POSTGRES_PASSWORD}",
+        pattern=r"^\$\{.+:.+\}$",
+        description="Where Connect finds Postgres's password: a config provider's reference.",
+    )
+    poll_seconds: float = Field(
+        0.25,
+        ge=0.005,
+        le=1,
+        description="How long Debezium lets changes gather. Shorter brings vectors sooner, for more CPU.",
+    )
+
+
+class Valkey(Section):
+    url: Annotated[SecretStr, _scheme("valkey", "valkeys", "redis", "rediss")] | None = Field(
+        None, description="`valkey://` or `valkeys://`. Unset, `up` starts a server."
+    )
+
+
+class Milvus(Section):
+    url: HttpUrl | None = Field(None, description="`http://` or `https://`. Unset, `up` starts Milvus Lite.")
+    token: SecretStr | None = Field(None, description="`user:password`, or an API key.")
+    lite: bool = Field(False, description="Whether the server at `url` is Milvus Lite.")
+
+
+class Keyring(Section):
+    path: FullPath | None = Field(None, description="The SQLite file. The default is under the home.")
+    url: HttpUrl | None = Field(None, description="Vault or OpenBao, to keep the keyring there instead.")
+    token: SecretStr | None = Field(None, description="For that server.")
+    token_file: FullPath | None = Field(
+        None,
+        description="Holds the token instead, as a Vault agent writes it. Read again when it is refused.",
+    )
+    mount: str = Field("secret", pattern=_VAULT_PATH, description="Where its KV version 2 engine is mounted.")
+    folder: str = Field("mnemolog", pattern=_VAULT_PATH, description="The keyring's place in that engine.")
+    namespace: str | None = Field(None, pattern=_VAULT_PATH, description="The engine's namespace, if any.")
+    ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the server.")
+    ledger_mirror: FullPath | None = Field(
+        None, description="A folder that gets each entry of the erasure ledger. Mount it from another host."
+    )
+    backup_days: int = Field(
+        30, ge=1, description="`backup --keyring` removes keyring backups older than this."
+    )
 
 
 class Erasure(Section):
@@ -94,14 +220,18 @@ class Downloads(Section):
     maven_repository: HttpUrl | None = Field(None, description="A mirror of Maven Central.")
 
 
-class Settings(Section):
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="MNEMOLOG_", env_nested_delimiter="_", env_nested_max_split=1, hide_input_in_errors=True
+    )
+
     home: FullPath = Field(
-        default_factory=lambda: sources.default_home({}),
+        default_factory=lambda: home_of({}),
         description="All state of a local stack. The default is `mnemolog` in `$XDG_DATA_HOME` or "
         "`~/.local/share`.",
     )
     cache: FullPath = Field(
-        default_factory=lambda: sources.default_cache({}),
+        default_factory=lambda: _default_cache({}),
         description="Downloads, shared by all homes. The default is `mnemolog` in `$XDG_CACHE_HOME` or "
         "`~/.cache`.",
     )
@@ -121,27 +251,128 @@ class Settings(Section):
     service: Service = Service()
     downloads: Downloads = Downloads()
 
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only `load_settings` reads the environment, because it also says where the files are."""
+        return (init_settings,)
+
     @property
     def keyring_path(self) -> Path:
         return self.keyring.path or self.home / "keyring" / "keyring.sqlite"
+
+
+def fields(model: type[BaseModel]) -> dict[str, FieldInfo]:
+    found: dict[str, FieldInfo] = {}
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            found |= {f"{name}.{inner}": each for inner, each in fields(type(field.default)).items()}
+        else:
+            found[name] = field
+    return found
+
+
+def variable(name: str) -> str:
+    return "MNEMOLOG_" + name.replace(".", "_").upper()
 
 
 def find_home(environ: Mapping[str, str]) -> Path:
     """The home alone, so that a stack can be stopped while another setting is wrong."""
     if environ.get("MNEMOLOG_CONFIG") and not environ.get("MNEMOLOG_HOME"):
         return load_settings(environ, resolved=False).home
-    return Path(environ.get("MNEMOLOG_HOME") or sources.default_home(environ)).expanduser().absolute()
+    return home_of(environ).absolute()
 
 
 def load_settings(environ: Mapping[str, str] | None = None, *, resolved: bool = True) -> Settings:
     """The environment, over the TOML file, over what the home's local stack runs with (if `resolved`)."""
-    given = sources.read(Settings, os.environ if environ is None else environ, resolved=resolved)
+    environ = os.environ if environ is None else environ
+    named = environ.get("MNEMOLOG_CONFIG")
+    file = Path(named).expanduser() if named else home_of(environ) / "mnemolog.toml"
+    from_file = _read_toml(file) if named or file.exists() else {}
+    if "home" in from_file and not named:
+        raise SetupRequired(f"{file} lies in the home, so it cannot set `home`. Set MNEMOLOG_HOME.")
+    from_environment = _read_environment(environ)
+    values = {"home": home_of(environ), "cache": _default_cache(environ)} | from_file | from_environment
+    stack_file = Path(str(values["home"])).expanduser() / RESOLVED_FILE
+    if resolved:
+        values = _read_resolved(stack_file, values) | values
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        section, _, key = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[key] = value
     try:
-        return Settings.model_validate(sources.nest({key: each.value for key, each in given.items()}))
+        return Settings(**nested)
     except ValidationError as error:
         faults = []
         for fault in error.errors():
             name = ".".join(map(str, fault["loc"][:2]))
+            origin = f"`{name}` in {file if name in from_file else stack_file}"
             cause = fault["msg"].removeprefix("Value error, ")
-            faults.append(f"{given[name].origin if name in given else name}: {cause}")
+            faults.append(f"{variable(name) if name in from_environment else origin}: {cause}")
         raise SetupRequired("Correct this setting. " + "; ".join(faults) + ".") from None
+
+
+def _default_cache(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mnemolog"
+
+
+def _dotted(source: PydanticBaseSettingsSource) -> Values:
+    values: Values = {}
+    for name, value in source().items():
+        values |= {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
+    return values
+
+
+def _read_environment(environ: Mapping[str, str]) -> Values:
+    known = {variable(name) for name in fields(Settings)}
+    # Kubernetes sets variables such as MNEMOLOG_KAFKA_PORT, so only a near miss is taken for a mistake.
+    for unknown in environ.keys() - known:
+        if unknown.startswith("MNEMOLOG_") and (near := difflib.get_close_matches(unknown, known, 1, 0.95)):
+            raise SetupRequired(f"{unknown} is not a setting. Did you mean {near[0]}?")
+    # For a Service named `mnemolog` it sets two of ours to the Service's address, which no pod can bind.
+    host, _, port = environ.get("MNEMOLOG_PORT", "").partition("tcp://")[2].rpartition(":")
+    injected = {"MNEMOLOG_SERVICE_HOST": host.strip("[]"), "MNEMOLOG_SERVICE_PORT": port}
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {
+        key.lower(): environ[key] for key in known if environ.get(key, "") not in ("", injected.get(key))
+    }
+    return _dotted(source)
+
+
+def _read_toml(file: Path) -> Values:
+    try:
+        file.open("rb").close()  # The library skips a file that is missing.
+        values = _dotted(TomlConfigSettingsSource(Settings, file))
+    except OSError as error:
+        raise SetupRequired(f"Cannot read the settings in {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupRequired(f"{file} is not UTF-8 text.") from None
+    except ValueError as error:
+        raise SetupRequired(f"{file} is not valid TOML: {error}.") from None
+    names = fields(Settings)
+    for name in sorted(values.keys() - names.keys()):
+        near = difflib.get_close_matches(name, names, 1)
+        hint = f" Did you mean `{near[0]}`?" if near else ""
+        raise SetupRequired(f"`{name}` in {file} is not a setting.{hint}")
+    return values
+
+
+def _read_resolved(file: Path, given: Values) -> Values:
+    try:
+        values = json.loads(file.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise SetupRequired(f"Cannot read {file}: {error.strerror}. Run as the stack's owner.") from None
+    except ValueError:
+        raise SetupRequired(f"{file} is damaged. Delete it, then run `mnemolog down` and `up`.") from None
+    # What was resolved for one server (its credentials, `milvus.lite`) must not be applied to another.
+    moved = {
+        name.split(".")[0]
+        for name, address in given.items()
+        if name.endswith((".url", ".servers")) and address != values.get(name)
+    }
+    return {
+        name: values[name] for name in fields(Settings) if name in values and name.split(".")[0] not in moved
+    }

@@ -1,18 +1,18 @@
 """The one place where settings become stores and models. Each is made, and imported, at its first use."""
 
 import os
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from pydantic import SecretStr
 
-from mnemolog.infra.bootstrap import open_keyring
-from mnemolog.infra.settings import Settings
-from mnemolog.infra.settings_sources import variable
+from mnemolog.infra.settings import Settings, variable
 from mnemolog.schemas.erasure import Terms
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.sinks.kafka import Kafka
 from mnemolog.sinks.keyring import Keyring
+from mnemolog.sinks.keyring.mirror import Mirrored
+from mnemolog.sinks.keyring.store import SqliteStore, Store
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.policies import Policies
 from mnemolog.sinks.postgres.spaces import Spaces
@@ -21,8 +21,11 @@ from mnemolog.sinks.stores import Stores
 if TYPE_CHECKING:
     from mnemolog.language.chat import ChatModel
     from mnemolog.language.embedders import Embedders
+    from mnemolog.recall.engine import Audit, Recall
     from mnemolog.sinks.archive import Archive
+    from mnemolog.sinks.cache.turns import TurnCache
     from mnemolog.sinks.milvus import VectorIndex
+    from mnemolog.stream_processors.processor import Processor
 
 Value = TypeVar("Value")
 
@@ -95,8 +98,6 @@ class Wiring:
 
     @cached_property
     def archive(self) -> "Archive":
-        from mnemolog.infra.archive_wiring import open_archive
-
         return open_archive(self.settings)
 
     @cached_property
@@ -112,3 +113,89 @@ class Wiring:
         for name in ("vector_index", "database", "keyring"):
             if name in made:
                 made[name].close()
+
+
+def open_keyring(settings: Settings) -> Keyring:
+    store, mirror = _keyring_store(settings), settings.keyring.ledger_mirror
+    return Keyring(Mirrored(store, mirror) if mirror else store)
+
+
+def _keyring_store(settings: Settings) -> Store:
+    file = SqliteStore(settings.keyring_path)
+    if settings.keyring.url is None:
+        return file
+    if settings.keyring_path.exists() and file.retired() is None:
+        raise SetupRequired(
+            f"keyring.url is set, but the keyring is still in {settings.keyring_path}. "
+            "Run `mnemolog keyring move`."
+        )
+    return open_vault(settings)
+
+
+def open_vault(settings: Settings, *, moving: bool = False) -> Store:
+    from mnemolog.sinks.keyring.vault import VaultStore
+    from mnemolog.sinks.keyring.vault_api import VaultAddress
+
+    given = settings.keyring
+    if given.url is None or not (given.token or given.token_file):
+        raise SetupRequired(
+            "Vault needs MNEMOLOG_KEYRING_URL, and MNEMOLOG_KEYRING_TOKEN or MNEMOLOG_KEYRING_TOKEN_FILE."
+        )
+    token = given.token.get_secret_value().strip() if given.token and not given.token_file else None
+    address = VaultAddress(
+        given.url, given.mount, given.folder, token, given.token_file, given.namespace, given.ca_file
+    )
+    return VaultStore(address, moving=moving)
+
+
+def open_archive(settings: Settings) -> "Archive":
+    from mnemolog.sinks.archive import Archive
+    from mnemolog.sinks.archive.bucket import Bucket, BucketAddress
+    from mnemolog.sinks.archive.folder import Folder
+
+    given = settings.archive
+    if given.url is None:
+        return Archive(Folder(given.path or settings.home / "archive"))
+    if not (given.bucket and given.access_key and given.secret_key):
+        raise SetupRequired("archive.url needs archive.bucket, archive.access_key and archive.secret_key.")
+    keys = given.access_key, given.secret_key.get_secret_value()
+    return Archive(Bucket(BucketAddress(given.url, given.bucket, settings.kafka.prefix, given.region, *keys)))
+
+
+def build_cache(wiring: Wiring) -> "TurnCache":
+    from mnemolog.sinks.cache.turns import TurnCache
+
+    settings = wiring.settings
+    return TurnCache(required(revealed(settings.valkey.url), "valkey.url"), settings.kafka.prefix)
+
+
+def build_cache_sink(wiring: Wiring) -> "Processor":
+    from mnemolog.stream_processors.cache_sink import CacheSink
+
+    return CacheSink(wiring.stores, build_cache(wiring))
+
+
+def build_recall(wiring: Wiring, audit: "Audit") -> "Recall":
+    from mnemolog.language.models import load_reranker
+    from mnemolog.recall.engine import Recall
+    from mnemolog.recall.indexes import Indexes
+    from mnemolog.recall.nearness import Nearness
+    from mnemolog.recall.optional_models import Assistance
+
+    settings, subjects, embedders = wiring.settings, wiring.keyring.subjects, wiring.embedders
+    return Recall(
+        database=wiring.database,
+        subjects=subjects,
+        policy_of=wiring.policies.get,
+        indexes=Indexes(subjects.cache),
+        turn_cache=build_cache(wiring),
+        nearness=Nearness(
+            wiring.database,
+            wiring.vector_index,
+            wiring.spaces.active,
+            lambda space: embedders.get(space.model, space.url),
+        ),
+        assistance=Assistance(partial(load_reranker, settings.reranker.model, settings.cache), wiring.chat),
+        audit=audit,
+        clock=wiring.policies.now,
+    )

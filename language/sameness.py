@@ -10,9 +10,7 @@ from collections.abc import Collection, Iterator
 from itertools import combinations, pairwise
 from typing import Literal
 
-from mnemolog.language import sameness_words as words
-from mnemolog.language.terms import terms
-from mnemolog.language.terms_words import IRREGULAR_FORMS
+from mnemolog.language.terms import IRREGULAR_FORMS, terms
 
 Conflict = Literal["negation", "number", "value"]
 
@@ -22,13 +20,86 @@ MAX_CHARS = 400
 _SAID_SHARE = 0.5
 _BARE_EXTRAS = 2
 
+SELF, NOT, BE = "self", "not", "be"
+
+# Each pattern is replaced by its word, in this order, in text that is already case-folded.
+REWRITES = (
+    (r"\b(?:can't|cannot)", "can not"),
+    (r"\bwon't", "will not"),
+    (r"n't\b|\b(?:never|no longer|no)\b|不再|没有|从不|[不没未别]", NOT),
+    (r"^(?:please )?(?:remember|note)(?: that)?\b|^请?记住|\bbest\W*$|\bany ?more\b", ""),
+    (r"'(?:m|re)\b|\b(?:am|is|are)\b|是", BE),
+    (r"'s\b", ""),
+    (r"\b(?:the )?(?:user|customer)\b|\b(?:i|me|my)\b|用户|客户|我(?!们)", SELF),
+    (r"'ve\b|\b(?:has|owns?)\b|拥有|有", "have"),
+    (r"\b(?:likes?|loves?|enjoys?|prefers?|adores?|(?:a )?(?:big )?(?:fond|fan) of)\b", "like"),
+    (r"(?:喜欢|喜爱|偏好|热爱|爱(?=[吃喝]))[吃喝]?", "like"),
+    (r"\b(?:hates?|dislikes?|detests?)\b|讨厌[吃喝]?", "not like"),
+    (r"\b(?:wants?|would like)\b|想要", "want"),
+    (r"\b(?:lives?|resides?|living|based)\b|居住|住(?=在)", "live"),
+    (r"\b(?:each|every)\b|每个?", "every"),
+    (r"\bvia\b", "by"),
+    (r"\be-mail", "email"),
+    (r"\bfavourite", "favorite"),
+    (r"\bcolour", "color"),
+    (r"星期|礼拜", "周"),
+    (r"非常|特别|十分|真的|一直", ""),
+)
+NUMBER_WORDS = {
+    word: str(number)
+    for number, word in enumerate(
+        "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+    )
+}
+CHINESE_NUMERALS = "零一二两三四五六七八九十百千万"
+
+# A statement says the same with or without these.
+FILLERS = frozenset(
+    {SELF, BE}
+    | set("a an the really very quite just also too much do does that of in on at to go get".split())  # noqa: SIM905
+    | set("的很挺都也呢啊吧呀在个")
+)
+OPPOSITES = (
+    ("on", "off"),
+    ("open", "closed"),
+    ("enabled", "disabled"),
+    ("active", "inactive"),
+    ("allowed", "forbidden"),
+    ("married", "single"),
+    ("true", "false"),
+    ("开", "关"),
+)
+
+# A number after one of these names a thing. Any other is a value.
+ID_NOUN = r"#|order|ticket|invoice|case|item|room|flight|account|device|course|version|id|[单号票间班]"
+# What has one value at a time.
+SINGLE_VALUED = (
+    r"\b(?:favorite|preferred|name|address|email|birthday|nationality|employer|manager|title|plan|tier|size"
+    r"|zone|language|status|deadline|default)\b|最|名字|地址|邮箱|生日|国籍|职位|套餐|尺码|状态"
+)
+# A clause with one of these states nothing.
+UNREAL = (
+    r"[?？]|\b(?:if|unless|whether|wish|hope|maybe|perhaps|might|would|could|suppose|imagine|used to)\b"
+    r"|如果|要是|假如|希望|也许|可能|以前|曾经|吗"
+)
+# Other people: what is said of them is not said of the speaker.
+OTHERS = (
+    r"\b(?:he|she|they|you|mother|mom|mum|father|dad|sister|brother|son|daughter|wife|husband|partner"
+    r"|friend|colleague|boss|neighbou?r|cousin|aunt|uncle|grand\w+)\b"
+    r"|[他她你妈爸姐妹哥弟]|儿子|女儿|老婆|老公|朋友|同事|老板"
+)
+SENTENCE = r"(?:[^.!?;。！？；\n]|\.(?=\S))+[.!?;。！？；]*"
+CLAUSE_BREAK = r",? but |, and |但是?|不过"
+LISTENER = r"\b(?:you|your|thanks?|please|sounds|congrat\w+|bye)\b|[你您谢请]|恭喜|再见"
+SPEAKER = r"\b(?:i|we)\b|我(?![的妈爸姐妹哥弟儿女老朋同])"
+
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 _TOKEN = re.compile(
-    rf"[{words.CHINESE_NUMERALS}]+|[{_HAN}]|-?[a-z]*\d(?:[a-z\d]|[-_.,:/](?=[a-z\d]))*"
+    rf"[{CHINESE_NUMERALS}]+|[{_HAN}]|-?[a-z]*\d(?:[a-z\d]|[-_.,:/](?=[a-z\d]))*"
     rf"|[^\W_{_HAN}]+|[^\w\s.,;:!'\"()、。-]"
 )
-_REWRITES = [(re.compile(pattern), f" {word} ") for pattern, word in words.REWRITES]
-_NUMBER = re.compile(rf"\d|^[{words.CHINESE_NUMERALS}]")
+_REWRITES = [(re.compile(pattern), f" {word} ") for pattern, word in REWRITES]
+_NUMBER = re.compile(rf"\d|^[{CHINESE_NUMERALS}]")
 
 
 def says_the_same(one: str, other: str) -> bool:
@@ -43,29 +114,29 @@ def says_the_same(one: str, other: str) -> bool:
         and _numbers(first) == _numbers(second)
         and not _swapped(first, second)
         # What a negation applies to hangs on the order.
-        and (words.NOT not in content or _content(first) == _content(second))
+        and (NOT not in content or _content(first) == _content(second))
     )
 
 
 def conflict(one: str, other: str, ids: Collection[str] = ()) -> Conflict | None:
     """How two statements about one thing cannot both hold. `ids` are known to name things."""
-    if max(len(one), len(other)) > MAX_CHARS or re.search(words.UNREAL, _fold(f"{one} {other}")):
+    if max(len(one), len(other)) > MAX_CHARS or re.search(UNREAL, _fold(f"{one} {other}")):
         return None
     first, second = _tokens(one), _tokens(other)
     if _swapped(first, second):
         return None
     differing = set(_content(first)) ^ set(_content(second))
-    if differing == {words.NOT}:
+    if differing == {NOT}:
         return "negation"
     if differing and all(map(_NUMBER.search, differing)) and _numbers(first) and _numbers(second):
         named = {_fold(id) for id in ids} | _ids(first) | _ids(second)
         return "number" if differing.isdisjoint(named) else None
-    if any(set(first) ^ set(second) == set(map(_stem, pair)) for pair in words.OPPOSITES):
+    if any(set(first) ^ set(second) == set(map(_stem, pair)) for pair in OPPOSITES):
         return "value"
-    if differing and words.BE in first and words.BE in second and words.NOT not in first + second:
-        heads = [_content(tokens[: tokens.index(words.BE)]) for tokens in (first, second)]
+    if differing and BE in first and BE in second and NOT not in first + second:
+        heads = [_content(tokens[: tokens.index(BE)]) for tokens in (first, second)]
         head = re.split(r"\b(?:is|are)\b|是", _fold(one).replace("favourite", "favorite"))[0]
-        if heads[0] == heads[1] and re.search(words.SINGLE_VALUED, head):
+        if heads[0] == heads[1] and re.search(SINGLE_VALUED, head):
             return "value"
     return None
 
@@ -74,18 +145,18 @@ def states(text: str, fact: str, value: str) -> bool:
     """Whether some clause of `text` asserts the fact, whose value is `value`."""
     claimed = _tokens(fact)
     wanted, told = set(_content(_tokens(value))), set(_content(claimed))
-    rest = told - wanted - {words.NOT}
+    rest = told - wanted - {NOT}
     for clause in clauses(text):
         tokens = _tokens(clause)
         said = set(_content(tokens))
         # With no verb of its own to look for, a fact such as "I am a nurse" must be about all that is said.
-        bare = len(said - told) <= _BARE_EXTRAS and (words.BE in tokens or words.BE not in claimed)
+        bare = len(said - told) <= _BARE_EXTRAS and (BE in tokens or BE not in claimed)
         if (
             wanted
             and wanted <= said
             and (len(rest & said) >= _SAID_SHARE * len(rest) if rest else bare)
-            and (words.NOT in said) == (words.NOT in told)
-            and (words.SELF in tokens or words.SELF not in claimed)
+            and (NOT in said) == (NOT in told)
+            and (SELF in tokens or SELF not in claimed)
             and _others(clause) == _others(fact)
             and is_asserted(clause)
         ):
@@ -95,7 +166,7 @@ def states(text: str, fact: str, value: str) -> bool:
 
 def mentions(text: str, phrase: str) -> bool:
     """Whether `text` has every word, number and id of `phrase`, in any form or order."""
-    wanted = set(_content(_tokens(phrase))) - {words.NOT}
+    wanted = set(_content(_tokens(phrase))) - {NOT}
     if not wanted or wanted <= set(_tokens(text)):
         return bool(wanted)
     stems = set(terms(phrase))
@@ -103,26 +174,26 @@ def mentions(text: str, phrase: str) -> bool:
 
 
 def is_negated(text: str) -> bool:
-    return words.NOT in _tokens(text)
+    return NOT in _tokens(text)
 
 
 def is_asserted(text: str) -> bool:
     """False for a question, a wish or a supposition."""
-    return re.search(words.UNREAL, _fold(text)) is None
+    return re.search(UNREAL, _fold(text)) is None
 
 
 def is_about_others(text: str) -> bool:
-    return bool(_others(text)) and re.search(words.SPEAKER, _fold(text)) is None
+    return bool(_others(text)) and re.search(SPEAKER, _fold(text)) is None
 
 
 def addresses_listener(text: str) -> bool:
     """Thanks, praise and requests tell nothing of the speaker's own life."""
-    return re.search(words.LISTENER, _fold(text)) is not None
+    return re.search(LISTENER, _fold(text)) is not None
 
 
 def clauses(text: str) -> Iterator[str]:
-    for sentence in re.findall(words.SENTENCE, text):
-        yield from (part.strip() for part in re.split(words.CLAUSE_BREAK, sentence) if part.strip())
+    for sentence in re.findall(SENTENCE, text):
+        yield from (part.strip() for part in re.split(CLAUSE_BREAK, sentence) if part.strip())
 
 
 def _fold(text: str) -> str:
@@ -133,18 +204,18 @@ def _tokens(text: str) -> list[str]:
     text = _fold(text)
     for pattern, word in _REWRITES:
         text = pattern.sub(word, text)
-    return [_stem(words.NUMBER_WORDS.get(token, token)) for token in _TOKEN.findall(text)]
+    return [_stem(NUMBER_WORDS.get(token, token)) for token in _TOKEN.findall(text)]
 
 
 def _stem(token: str) -> str:
     """The past stays as it is: "worked" must not become "works"."""
-    if token in words.FILLERS or token in IRREGULAR_FORMS or token.endswith("ed"):
+    if token in FILLERS or token in IRREGULAR_FORMS or token.endswith("ed"):
         return token
     return next(iter(terms(token)), token) if token.isascii() and token.isalpha() else token
 
 
 def _content(tokens: list[str]) -> list[str]:
-    return [token for token in tokens if token not in words.FILLERS]
+    return [token for token in tokens if token not in FILLERS]
 
 
 def _numbers(tokens: list[str]) -> list[str]:
@@ -153,25 +224,23 @@ def _numbers(tokens: list[str]) -> list[str]:
 
 def _ids(tokens: list[str]) -> set[str]:
     """The numbers that name a thing: after a noun such as "order", or within the subject ("shelf 731 is")."""
-    nouns, ids = {_stem(noun) for noun in words.ID_NOUN.split("|")}, set()
+    nouns, ids = {_stem(noun) for noun in ID_NOUN.split("|")}, set()
     for place, (before, token) in enumerate(pairwise(tokens), 1):
-        in_subject = place < len(tokens) - 1 and {words.SELF, words.BE, "have"}.isdisjoint(tokens[:place])
-        named = before in nouns or re.fullmatch(words.ID_NOUN, before)
-        if _NUMBER.search(token) and (
-            named or (in_subject and len(token) > 2 and before not in words.FILLERS)
-        ):
+        in_subject = place < len(tokens) - 1 and {SELF, BE, "have"}.isdisjoint(tokens[:place])
+        named = before in nouns or re.fullmatch(ID_NOUN, before)
+        if _NUMBER.search(token) and (named or (in_subject and len(token) > 2 and before not in FILLERS)):
             ids.add(token)
     return ids
 
 
 def _others(text: str) -> set[str]:
-    return set(re.findall(words.OTHERS, _fold(text)))
+    return set(re.findall(OTHERS, _fold(text)))
 
 
 def _swapped(first: list[str], second: list[str]) -> bool:
     """Whether two words have changed roles, as in "Ann owes Bo" and "Bo owes Ann", or "milk chocolate"."""
     shared = [token for token in dict.fromkeys(first) if token in second]
-    for earlier, later in combinations([t for t in shared if t == words.SELF or t not in words.FILLERS], 2):
+    for earlier, later in combinations([t for t in shared if t == SELF or t not in FILLERS], 2):
         if second.index(later) < second.index(earlier):
             between = set(first[first.index(earlier) + 1 : first.index(later)])
             reversed_between = set(second[second.index(later) + 1 : second.index(earlier)])

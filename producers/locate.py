@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import httpx
 import orjson
 
 from mnemolog.schemas.errors import NotAuthenticated, SetupRequired
+from mnemolog.schemas.home import home_of
 
 _PRINTABLE = re.compile(r"[!-~]+")
 
@@ -32,12 +32,6 @@ class Address:
     def prefix(self) -> str:
         """The path under which a proxy offers the service, if any."""
         return self.url.raw_path.decode().rstrip("/")
-
-
-def home_of(environ: Mapping[str, str]) -> Path:
-    if home := environ.get("MNEMOLOG_HOME"):
-        return Path(home).expanduser()
-    return Path(environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser() / "mnemolog"
 
 
 class Locator:

@@ -1,7 +1,6 @@
 """When a request is tried again, and which error its answer stands for. No I/O."""
 
 import math
-import random
 import time
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -10,6 +9,7 @@ import orjson
 
 from mnemolog.producers.plan import Reply
 from mnemolog.schemas import errors
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import MnemologError, RateLimited, ServiceUnavailable
 
 _KNOWN = [
@@ -57,11 +57,6 @@ def retry_after(reply: Reply) -> float | None:
         except (ValueError, TypeError):
             return None
     return max(seconds, 0.0) if math.isfinite(seconds) else None
-
-
-def backoff(failures: int, first: float = 0.1, most: float = 2.0) -> float:
-    """Doubles with each failure; the jitter keeps a crowd of agents from coming back at once."""
-    return min(first * 2.0 ** min(failures - 1, 20), most) * random.uniform(0.5, 1.0)
 
 
 class Attempts:

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ import faust
 import mode
 from faust.types import EventT, Message, StreamT
 
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.topics import Topics
 from mnemolog.sinks import metrics, tracing
@@ -144,16 +146,16 @@ class Agent:
 
     async def _call(self, call: Callable[[], None]) -> None:
         """Until it succeeds: an outage of a store must lose nothing."""
-        delay, reported = 0.05, None
-        while True:
+        reported = None
+        for failures in count(1):
             try:
-                return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+                await asyncio.get_running_loop().run_in_executor(self._thread, call)
+                return
             except Exception as error:  # noqa: BLE001
                 metrics.retries.labels(self._processor.name).inc()
                 if reported != (failure := describe_failure(error)):
                     logger.warning("%s will retry: %s", self._processor.name, reported := failure)
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, _MAX_RETRY_SECONDS)
+            await asyncio.sleep(backoff(failures, first=0.05, most=_MAX_RETRY_SECONDS))
 
 
 async def run_processors(processors: Sequence[Processor], broker: Broker, ready: Callable[[], None]) -> None:

@@ -6,8 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from mnemolog.infra.settings import Settings
-from mnemolog.infra.settings_sources import fields, variable
+from mnemolog.infra.settings import Settings, fields, variable
 
 
 def settings_reference() -> str:

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from mnemolog.infra.settings_sources import RESOLVED_FILE
+from mnemolog.infra.settings import RESOLVED_FILE
 from mnemolog.schemas.errors import SetupRequired
 
 Record = TypeVar("Record", bound=BaseModel)

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from mnemolog.infra.connector_config import postgres_parameters
+from mnemolog.infra.connector import postgres_parameters
 from mnemolog.infra.settings import Kafka, Settings
 from mnemolog.infra.stack.home import Home, Identity, write_private
 from mnemolog.infra.stack.lock import DATA

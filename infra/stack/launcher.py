@@ -18,6 +18,7 @@ from mnemolog.infra.stack.ports import LOOPBACK, Claims
 from mnemolog.infra.stack.processes import identify
 from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import Supervisor, log
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import MnemologError
 
 LOG_BYTES = 10 << 20
@@ -64,14 +65,14 @@ def without_proxy_for_loopback(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _watch_connector(settings: Settings, supervisor: Supervisor, leave: threading.Event) -> None:
-    pause, revived = _ROUND_SECONDS, 0.0
-    while not leave.wait(pause):
-        with suppress(MnemologError):  # Connect is away, and has its own keeper.
+    failures, revived = 0, 0.0
+    while not leave.wait(_ROUND_SECONDS + (backoff(failures, first=1.0, most=30.0) if failures else 0.0)):
+        with suppress(MnemologError):  # Connect is down, and the supervisor restarts it.
             if supervisor.started and revive_connector(settings):
                 log.warning("The connector had failed, and was restarted")
-                pause, revived = min(30.0, pause * 1.5), time.monotonic()
+                failures, revived = failures + 1, time.monotonic()
             elif time.monotonic() - revived > 10.0:
-                pause = _ROUND_SECONDS
+                failures = 0
 
 
 def _trim_logs(home: Home) -> None:

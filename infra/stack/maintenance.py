@@ -7,8 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from mnemolog.infra.settings import Settings, load_settings
-from mnemolog.infra.settings_sources import variable
+from mnemolog.infra.settings import Settings, load_settings, variable
 from mnemolog.infra.stack.control import Stack
 from mnemolog.infra.stack.home import Home, Identity, locked, read_record
 from mnemolog.infra.stack.launcher import without_proxy_for_loopback

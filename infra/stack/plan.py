@@ -151,7 +151,7 @@ def _reachable(host: str) -> str:
 
 
 def _write_client_file(home: Home, settings: Settings) -> None:
-    from mnemolog.infra.bootstrap import admin_key
+    from mnemolog.infra.keys import admin_key
 
     before = read_record(home.client, ClientFile)
     host = _reachable(settings.service.host)

@@ -12,6 +12,7 @@ from mnemolog.infra.stack.part import Part, Step
 from mnemolog.infra.stack.ports import is_free
 from mnemolog.infra.stack.processes import end, identify
 from mnemolog.infra.stack.state import PartState, StackState
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import MnemologError
 
 START_SECONDS = 180.0
@@ -117,7 +118,7 @@ class Supervisor:
 
     def _keep(self, part: Part) -> None:
         state, closing = self._state.parts[part.name], self._closing[part.stopping.client]
-        pause = 0.0
+        failures = 0
         while not self._leave.is_set():
             if self._home.hold(part.name).exists():
                 if state.phase != "stopped":
@@ -132,7 +133,8 @@ class Supervisor:
             if not self.started and state.phase != "ready":
                 self.fail(cannot_start(self._home, part.name, fault))
                 return
-            pause = 0.0 if time.monotonic() - began > STEADY_SECONDS else min(30.0, pause * 2 or 0.2)
+            failures = 0 if time.monotonic() - began > STEADY_SECONDS else failures + 1
+            pause = backoff(failures, first=0.25, most=30.0) if failures else 0.0
             log.warning("%s: %s. Restarting it in %.1f s", part.name, fault, pause)
             with self._changing():
                 state.failed_starts += state.phase != "ready"

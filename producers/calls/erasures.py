@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from mnemolog.producers.calls.group import Group
 from mnemolog.producers.plan import Pages, Pause, Plan, Send, call, paged, segment
-from mnemolog.producers.retry import backoff
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import FINISHED, Erasure, ErasureRequest, Erasures, Scope
 from mnemolog.schemas.errors import InvalidRequest

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from mnemolog.producers.arguments import PatchFields
 from mnemolog.producers.calls.group import Group
 from mnemolog.producers.plan import Pages, Pause, Plan, Send, call, paged, segment
-from mnemolog.producers.retry import backoff
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import InvalidRequest, VersionConflict
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import parse

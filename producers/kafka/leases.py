@@ -10,7 +10,7 @@ from itertools import islice
 
 from mnemolog.producers.calls.group import OUTAGES
 from mnemolog.producers.kafka.buffer import User
-from mnemolog.producers.retry import backoff
+from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotPermitted, ServiceUnavailable
 from mnemolog.schemas.lease import Lease, Leases
 

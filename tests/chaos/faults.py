@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from mnemolog.infra.connector_config import slot_name
+from mnemolog.infra.connector import slot_name
 from mnemolog.schemas.envelope import EVENTS_TYPE
 from mnemolog.schemas.topics import cloud_event
 from tests.chaos.cutting import CuttingRelay

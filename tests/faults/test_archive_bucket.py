@@ -9,11 +9,11 @@ import boto3
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 
-from mnemolog.infra.archive_wiring import open_archive
 from mnemolog.infra.settings import load_settings
 from mnemolog.infra.stack.home import locked
 from mnemolog.infra.stack.lock import Pinned
 from mnemolog.infra.stack.software import install_packages
+from mnemolog.infra.wiring import open_archive
 from mnemolog.schemas.errors import ServiceUnavailable
 from tests.archive_contract import check_archive, new_record, new_subject
 from tests.integration.harness import eventually

@@ -9,8 +9,7 @@ import psycopg
 import pytest
 
 from mnemolog.compliance.erasure import steps
-from mnemolog.infra.recall_wiring import build_cache_sink
-from mnemolog.infra.wiring import Wiring
+from mnemolog.infra.wiring import Wiring, build_cache_sink
 from mnemolog.schemas.certificate import verify_certificate
 from mnemolog.schemas.erasure import ErasureRequest
 from mnemolog.schemas.errors import ServiceUnavailable

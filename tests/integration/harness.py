@@ -130,7 +130,7 @@ class Stack:
         if extra_args:
             options = ("--tenant", tenant, "--agent", agent, "--role", role)
             return self.cli("keys", "create", *options, *extra_args).stdout.strip()
-        from mnemolog.infra.bootstrap import create_key
+        from mnemolog.infra.keys import create_key
 
         return create_key(self.settings, tenant, agent, role)
 

@@ -5,9 +5,8 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 from mnemolog import Client
-from mnemolog.infra.recall_wiring import build_recall
 from mnemolog.infra.settings import load_settings
-from mnemolog.infra.wiring import Wiring
+from mnemolog.infra.wiring import Wiring, build_recall
 from mnemolog.schemas.recall import RecallRequest
 
 

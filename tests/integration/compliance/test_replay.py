@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from mnemolog.infra.recall_wiring import build_cache
+from mnemolog.infra.wiring import build_cache
 from mnemolog.sinks.postgres.published import LogEntry, read_published
 from mnemolog.sinks.postgres.vectors import read_changed
 from mnemolog.stream_processors.milvus_sink import vector_row

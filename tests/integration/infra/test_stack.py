@@ -16,8 +16,8 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import ConfigResource
 
 from mnemolog import Client
-from mnemolog.infra.bootstrap import open_keyring
 from mnemolog.infra.topics import admin_client
+from mnemolog.infra.wiring import open_keyring
 from mnemolog.infra.workers import LOCAL_GROUPS
 from tests.integration.harness import Stack
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mnemolog.infra.bootstrap import open_keyring
+from mnemolog.infra.wiring import open_keyring
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.keyring.moving import move

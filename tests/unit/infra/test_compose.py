@@ -7,9 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from mnemolog.infra.connector_config import connector_config
-from mnemolog.infra.settings import Settings, load_settings
-from mnemolog.infra.settings_sources import fields, variable
+from mnemolog.infra.connector import connector_config
+from mnemolog.infra.settings import Settings, fields, load_settings, variable
 from mnemolog.infra.stack.lock import read_lock
 from mnemolog.infra.workers import LOCAL_GROUPS
 

@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from mnemolog.infra.connector_config import connector_config, slot_name
-from mnemolog.infra.settings import Kafka, Settings, find_home, load_settings
-from mnemolog.infra.settings_sources import fields
+from mnemolog.infra.connector import connector_config, slot_name
+from mnemolog.infra.settings import Kafka, Settings, fields, find_home, load_settings
 from mnemolog.infra.stack.kafka import java_security, properties
 from mnemolog.infra.topics import wanted_topics
 from mnemolog.schemas.errors import SetupRequired
@@ -45,8 +44,21 @@ def test_a_named_file_may_set_the_home(tmp_path):
     assert load_settings(environ).home == find_home(environ) == tmp_path / "there"
 
 
-def test_empty_and_foreign_variables_are_passed_over(load):
+def test_empty_and_foreign_variables_are_skipped(load):
     assert load(KAFKA_SERVERS="", KAFKA_PORT="tcp://a:1", URL="x", API_KEY="y").kafka.servers is None
+
+
+def test_the_address_of_a_kubernetes_service_is_not_bound(load):
+    injected = {"PORT": "tcp://10.0.0.7:80", "SERVICE_HOST": "10.0.0.7", "SERVICE_PORT": 80}
+    assert load(**injected).service == Settings().service
+    service = load(**injected | {"SERVICE_HOST": "0.0.0.0"}).service
+    assert (service.host, service.port) == ("0.0.0.0", 8420)
+    assert load(SERVICE_HOST="10.0.0.7", SERVICE_PORT=80).service.port == 80
+
+
+@pytest.mark.parametrize("secret", ["123", "null", "true", '{"a": 1}', "[1]", " A_b "])
+def test_a_secret_that_looks_like_json_stays_text(load, secret):
+    assert load(CHAT_API_KEY=secret).chat.api_key.get_secret_value() == secret
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import orjson
 import pyarrow.parquet
 from confluent_kafka import Consumer, TopicPartition
 
-from mnemolog.infra.recall_wiring import build_cache
+from mnemolog.infra.wiring import build_cache
 from mnemolog.sinks.milvus.encoding import masked_units
 from mnemolog.sinks.postgres.vectors import open_vectors
 

@@ -11,7 +11,7 @@ import httpx
 from confluent_kafka.admin import NewTopic
 
 from mnemolog import Producer
-from mnemolog.infra.recall_wiring import build_cache
+from mnemolog.infra.wiring import build_cache
 from mnemolog.schemas.certificate import verify_certificate
 from tests.integration.compliance.erasure.scanning import assert_gone, key_of, records_of, rows_of, vectors_of
 

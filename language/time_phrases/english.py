@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import date
 
-from mnemolog.language import time_phrases_calendar as calendar
-from mnemolog.language.time_phrases_calendar import Span, Unit
+from mnemolog.language.time_phrases import spans
+from mnemolog.language.time_phrases.spans import Span, Unit
 
 Resolver = Callable[[re.Match[str], date], Span]
 
@@ -65,10 +65,10 @@ def _ahead(found: re.Match[str]) -> bool:
 
 def _dated(found: re.Match[str], today: date, month: str, number: str, year: str | None) -> Span:
     if year is None:
-        return calendar.day_near(today, MONTHS[month], int(number), ahead=_ahead(found))
+        return spans.day_near(today, MONTHS[month], int(number), ahead=_ahead(found))
     if not year.isdigit():
-        return calendar.day(date(today.year + DIRECTIONS[year.split()[0]], MONTHS[month], int(number)))
-    return calendar.day(date(int(year), MONTHS[month], int(number)))
+        return spans.day(date(today.year + DIRECTIONS[year.split()[0]], MONTHS[month], int(number)))
+    return spans.day(date(int(year), MONTHS[month], int(number)))
 
 
 def _numeric(found: re.Match[str], today: date) -> Span:
@@ -76,7 +76,7 @@ def _numeric(found: re.Match[str], today: date) -> Span:
     first, second = int(found[1]), int(found[3])
     day_first = first > 12 or (found[2] == "." and second <= 12)
     month, number = (second, first) if day_first else (first, second)
-    return calendar.day(date(int(found[4]), month, number))
+    return spans.day(date(int(found[4]), month, number))
 
 
 def _counted(count: str) -> tuple[int, int]:
@@ -89,7 +89,7 @@ def _counted(count: str) -> tuple[int, int]:
 def _away(sign: int) -> Resolver:
     def resolve(found: re.Match[str], today: date) -> Span:
         low, high = _counted(found[1])
-        return calendar.between(today, UNITS[found[2]], sign * low, sign * high)
+        return spans.between(today, UNITS[found[2]], sign * low, sign * high)
 
     return resolve
 
@@ -98,26 +98,24 @@ def _weekday(found: re.Match[str], today: date) -> Span:
     weekday, direction = (WEEKDAYS | SHORT_WEEKDAYS)[found[2]], DIRECTIONS[found[1]]
     if direction == 0:
         ahead = _ahead(found)
-        return (
-            calendar.weekday_near(today, weekday, ahead=True) if ahead else _in_week(today, found[2], "this")
-        )
-    return calendar.weekday_near(today, weekday, ahead=direction > 0, strictly=True)
+        return spans.weekday_near(today, weekday, ahead=True) if ahead else _in_week(today, found[2], "this")
+    return spans.weekday_near(today, weekday, ahead=direction > 0, strictly=True)
 
 
 def _in_week(today: date, weekday: str, direction: str) -> Span:
-    return calendar.weekday_in_week(today, (WEEKDAYS | SHORT_WEEKDAYS)[weekday], DIRECTIONS[direction])
+    return spans.weekday_in_week(today, (WEEKDAYS | SHORT_WEEKDAYS)[weekday], DIRECTIONS[direction])
 
 
 def _named_months(found: re.Match[str], today: date) -> Span:
     month, count = (SEASONS[found[2]], 3) if found[2] in SEASONS else (MONTHS[found[2]], 1)
     if found[1] == "this" and count == 1:
-        return calendar.months(today.year, month)
+        return spans.months(today.year, month)
     if found[1] == "this":
-        latest = calendar.months_near(today, month, count, ahead=False)
-        return calendar.months_near(today, month, count, ahead=(today - latest[1]).days > 120)
+        latest = spans.months_near(today, month, count, ahead=False)
+        return spans.months_near(today, month, count, ahead=(today - latest[1]).days > 120)
     direction = DIRECTIONS.get(found[1])
     ahead = _ahead(found) if direction is None else direction > 0
-    return calendar.months_near(today, month, count, ahead=ahead, strictly=direction is not None)
+    return spans.months_near(today, month, count, ahead=ahead, strictly=direction is not None)
 
 
 _OPTIONAL_YEAR = r"(?:,? ?(?:of )?((?:19|20)\d\d|(?:last|this|next) year)\b)?"
@@ -128,7 +126,7 @@ PHRASES: list[tuple[Iterable[str], str, Resolver]] = [
     (
         _DIGITS,
         rf"(?<![\w/.-]){_YEAR}([-/.])(\d\d?)\2(\d\d?)(?![\d-])",
-        lambda m, _: calendar.day(date(int(m[1]), int(m[3]), int(m[4]))),
+        lambda m, _: spans.day(date(int(m[1]), int(m[3]), int(m[4]))),
     ),
     (_DIGITS, rf"(?<![\w/.-])(\d\d?)([/.])(\d\d?)\2{_YEAR}", _numeric),
     (
@@ -141,19 +139,19 @@ PHRASES: list[tuple[Iterable[str], str, Resolver]] = [
         rf"\b{_MONTH}\.? (?:the )?{_NTH}{_OPTIONAL_YEAR}",
         lambda m, today: _dated(m, today, m[1], m[2], m[3]),
     ),
-    (MONTHS, rf"\b{_MONTH}\.?,? (?:of )?{_YEAR}", lambda m, _: calendar.months(int(m[2]), MONTHS[m[1]])),
+    (MONTHS, rf"\b{_MONTH}\.?,? (?:of )?{_YEAR}", lambda m, _: spans.months(int(m[2]), MONTHS[m[1]])),
     (
         MONTHS,
         rf"\b{_MONTH},? (?:of )?{_DIRECTION} year\b",
-        lambda m, today: calendar.months(today.year + DIRECTIONS[m[2]], MONTHS[m[1]]),
+        lambda m, today: spans.months(today.year + DIRECTIONS[m[2]], MONTHS[m[1]]),
     ),
-    (SEASONS, rf"\b{_SEASON} (?:of )?{_YEAR}", lambda m, _: calendar.months(int(m[2]), SEASONS[m[1]], 3)),
-    (("yesterday",), r"\bday before yesterday", lambda _, today: calendar.shifted(today, "day", -2)),
-    (("tomorrow",), r"\bday after tomorrow", lambda _, today: calendar.shifted(today, "day", 2)),
+    (SEASONS, rf"\b{_SEASON} (?:of )?{_YEAR}", lambda m, _: spans.months(int(m[2]), SEASONS[m[1]], 3)),
+    (("yesterday",), r"\bday before yesterday", lambda _, today: spans.shifted(today, "day", -2)),
+    (("tomorrow",), r"\bday after tomorrow", lambda _, today: spans.shifted(today, "day", 2)),
     (
         ("yesterday", "tomorrow"),
         r"\b(yesterday|tomorrow)\b",
-        lambda m, today: calendar.shifted(today, "day", NAMED_DAYS[m[1]]),
+        lambda m, today: spans.shifted(today, "day", NAMED_DAYS[m[1]]),
     ),
     (("ago", "back"), rf"\b{_COUNT} {_UNIT}s? (?:ago|back)\b", _away(-1)),
     (("now",), rf"\b{_COUNT} {_UNIT}s? from now\b", _away(1)),
@@ -171,22 +169,22 @@ PHRASES: list[tuple[Iterable[str], str, Resolver]] = [
     (
         UNITS,
         rf"\bthe {_UNIT} (before last|after next)\b",
-        lambda m, today: calendar.shifted(today, UNITS[m[1]], -2 if m[2] == "before last" else 2),
+        lambda m, today: spans.shifted(today, UNITS[m[1]], -2 if m[2] == "before last" else 2),
     ),
     (
         ("last", "past", "next", "coming"),
         rf"\b(last|past|next|coming) {_COUNT} {_UNIT}s?\b",
-        lambda m, today: calendar.running(today, UNITS[m[3]], DIRECTIONS[m[1]] * _counted(m[2])[1]),
+        lambda m, today: spans.running(today, UNITS[m[3]], DIRECTIONS[m[1]] * _counted(m[2])[1]),
     ),
     (
         ("last", "past"),
         r"\b(?:the past|(?:in|over|for|during|within) the last) (week|month|year)\b(?! of)",
-        lambda m, today: calendar.running(today, UNITS[m[1]], -1),
+        lambda m, today: spans.running(today, UNITS[m[1]], -1),
     ),
     (
         UNITS,
         rf"(?<!the )(?<!my )\b{_DIRECTION} (?!day){_UNIT}\b(?! of\b)",
-        lambda m, today: calendar.shifted(today, UNITS[m[2]], DIRECTIONS[m[1]]),
+        lambda m, today: spans.shifted(today, UNITS[m[2]], DIRECTIONS[m[1]]),
     ),
     (
         MONTHS | SEASONS,
@@ -196,9 +194,9 @@ PHRASES: list[tuple[Iterable[str], str, Resolver]] = [
     (
         ("today", "tonight", *PARTS_OF_DAY),
         r"\b(?:today|tonight|this (?:morning|afternoon|evening))\b",
-        lambda _, today: calendar.day(today),
+        lambda _, today: spans.day(today),
     ),
-    (("other",), r"\bthe other (?:day|night)\b", lambda _, today: calendar.between(today, "day", -7, -1)),
+    (("other",), r"\bthe other (?:day|night)\b", lambda _, today: spans.between(today, "day", -7, -1)),
     (
         ("days", "weeks", "months", "years", "week", "month"),
         rf"\bin {_COUNT} {_UNIT}s?\b",
@@ -207,13 +205,13 @@ PHRASES: list[tuple[Iterable[str], str, Resolver]] = [
     (
         WEEKDAYS,
         rf"(?<!every )(?<!each )\b{_any(WEEKDAYS)}",
-        lambda m, today: calendar.weekday_near(today, WEEKDAYS[m[1]], ahead=_ahead(m)),
+        lambda m, today: spans.weekday_near(today, WEEKDAYS[m[1]], ahead=_ahead(m)),
     ),
     (MONTHS, rf"\b(in|during|since|until|early|late|mid|of)[ -]{_MONTH}", _named_months),
     (
         _DIGITS,
         rf"\b(?:in|during|since|year|of|from|around|early|late) {_YEAR}(?![-/.]\d| (?:dollars|euros|words))",
-        lambda m, _: calendar.months(int(m[1]), 1, 12),
+        lambda m, _: spans.months(int(m[1]), 1, 12),
     ),
 ]
 

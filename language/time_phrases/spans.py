@@ -67,7 +67,7 @@ def day_near(today: date, month: int, number: int, *, ahead: bool) -> Span:
 
 
 def months_near(today: date, month: int, count: int = 1, *, ahead: bool, strictly: bool = False) -> Span:
-    """A month or a season with no year. `strictly` passes over the one that holds today."""
+    """A month or a season with no year. `strictly` skips the one that holds today."""
     spans = [months(today.year + step, month, count) for step in range(-2, 3)]
     if ahead:
         return next(span for span in spans if span[0 if strictly else 1] > today)

@@ -7,19 +7,19 @@ from collections.abc import Iterable
 from datetime import date, datetime, time
 from itertools import islice
 
-from mnemolog.language import time_phrases_en, time_phrases_zh
-from mnemolog.language.time_phrases_calendar import Span
-from mnemolog.language.time_phrases_en import Resolver
+from mnemolog.language.time_phrases import chinese, english
+from mnemolog.language.time_phrases.english import Resolver
+from mnemolog.language.time_phrases.spans import Span
 from mnemolog.schemas.record import Period
 
 # A phrase that names no real day ("31 February") gives way to the next, this many times.
 MAX_TRIES = 4
 
 _Phrase = tuple[re.Pattern[str], Resolver]
-_ENGLISH = [(re.compile(pattern), resolve) for _, pattern, resolve in time_phrases_en.PHRASES]
-_CHINESE = [(re.compile(pattern), resolve) for pattern, resolve in time_phrases_zh.PHRASES]
+_ENGLISH = [(re.compile(pattern), resolve) for _, pattern, resolve in english.PHRASES]
+_CHINESE = [(re.compile(pattern), resolve) for pattern, resolve in chinese.PHRASES]
 _BY_WORD: defaultdict[bytes, list[int]] = defaultdict(list)
-for _place, (_words, _source, _resolve) in enumerate(time_phrases_en.PHRASES):
+for _place, (_words, _source, _resolve) in enumerate(english.PHRASES):
     for _word in _words:
         _BY_WORD[_word.encode()].append(_place)
 _SIGNS = frozenset(_BY_WORD)
@@ -33,7 +33,7 @@ def find_period(text: str, now: datetime) -> Period | None:
     span = None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("’", "'")
-        if time_phrases_zh.SIGNS.search(text):
+        if chinese.SIGNS.search(text):
             span = _first(_CHINESE, text, today)
     if span is None:
         text = text.lower()

@@ -3,9 +3,9 @@
 import re
 from datetime import date
 
-from mnemolog.language import time_phrases_calendar as calendar
-from mnemolog.language.time_phrases_calendar import Span, Unit
-from mnemolog.language.time_phrases_en import Resolver
+from mnemolog.language.time_phrases import spans
+from mnemolog.language.time_phrases.english import Resolver
+from mnemolog.language.time_phrases.spans import Span, Unit
 
 DIGITS = {char: n for n, char in enumerate("零一二三四五六七八九")} | {"〇": 0, "两": 2, "兩": 2}
 NAMED_DAYS = {
@@ -70,67 +70,67 @@ def _ahead(found: re.Match[str]) -> bool:
 def _in_year(found: re.Match[str], today: date) -> Span:
     year, month = _year(found[1], today), _number(found[2])
     first = date(year, month, _number(found[3] or "1"))
-    return calendar.day(first) if found[3] else calendar.months(year, month)
+    return spans.day(first) if found[3] else spans.months(year, month)
 
 
 def _away(found: re.Match[str], today: date) -> Span:
     sign = -1 if found[3] == "前" else 1
     low, high = _counted(found[1] or "几")
-    return calendar.between(today, UNITS[found[2]], sign * low, sign * high)
+    return spans.between(today, UNITS[found[2]], sign * low, sign * high)
 
 
 def _month(found: re.Match[str], today: date) -> Span:
     month = date(today.year, _number(found[1]), 1).month
-    return calendar.months_near(today, month, ahead=_ahead(found))
+    return spans.months_near(today, month, ahead=_ahead(found))
 
 
 PHRASES: list[tuple[str, Resolver]] = [
     (rf"{_YEAR}的? ?{_N} ?月(?: ?{_N} ?[日号號])?", _in_year),
     (
         rf"{_N} ?月 ?{_N} ?[日号號]",
-        lambda m, today: calendar.day_near(today, _number(m[1]), _number(m[2]), ahead=_ahead(m)),
+        lambda m, today: spans.day_near(today, _number(m[1]), _number(m[2]), ahead=_ahead(m)),
     ),
     (
         rf"{_DIRECTION}月的?{_N}[日号號]",
-        lambda m, today: calendar.day(
-            calendar.shifted(today, "month", DIRECTIONS[m[1]])[0].replace(day=_number(m[2]))
+        lambda m, today: spans.day(
+            spans.shifted(today, "month", DIRECTIONS[m[1]])[0].replace(day=_number(m[2]))
         ),
     ),
     (
         rf"{_DIRECTION}(?:周的?(?=周))?{_WEEKDAY}",
-        lambda m, today: calendar.weekday_in_week(today, _weekday(m[2]), DIRECTIONS[m[1]]),
+        lambda m, today: spans.weekday_in_week(today, _weekday(m[2]), DIRECTIONS[m[1]]),
     ),
     (
         "(大前天|大后天|(?<![以之目])前[天晚]|(?<![以之然最])[后後]天|昨(?=[天日晚])|(?<![说聪证发表])明(?=[天日早晚]))",
-        lambda m, today: calendar.shifted(today, "day", NAMED_DAYS[m[1]]),
+        lambda m, today: spans.shifted(today, "day", NAMED_DAYS[m[1]]),
     ),
     (rf"(?:{_N}|几) ?个?多?{_UNIT}多?[以之]?([前后])", _away),
-    ("前[几两些]天", lambda _, today: calendar.between(today, "day", -7, -1)),
-    ("过[几两些]天", lambda _, today: calendar.between(today, "day", 1, 7)),
-    ("半年[以之]?前", lambda _, today: calendar.between(today, "month", -7, -5)),
+    ("前[几两些]天", lambda _, today: spans.between(today, "day", -7, -1)),
+    ("过[几两些]天", lambda _, today: spans.between(today, "day", 1, 7)),
+    ("半年[以之]?前", lambda _, today: spans.between(today, "month", -7, -5)),
     (
         rf"(最近|近|过去|这|未来|接下来)的?(?:{_N}|几)个?{_UNIT}",
-        lambda m, today: calendar.running(
+        lambda m, today: spans.running(
             today, UNITS[m[3]], (1 if m[1] in ("未来", "接下来") else -1) * _counted(m[2] or "几")[1]
         ),
     ),
     (
         rf"{_DIRECTION}(?!天|年){_UNIT}(?![亮球饼])",
-        lambda m, today: calendar.shifted(today, UNITS[m[2]], DIRECTIONS[m[1]]),
+        lambda m, today: spans.shifted(today, UNITS[m[2]], DIRECTIONS[m[1]]),
     ),
     (
         rf"{_YEAR}的?([春夏秋冬])[天季]",
-        lambda m, today: calendar.months(_year(m[1], today), SEASONS[m[2]], 3),
+        lambda m, today: spans.months(_year(m[1], today), SEASONS[m[2]], 3),
     ),
     (
         rf"{_YEAR}([上下])半年",
-        lambda m, today: calendar.months(_year(m[1], today), 1 if m[2] == "上" else 7, 6),
+        lambda m, today: spans.months(_year(m[1], today), 1 if m[2] == "上" else 7, 6),
     ),
-    ("(?<!如)今[天日早晚]", lambda _, today: calendar.day(today)),
+    ("(?<!如)今[天日早晚]", lambda _, today: spans.day(today)),
     (
         rf"(?<![每一两])(?<!每个){_WEEKDAY}",
-        lambda m, today: calendar.weekday_near(today, _weekday(m[1]), ahead=_ahead(m)),
+        lambda m, today: spans.weekday_near(today, _weekday(m[1]), ahead=_ahead(m)),
     ),
     (rf"{_N}月(?![薪租])", _month),
-    (rf"{_YEAR}(?! ?\d+ ?岁)", lambda m, today: calendar.months(_year(m[1], today), 1, 12)),
+    (rf"{_YEAR}(?! ?\d+ ?岁)", lambda m, today: spans.months(_year(m[1], today), 1, 12)),
 ]
