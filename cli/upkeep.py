@@ -96,7 +96,7 @@ def reembed(
     from rich.console import Console
     from rich.progress import Progress
 
-    from mnemolog.infra import reembed as reembedding
+    from mnemolog.infra.reembed import cancel_reembed, reembed_all
     from mnemolog.infra.settings import load_settings
     from mnemolog.infra.wiring import Wiring
 
@@ -109,14 +109,14 @@ def reembed(
         url = settings.embedder.url
     with closing(Wiring(settings)) as wiring:
         if model is None:
-            dropped = reembedding.cancel(wiring)
+            dropped = cancel_reembed(wiring)
             report, said = {"cancelled": dropped}, f"Gave up {', '.join(dropped) or 'nothing'}."
             print_json(report) if as_json else typer.echo(said)
             return
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
             task = bar.add_task("Embedding users' memories", total=None)
-            space = reembedding.reembed(
+            space = reembed_all(
                 wiring,
                 model,
                 url and url.rstrip("/"),

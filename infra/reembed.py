@@ -26,7 +26,7 @@ _GRACE_SECONDS = spaces.REFRESH_SECONDS + 2.0
 Progress = Callable[[int, int], None]
 
 
-def reembed(
+def reembed_all(
     wiring: Wiring, model: str, url: str | None, patience: float, progress: Progress
 ) -> EmbeddingSpace:
     """`patience` is how many seconds the workers may make no progress."""
@@ -63,7 +63,7 @@ def reembed(
     return space
 
 
-def cancel(wiring: Wiring) -> list[str]:
+def cancel_reembed(wiring: Wiring) -> list[str]:
     """Gives up a re-embedding that has not finished, and names its model."""
     known = wiring.spaces.all(fresh=True)
     return _drop_all_but(wiring, {space.model for space in known if space.active})
