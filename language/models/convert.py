@@ -11,9 +11,8 @@ import numpy as np
 
 from mnemolog.language.models import layout
 from mnemolog.language.models.checkpoint import Checkpoint
-from mnemolog.language.models.graph import Architecture, build_graph
-from mnemolog.language.models.layout import Head, Manifest, Template
-from mnemolog.language.models.store import Task
+from mnemolog.language.models.graph import Architecture, build_graph, expose_states
+from mnemolog.language.models.layout import Head, Manifest, Task, Template
 from mnemolog.schemas.errors import SetupRequired
 
 _WORDS = "embeddings.word_embeddings.weight"
@@ -40,7 +39,18 @@ def convert(model: str, source: Path, target: Path, task: Task) -> None:
         raise SetupRequired(f"cannot use {model} as the {task}: its files lack {error}") from None
     except ValueError as error:
         raise SetupRequired(f"cannot use {model} as the {task}: {error}") from None
-    # The folder is renamed into place next; a power cut must not leave it there with empty files.
+    _flush(target)
+
+
+def upgrade(older: Path, target: Path) -> None:
+    """From the first format, whose graph gives no token states. The published files are not needed."""
+    shutil.copytree(older, target, dirs_exist_ok=True)
+    (target / layout.GRAPH).write_bytes(expose_states((older / layout.GRAPH).read_bytes()))
+    _flush(target)
+
+
+def _flush(target: Path) -> None:
+    """The folder is renamed into place next; a power cut must not leave it there with empty files."""
     for path in target.iterdir():
         with path.open("rb") as file:
             os.fsync(file.fileno())
@@ -72,7 +82,7 @@ def _convert(source: Path, target: Path, task: Task) -> None:
         lowercase=options.get("do_lower_case", False),
         template=_copy_tokenizer(source, target),
     )
-    (target / layout.GRAPH).write_bytes(build_graph(architecture, weights))
+    (target / layout.GRAPH).write_bytes(expose_states(build_graph(architecture, weights)))
     (target / layout.MANIFEST).write_bytes(msgspec.json.encode(manifest))
     _write_words(weights, target / layout.WORDS)
 

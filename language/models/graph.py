@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, helper, load_from_string, numpy_helper
 
 from mnemolog.language.models.checkpoint import Checkpoint
-from mnemolog.language.models.layout import Head
+from mnemolog.language.models.layout import Head, states_output
 
 _FUSED = "com.microsoft"
 # Seven bits: with eight, the sums of AVX2's byte multiplication saturate.
@@ -44,6 +44,18 @@ def build_graph(architecture: Architecture, weights: Checkpoint) -> bytes:
     graph = helper.make_graph(builder.nodes, "encoder", inputs, [output], builder.constants)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
     return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString())
+
+
+def expose_states(graph: bytes) -> bytes:
+    """Adds the rows that enter each layer as outputs, after the first. No result changes."""
+    model = load_from_string(graph)
+    # One normalisation ends the embeddings, and each layer has two.
+    norms = [node for node in model.graph.node if node.op_type == "SkipLayerNormalization"]
+    for layer, norm in enumerate(norms[:-1:2]):
+        name = states_output(layer)
+        model.graph.node.append(helper.make_node("Identity", [norm.output[0]], [name]))
+        model.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
+    return bytes(model.SerializeToString())
 
 
 class _Builder:

@@ -10,8 +10,15 @@ MANIFEST = "manifest.json"
 SENTENCEPIECE = "sentencepiece.bpe.model"
 TOKENIZER = "tokenizer.json"
 
+Task = Literal["embedder", "reranker"]
+
 # How the last layer's rows become the output: a pooled vector, or a cross-encoder's logit.
 Head = Literal["cls", "mean", "max", "logit"]
+
+
+def states_output(layer: int) -> str:
+    """The graph's output that holds each token's row after so many layers."""
+    return f"states_{layer}"
 
 
 class Template(msgspec.Struct, frozen=True):

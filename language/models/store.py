@@ -5,14 +5,12 @@ import hashlib
 import re
 import shutil
 from pathlib import Path
-from typing import Literal
 
+from mnemolog.language.models.layout import Task
 from mnemolog.schemas.errors import SetupRequired
 
-Task = Literal["embedder", "reranker"]
-
 # Raise this when the prepared files change, so that older ones are built again.
-FORMAT = 1
+FORMAT = 2
 
 
 def prepare_embedder(model: str, cache: Path) -> Path:
@@ -41,16 +39,21 @@ def _prepare(model: str, cache: Path, task: Task) -> Path:
         fcntl.flock(held, fcntl.LOCK_EX)
         if target.is_dir():
             return target
-        from mnemolog.language.models.convert import convert
+        from mnemolog.language.models.convert import convert, upgrade
         from mnemolog.language.models.hub import fetch
 
+        # It stays in the cache, which homes on an older release may share.
+        older = target.with_name(f"{name}.{task}-1")
         # An interrupted download is kept, to be resumed; an interrupted draft is not.
-        if not is_local:
+        if not is_local and not older.is_dir():
             fetch(model, download)
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         try:
-            convert(model, folder if is_local else download, draft, task)
+            if older.is_dir():
+                upgrade(older, draft)
+            else:
+                convert(model, folder if is_local else download, draft, task)
             draft.rename(target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)

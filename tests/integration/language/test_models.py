@@ -1,9 +1,11 @@
 """The default models, as downloaded and converted, and the conversion of a folder."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 from mnemolog.infra.settings import Settings, load_settings
@@ -72,6 +74,29 @@ def test_a_prepared_model_needs_no_hub(embedder, monkeypatch):
     monkeypatch.setattr(hub, "fetch", lambda *_: pytest.fail("it asked the hub"))
     tokenizer = Encoder(prepare_embedder(DEFAULTS.embedder.model, CACHE), 1).tokenizer
     assert not {0, 1, 2} & set(tokenizer.ids("<s> <pad> </s>"))
+
+
+def test_one_pass_gives_the_same_vector_and_the_token_states(embedder):
+    for text in [*TEXTS, *ODD]:
+        encoding = embedder.encode(text, (0, 5))
+        assert np.array_equal(encoding.vector, embedder.embed([text])[0])
+        assert [states.shape for states in encoding.states] == [(len(encoding.spans) + 2, 384)] * 2
+    text = "我住在北京。 ﬁne 📦"
+    assert "".join(text[start:end] for start, end in embedder.encode(text, ()).spans) == text
+
+
+def test_a_model_in_the_first_format_is_upgraded_without_the_hub(embedder, tmp_path, monkeypatch):
+    monkeypatch.setattr(hub, "fetch", lambda *_: pytest.fail("it asked the hub"))
+    prepared = prepare_embedder(embedder.name, CACHE)
+    older = shutil.copytree(prepared, tmp_path / "models" / f"{prepared.name.rpartition('-')[0]}-1")
+    model = onnx.load(older / "encoder.onnx")
+    del model.graph.node[1 - len(model.graph.output) :]
+    del model.graph.output[1:]
+    onnx.save(model, older / "encoder.onnx")
+
+    upgraded = load_embedder(embedder.name, tmp_path)
+    assert np.array_equal(upgraded.embed(TEXTS), embedder.embed(TEXTS))
+    assert np.array_equal(upgraded.encode("tea", [3]).states, embedder.encode("tea", [3]).states)
 
 
 def write_tiny_bert(folder, **config):
