@@ -9,7 +9,7 @@ import typer
 from mnemolog.cli.output import print_table
 
 if TYPE_CHECKING:
-    from mnemolog.producers.client import Client
+    from mnemolog.producers.http.client import Client
     from mnemolog.schemas.outcome import Outcome
 
 _SAID = ("Hi there!", "I live in Shanghai", "I'm allergic to peanuts", "我每周三打羽毛球")
@@ -22,7 +22,7 @@ def demo() -> None:
     from mnemolog.infra.settings import load_settings
     from mnemolog.infra.stack.home import Home
     from mnemolog.infra.stack.report import client_file
-    from mnemolog.producers.client import Client
+    from mnemolog.producers.http.client import Client
     from mnemolog.schemas.access import DEFAULT_TENANT
 
     with Client() as admin:
@@ -52,7 +52,7 @@ def demo() -> None:
 
 
 def _share(url: str, sales_key: str, support: "Client", user: str) -> None:
-    from mnemolog.producers.producer import Producer
+    from mnemolog.producers.kafka.producer import Producer
 
     _step(f"1. The sales agent puts what {user} says onto Kafka")
     with Producer(url, sales_key) as producer:

@@ -130,7 +130,7 @@ def bridge(
     servers: Annotated[str | None, typer.Option(help="The Kafka cluster, if it is not mnemolog's.")] = None,
 ) -> None:
     """Erase whom a topic of your own names, and publish each result against its reference."""
-    from mnemolog.producers.bridge import Bridge
+    from mnemolog.producers.kafka.bridge import Bridge
 
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

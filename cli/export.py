@@ -43,7 +43,7 @@ def export(
 
 def import_if_export(file: Path, user: str | None, *, dry_run: bool, as_json: bool) -> bool:
     """False, with nothing read, if the file is not an export."""
-    from mnemolog.producers.exports import is_export
+    from mnemolog.producers.http.calls.exports import is_export
 
     if str(file) == "-":
         stream = sys.stdin.buffer
@@ -62,7 +62,7 @@ def import_if_export(file: Path, user: str | None, *, dry_run: bool, as_json: bo
 
 
 def _import(stream: BinaryIO, user: str | None, dry_run: bool, as_json: bool) -> None:
-    from mnemolog.producers.exports import read_export
+    from mnemolog.producers.http.calls.exports import read_export
 
     if dry_run:
         count = sum(len(lines) for lines, _ in read_export(stream)[1])

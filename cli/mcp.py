@@ -15,7 +15,7 @@ def mcp(
     """Run an MCP server on standard input and output. The service also has one, at /mcp."""
     import asyncio
 
-    from mnemolog.producers.client import AsyncClient
+    from mnemolog.producers.http.client import AsyncClient
     from mnemolog.service.mcp.stdio import serve_stdio
 
     if user == "":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from mnemolog.producers.client import Client
+    from mnemolog.producers.http.client import Client
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")]
@@ -16,6 +16,6 @@ OneTenant = Annotated[str | None, typer.Option(help="For an admin of the default
 
 def connect(timeout: float = 10.0) -> "Client":
     """The import is here so that commands which need no client start fast."""
-    from mnemolog.producers.client import Client
+    from mnemolog.producers.http.client import Client
 
     return Client(timeout=timeout)

@@ -15,7 +15,7 @@ from mnemolog.schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from mnemolog.compliance.recovery.recover import Recovered
-    from mnemolog.producers.client import Client
+    from mnemolog.producers.http.client import Client
 
 Passphrase = Annotated[
     Path | None, typer.Option(help="Holds the passphrase of the keyring's backup. Without it, you are asked.")

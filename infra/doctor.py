@@ -15,7 +15,7 @@ from mnemolog.infra.stack.report import report
 from mnemolog.infra.topics import wanted_topics
 from mnemolog.infra.wiring import Wiring, build_cache
 from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
-from mnemolog.producers.client import Client
+from mnemolog.producers.http.client import Client
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.sinks.consumer_groups import read_standings
 from mnemolog.sinks.postgres.migrations import unapplied

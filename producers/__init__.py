@@ -1,1 +1,1 @@
-"""What runs inside an agent: the producer, the HTTP clients and the file readers."""
+"""What runs inside an agent: the Kafka producer, the HTTP clients, framework adapters and importers."""

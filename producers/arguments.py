@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypedDict
 
-from mnemolog.producers.plain import encode_plain
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.fields import EventType, Kind, Source, SpeakerRole, Visibility, parse
 
@@ -50,8 +49,6 @@ class PatchFields(TypedDict, total=False):
 
 def encode_event(given: Event | Mapping[str, Any], now: float) -> tuple[str, str | None, bytes]:
     """A valid event's id, its user's and its bytes: a snapshot, which later changes do not touch."""
-    if type(given) is dict and (plain := encode_plain(given, now)):
-        return plain
     event = parse_event(given, now)
     return event.id, event.user_id, event.encode()
 

@@ -21,8 +21,8 @@ import faust
 import mode
 from faust.types import EventT, Message, StreamT
 
-from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import describe_failure
+from mnemolog.schemas.network import backoff
 from mnemolog.schemas.topics import Topics
 from mnemolog.sinks import metrics, tracing
 from mnemolog.sinks.kafka import KafkaMessage

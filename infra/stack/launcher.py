@@ -18,8 +18,8 @@ from mnemolog.infra.stack.ports import LOOPBACK, Claims
 from mnemolog.infra.stack.processes import identify
 from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import Supervisor, log
-from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import MnemologError
+from mnemolog.schemas.network import backoff
 
 LOG_BYTES = 10 << 20
 _ROUND_SECONDS = 2.0

@@ -12,8 +12,8 @@ from mnemolog.infra.stack.part import Part, Step
 from mnemolog.infra.stack.ports import is_free
 from mnemolog.infra.stack.processes import end, identify
 from mnemolog.infra.stack.state import PartState, StackState
-from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import MnemologError
+from mnemolog.schemas.network import backoff
 
 START_SECONDS = 180.0
 STEADY_SECONDS = 10.0

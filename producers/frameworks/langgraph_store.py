@@ -20,12 +20,12 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from mnemolog.producers.calls.group import OUTAGES
-from mnemolog.producers.client import Client
 from mnemolog.producers.frameworks import langgraph_items as items
 from mnemolog.producers.frameworks.langgraph_items import Namespace
 from mnemolog.producers.frameworks.langgraph_users import Users
 from mnemolog.producers.frameworks.writes import require_stored
+from mnemolog.producers.http.base import OUTAGES
+from mnemolog.producers.http.client import Client
 from mnemolog.schemas.errors import NotFound, NotPermitted, VersionConflict
 from mnemolog.schemas.fields import Name, Request, parse
 from mnemolog.schemas.filters import MAX_CHOICES
@@ -93,7 +93,7 @@ class LangGraphStore(BaseStore):
             try:
                 return self._search(op)
             except OUTAGES as error:
-                self._client._go_on(error, "a search")
+                self._client._tolerate(error, "a search")
                 return []
         return self._namespaces(op) if isinstance(op, ListNamespacesOp) else None
 
@@ -106,7 +106,7 @@ class LangGraphStore(BaseStore):
             for user_id in dict.fromkeys(event["user_id"] for event in events):
                 self._users.enrol(user_id)
         except OUTAGES as error:
-            self._client._go_on(error, "a write")
+            self._client._tolerate(error, "a write")
             return
         require_stored(self._client.send(events, wait=True), fail_open=self._client.fail_open)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from mnemolog.producers.client import Client
 from mnemolog.producers.frameworks.langgraph_items import Namespace
 from mnemolog.producers.frameworks.writes import require_stored
+from mnemolog.producers.http.client import Client
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.event import MAX_TTL_SECONDS
 

@@ -6,12 +6,12 @@ from datetime import date
 from typing import Any, TypeVar
 
 from mnemolog.producers.arguments import PatchFields
-from mnemolog.producers.calls import Calls
-from mnemolog.producers.calls.memories import PAGE_SIZE
-from mnemolog.producers.client import AsyncClient, Client
 from mnemolog.producers.frameworks import mem0_shapes as shapes
 from mnemolog.producers.frameworks.writes import require_stored
-from mnemolog.producers.plan import Plan, call
+from mnemolog.producers.http.calls import Calls
+from mnemolog.producers.http.calls.memories import PAGE_SIZE
+from mnemolog.producers.http.client import AsyncClient, Client
+from mnemolog.producers.http.plan import Plan, call, with_methods
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.fields import HELD
 from mnemolog.schemas.filters import ANY_STATUS
@@ -194,6 +194,7 @@ class _Mem0:
         return [record for memory, record in changed if memory.id in shown]
 
 
+@with_methods
 class Mem0Memory(_Mem0):
     """Takes the place of `mem0.Memory`."""
 
@@ -204,6 +205,7 @@ class Mem0Memory(_Mem0):
         return self._client._run(plan)
 
 
+@with_methods
 class AsyncMem0Memory(_Mem0):
     """Takes the place of `mem0.AsyncMemory`."""
 

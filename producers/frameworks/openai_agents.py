@@ -15,11 +15,11 @@ from agents import FunctionTool, SessionSettings, TResponseInputItem
 from agents.memory import SessionABC
 from agents.tool_context import ToolContext
 
-from mnemolog.producers.calls.group import OUTAGES
-from mnemolog.producers.client import AsyncClient
 from mnemolog.producers.frameworks.content import spoken_text
 from mnemolog.producers.frameworks.tools import AsyncMemoryTools
 from mnemolog.producers.frameworks.writes import require_stored
+from mnemolog.producers.http.base import OUTAGES
+from mnemolog.producers.http.client import AsyncClient
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import HELD
@@ -88,7 +88,7 @@ class AgentsSession(SessionABC):
         try:
             whole = [stored for stored in await self._stored() if stored.is_whole]
         except OUTAGES as error:
-            self._client._go_on(error, "the conversation so far")
+            self._client._tolerate(error, "the conversation so far")
             return []
         start = 0 if limit is None or limit < 0 else max(len(whole) - limit, 0)
         return [stored.item() for stored in whole[start:]]

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, TypeVar
 import orjson
 from pydantic import Field
 
-from mnemolog.producers.calls import Calls
-from mnemolog.producers.client import AsyncClient, Client
-from mnemolog.producers.plan import Plan, call
+from mnemolog.producers.http.calls import Calls
+from mnemolog.producers.http.client import AsyncClient, Client
+from mnemolog.producers.http.plan import Plan, call, with_methods
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.fields import Id, Request, parse
 
@@ -122,6 +122,7 @@ class _Tools:
         return found.context or (UNAVAILABLE if "service" in found.degraded else NOTHING_FOUND)
 
 
+@with_methods
 class MemoryTools(_Tools):
     """One user's memory, as tools for a model. `max_tokens` bounds what a recall answers with."""
 
@@ -140,6 +141,7 @@ class MemoryTools(_Tools):
         return self._client._run(plan)
 
 
+@with_methods
 class AsyncMemoryTools(_Tools):
     """`MemoryTools` for asyncio: `dispatch` is awaited."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from mnemolog.producers.calls.group import log
+from mnemolog.producers.http.base import log
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.fields import HELD
 from mnemolog.schemas.outcome import Outcome

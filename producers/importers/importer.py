@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Unpack
 
-from mnemolog.producers.calls.group import UNCONFIRMED
-from mnemolog.producers.client import Client
+from mnemolog.producers.http.base import UNCONFIRMED
+from mnemolog.producers.http.client import Client
+from mnemolog.producers.http.plan import Plan, Send
 from mnemolog.producers.importers.reader import File, FileReader, Found
 from mnemolog.producers.importers.rows import BadRow, ReadOptions
-from mnemolog.producers.plan import Plan, Send
 from mnemolog.schemas.errors import InvalidRequest, RateLimited, ServiceUnavailable
 from mnemolog.schemas.event import fingerprint
 from mnemolog.schemas.outcome import Outcome
@@ -101,7 +101,7 @@ class Importer:
                     if lost := next((outcome for outcome in sent if outcome.status == UNCONFIRMED), None):
                         raise ServiceUnavailable(lost.reason)
                     outcomes = sent
-                client._run(_ask_again(window, outcomes, client._patience))
+                client._run(_ask_again(window, outcomes, client._service_wait))
                 if all(outcome.status != "accepted" for outcome in outcomes):
                     return outcomes
             except (ServiceUnavailable, RateLimited) as error:

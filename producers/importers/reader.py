@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Unpack
 from pydantic import Field
 
 from mnemolog.producers.arguments import parse_event
-from mnemolog.producers.exports import is_export
+from mnemolog.producers.http.calls.exports import is_export
 from mnemolog.producers.importers.csv_rows import csv_rows
 from mnemolog.producers.importers.decoding import UNDECODED, Text
 from mnemolog.producers.importers.identity import Ids

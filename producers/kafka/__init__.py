@@ -1,1 +1,1 @@
-"""The producer's machinery: the buffer, the leases, and the thread that seals and sends."""
+"""What talks to Kafka itself: the producer, an outside sink, and the readers of a company's own topics."""

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from mnemolog.producers.calls.group import OUTAGES
+from mnemolog.producers.http.base import OUTAGES
 from mnemolog.producers.kafka.buffer import User
-from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotPermitted, ServiceUnavailable
 from mnemolog.schemas.lease import Lease, Leases
+from mnemolog.schemas.network import backoff
 
 BATCH = 500
 # A lease that is in use is renewed when this share of its time has passed, so that no event waits for it.

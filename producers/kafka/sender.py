@@ -12,7 +12,7 @@ from typing import Any
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException
 
-from mnemolog.producers.calls.group import log
+from mnemolog.producers.http.base import log
 from mnemolog.producers.kafka.buffer import Buffer, Queued, User
 from mnemolog.producers.kafka.leases import Grant, LeaseKeeper
 from mnemolog.schemas.envelope import MAX_ENVELOPE_BYTES, MAX_ENVELOPE_ENTRIES, entry, pack

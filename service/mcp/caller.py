@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mnemolog.producers.client import AsyncClient
+from mnemolog.producers.http.client import AsyncClient
 from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted
 from mnemolog.schemas.memory import Memory
 

@@ -4,7 +4,8 @@ It keeps no session, so any instance of the service can answer any request. A to
 routes in this process, with the caller's key, through the same middleware as a request from outside.
 """
 
-from typing import Any
+import asyncio
+import time
 
 import httpx
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -12,10 +13,11 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mnemolog.producers.client import AsyncClient
-from mnemolog.producers.locate import Address, Locator
-from mnemolog.producers.wire import AsyncWire
-from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotAuthenticated
+from mnemolog.producers.http import plan
+from mnemolog.producers.http.address import Locator
+from mnemolog.producers.http.client import AsyncClient
+from mnemolog.producers.http.transport import AsyncTransport, request_of
+from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotAuthenticated, ServiceUnavailable
 from mnemolog.service.mcp.caller import Caller
 from mnemolog.service.mcp.server import build_server
 from mnemolog.service.problems import problem
@@ -23,13 +25,21 @@ from mnemolog.service.problems import problem
 _INSIDE = "http://localhost"  # only a name in the request: nothing connects to it
 
 
-class _InProcess(AsyncWire):
+class _InProcess(AsyncTransport):
     def __init__(self, app: ASGIApp, key: str, peer: tuple[str, int]) -> None:
         super().__init__(Locator(_INSIDE, key, {}), None)
-        self._transport = httpx.ASGITransport(app, client=peer)
+        self._app = httpx.ASGITransport(app, client=peer)
 
-    def _open(self, owner: Any) -> tuple[Address, Any]:
-        return self._locator.find(), self._transport
+    async def exchange(self, send: plan.Send, deadline: float) -> plan.Reply | ServiceUnavailable:
+        address = self._locator.find()
+        request = request_of(address, send)
+        request["url"] = bytes(request["url"]).decode()
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                response = await self._app.handle_async_request(httpx.Request(**request))
+                return plan.Reply(response.status_code, response.headers, await response.aread())
+        except TimeoutError as error:
+            return self._failed(address, error)
 
 
 async def answer(scope: Scope, receive: Receive, send: Send) -> None:
@@ -65,5 +75,5 @@ async def _admit(request: Request) -> Caller:
     if asked and not asked[0][1]:
         raise InvalidRequest("user_id: is empty")
     client = AsyncClient(_INSIDE, key, timeout=15.0, retries=0)
-    client._wire = _InProcess(request.app, key, request.client or ("", 0))
+    client._transport = _InProcess(request.app, key, request.client or ("", 0))
     return await Caller.identify(client, request.query_params.get("user_id"))

@@ -14,7 +14,7 @@ import orjson
 from mcp import MCPError, types
 from mcp.server import Server
 
-from mnemolog.producers.client import AsyncClient
+from mnemolog.producers.http.client import AsyncClient
 from mnemolog.schemas.errors import MnemologError, describe_failure
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.memory import Memory

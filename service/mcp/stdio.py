@@ -2,8 +2,8 @@
 
 from mcp.server.stdio import stdio_server
 
-from mnemolog.producers.calls.group import OUTAGES
-from mnemolog.producers.client import AsyncClient
+from mnemolog.producers.http.base import OUTAGES
+from mnemolog.producers.http.client import AsyncClient
 from mnemolog.service.mcp.caller import Caller
 from mnemolog.service.mcp.server import build_server
 

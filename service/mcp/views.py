@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from mnemolog.language.terms import terms
-from mnemolog.producers.client import AsyncClient
+from mnemolog.producers.http.client import AsyncClient
 from mnemolog.recall.context import CLOSING, LOW_CONFIDENCE, OPENING, one_line
 from mnemolog.schemas.memory import Memory
 

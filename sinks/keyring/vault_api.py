@@ -4,12 +4,12 @@ import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 import orjson
 
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+from mnemolog.schemas.network import is_loopback
 
 CONNECTIONS = 16
 _TIMEOUT_SECONDS = 5.0
@@ -45,8 +45,7 @@ class VaultApi:
             verify=tls,
             timeout=_TIMEOUT_SECONDS,
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=CONNECTIONS),
-            # A proxy cannot reach this machine's loopback.
-            trust_env=urlsplit(address.url).hostname not in ("127.0.0.1", "::1", "localhost"),
+            trust_env=not is_loopback(address.url),
         )
 
     def call(self, method: str, path: str, body: object = None) -> Any:

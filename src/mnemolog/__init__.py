@@ -5,18 +5,18 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mnemolog.producers.bridge import Bridge
-    from mnemolog.producers.client import AsyncClient, Client
-    from mnemolog.producers.delivery import Delivery, NotDelivered, Undelivered
     from mnemolog.producers.frameworks.langgraph_store import LangGraphStore as LangGraphStore
     from mnemolog.producers.frameworks.mem0 import AsyncMem0Memory, Mem0Memory
     from mnemolog.producers.frameworks.openai_agents import AgentsSession as AgentsSession
     from mnemolog.producers.frameworks.tools import AsyncMemoryTools, MemoryTools
+    from mnemolog.producers.http.client import AsyncClient, Client
     from mnemolog.producers.importers.importer import ImportReport, import_file
     from mnemolog.producers.importers.reader import read_events
     from mnemolog.producers.importers.rows import BadRow
-    from mnemolog.producers.producer import Producer
-    from mnemolog.producers.sink import Sink
+    from mnemolog.producers.kafka.bridge import Bridge
+    from mnemolog.producers.kafka.delivery import Delivery, NotDelivered, Undelivered
+    from mnemolog.producers.kafka.producer import Producer
+    from mnemolog.producers.kafka.sink import Sink
     from mnemolog.schemas.certificate import Certificate, InvalidCertificate, verify_certificate
     from mnemolog.schemas.erasure import Erasure
     from mnemolog.schemas.errors import (
@@ -81,9 +81,9 @@ __all__ = [
 
 # A name is loaded at its first use, so a command or a worker does not pay for the clients.
 _MODULES = {
-    "producers.bridge": ("Bridge",),
-    "producers.client": ("AsyncClient", "Client"),
-    "producers.delivery": ("Delivery", "NotDelivered", "Undelivered"),
+    "producers.kafka.bridge": ("Bridge",),
+    "producers.http.client": ("AsyncClient", "Client"),
+    "producers.kafka.delivery": ("Delivery", "NotDelivered", "Undelivered"),
     "producers.importers.importer": ("ImportReport", "import_file"),
     "producers.importers.reader": ("read_events",),
     "producers.importers.rows": ("BadRow",),
@@ -91,8 +91,8 @@ _MODULES = {
     "producers.frameworks.mem0": ("AsyncMem0Memory", "Mem0Memory"),
     "producers.frameworks.openai_agents": ("AgentsSession",),
     "producers.frameworks.tools": ("AsyncMemoryTools", "MemoryTools"),
-    "producers.producer": ("Producer",),
-    "producers.sink": ("Sink",),
+    "producers.kafka.producer": ("Producer",),
+    "producers.kafka.sink": ("Sink",),
     "schemas.certificate": ("Certificate", "InvalidCertificate", "verify_certificate"),
     "schemas.erasure": ("Erasure",),
     "schemas.event": ("Event",),

@@ -34,7 +34,7 @@ def test_a_memory_from_its_first_write_to_its_deletion(connect, user):
 
 
 def test_a_batch_keeps_its_order_across_pages_and_rejects_a_bad_event_alone(connect, user, monkeypatch):
-    monkeypatch.setattr("mnemolog.producers.calls.memories.PAGE_SIZE", 5)
+    monkeypatch.setattr("mnemolog.producers.http.calls.memories.PAGE_SIZE", 5)
     memory, user = connect(), f"{user} /%&李"
     events = [{"id": f"e{n}", "user_id": user, "key": f"k/{n}", "value": n} for n in range(12)]
     events.insert(3, {"id": "bad", "user_id": user})

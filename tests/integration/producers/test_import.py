@@ -78,7 +78,7 @@ def test_no_more_than_a_window_is_ever_undecided_and_a_refused_event_names_its_l
             assert "accepted" not in [outcome.status for outcome in earlier]
             sent.append([event.id for event in events])
             # Without the wait, so that the importer must ask again for what is undecided.
-            return Client.send.__get__(self, Client)(events, wait=False)
+            return super().send(events, wait=False)
 
     rows = [{"id": f"e{n}", "user_id": user, "key": f"k{n}", "value": n} for n in range(25)]
     rows[12]["source"] = "verified"

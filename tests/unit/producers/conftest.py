@@ -86,7 +86,7 @@ def server(monkeypatch, tmp_path):
     monkeypatch.setenv("MNEMOLOG_HOME", str(tmp_path))
     monkeypatch.delenv("MNEMOLOG_URL", raising=False)
     monkeypatch.delenv("MNEMOLOG_API_KEY", raising=False)
-    monkeypatch.setattr("mnemolog.producers.retry.backoff", lambda failures: 0.001)
+    monkeypatch.setattr("mnemolog.producers.http.retry.backoff", lambda failures: 0.001)
     with Scripted() as scripted:
         threading.Thread(target=scripted.serve_forever, args=(0.005,), daemon=True).start()
         yield scripted

@@ -75,7 +75,7 @@ def test_a_wrong_url_is_not_mistaken_for_missing_state(server, connect):
 
 def test_retry_after_is_waited_for_if_it_fits_the_timeout(server, monkeypatch):
     pauses = []
-    monkeypatch.setattr("mnemolog.producers.client.time.sleep", pauses.append)
+    monkeypatch.setattr("mnemolog.producers.http.client.time.sleep", pauses.append)
     limited = [server.problem(429, "rate-limited", **{"retry-after": seconds}) for seconds in (3, 120)]
     server.script(*limited)
     with pytest.raises(RateLimited) as raised, Client(server.url, "key") as client:

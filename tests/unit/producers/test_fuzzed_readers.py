@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from mnemolog import Certificate, InvalidCertificate, InvalidRequest, read_events, verify_certificate
 from mnemolog.cli import evaluate, sweeps
 from mnemolog.cli.app import create_app
-from mnemolog.producers.exports import read_export
+from mnemolog.producers.http.calls.exports import read_export
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.checkpoint import Checkpoint, digest_of
 from mnemolog.schemas.envelope import Envelope, UnreadableEnvelope, pack

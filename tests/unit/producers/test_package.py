@@ -1,24 +1,26 @@
+import inspect
 import json
+import pydoc
 import subprocess
 import sys
+from unittest.mock import create_autospec
 
 import pytest
 
 import mnemolog
 from mnemolog import Event, NotAuthenticated, SetupRequired
 from mnemolog.producers.arguments import EventFields, PatchFields
-from mnemolog.producers.calls.recall import RecallFields
-from mnemolog.producers.locate import Locator
+from mnemolog.producers.http.address import Locator
+from mnemolog.producers.http.calls.recall import RecallFields
 from mnemolog.schemas.recall import RecallRequest
 from mnemolog.schemas.writes import Patch
 
-# httpx takes click and rich if they are there, so what is not a base dependency is hidden, and each
-# attempt of ours to import it is recorded.
+# What is not a base dependency is hidden, and each attempt of ours to import it is recorded.
 BASE_ONLY = """
 import sys
-BASE = {"mnemolog", "confluent_kafka", "cryptography", "cffi", "_cffi_backend", "_openssl", "orjson", "httpx",
+BASE = {"mnemolog", "confluent_kafka", "cryptography", "cffi", "_cffi_backend", "_openssl", "orjson",
         "httpcore", "h11", "anyio", "certifi", "idna", "pydantic", "pydantic_core", "annotated_types",
-        "typing_extensions", "typing_inspection", "httptools"}
+        "typing_extensions", "typing_inspection", "ijson", "jmespath", "dateutil", "six", "tzdata"}
 ours = []
 
 class Hide:
@@ -58,6 +60,19 @@ def test_the_typed_arguments_are_the_schemas_fields():
     assert set(PatchFields.__annotations__) == set(Patch.model_fields)
 
 
+@pytest.mark.parametrize("kind", [mnemolog.Client, mnemolog.AsyncClient])
+def test_help_and_mocks_see_the_real_signatures(kind):
+    shown = pydoc.render_doc(kind, renderer=pydoc.plaintext)
+    assert "query: str" in shown and "top_k: int" in shown and "Generator" not in shown
+    assert inspect.signature(kind.get).return_annotation is mnemolog.Memory
+    assert inspect.iscoroutinefunction(kind.recall) == (kind is mnemolog.AsyncClient)
+    mock = create_autospec(kind, instance=True)
+    mock.recall("where?", user_id="alice").close()
+    mock.iter_memories(user_id="alice", key="plan")
+    with pytest.raises(TypeError, match="usr_id"):
+        mock.recall("where?", usr_id="alice")
+
+
 @pytest.fixture
 def home(tmp_path):
     (tmp_path / "mnemolog").mkdir()
@@ -69,7 +84,7 @@ def home(tmp_path):
 
 def found(url, key, environ):
     address = Locator(url, key, environ).find()
-    return address.origin, address.api_key
+    return address.url.origin, address.api_key
 
 
 def test_arguments_come_before_the_environment_and_that_before_the_local_stack(home):

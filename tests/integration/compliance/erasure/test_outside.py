@@ -11,8 +11,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from mnemolog import InvalidRequest, Producer, SetupRequired
-from mnemolog.producers.bridge import Bridge
-from mnemolog.producers.sink import Sink
+from mnemolog.producers.kafka.bridge import Bridge
+from mnemolog.producers.kafka.sink import Sink
 from mnemolog.schemas.erasure import DELETE_TYPE, DeleteRecord
 from mnemolog.schemas.outside import Order
 from mnemolog.schemas.topics import cloud_event

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mnemolog import InvalidRequest, NotPermitted
-from mnemolog.producers import exports
+from mnemolog.producers.http.calls import exports
 
 EVERY_STATUS = {"status": {"$in": ["active", "pending", "quarantined", "superseded", "expired"]}}
 

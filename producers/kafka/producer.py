@@ -10,14 +10,14 @@ from collections.abc import Mapping
 from typing import Any, Self, Unpack
 
 from mnemolog.producers.arguments import EventFields, encode_event
-from mnemolog.producers.calls.group import log
-from mnemolog.producers.client import Client
-from mnemolog.producers.delivery import NO_ANSWER, Delivery, NotDelivered, Undelivered
+from mnemolog.producers.http.base import log
+from mnemolog.producers.http.client import Client
+from mnemolog.producers.http.plan import Plan, Send
+from mnemolog.producers.http.transport import traceparent
 from mnemolog.producers.kafka.buffer import Buffer, Queued, User
 from mnemolog.producers.kafka.config import kafka_config
+from mnemolog.producers.kafka.delivery import NO_ANSWER, Delivery, NotDelivered, Undelivered
 from mnemolog.producers.kafka.sender import Sender
-from mnemolog.producers.plan import Plan, Send
-from mnemolog.producers.tracing import traceparent
 from mnemolog.schemas.erasure import Erasure, ErasureRequest
 from mnemolog.schemas.errors import BufferFull, InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.event import new_id

@@ -1,20 +1,23 @@
 """Reads one topic and answers on another, committing only what its caller has finished."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
-from mnemolog.producers.calls.group import log
+from mnemolog.producers.http.base import OUTAGES, log
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord
 
+POLL_SECONDS = 0.2
+_RETRY_SECONDS = 2.0
 _PRODUCER_ONLY = {*PRODUCER_CONFIG, "message.timeout.ms"} - {"enable.metrics.push"}
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
-class Exchange:
+class TopicConsumer:
     """`config` is `kafka_config`'s, with the brokers. `lost` is told of partitions that go to another."""
 
     def __init__(
@@ -79,3 +82,30 @@ class Exchange:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+class TopicWorker:
+    """Reads a topic until it is stopped."""
+
+    _consumer: TopicConsumer
+
+    def close(self) -> None:
+        """Leave the consumer group."""
+        self._consumer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    @staticmethod
+    def _repeat(step: Callable[[], object], stop: threading.Event | None, name: str) -> None:
+        """An outage is waited out. Any other error is raised."""
+        stop = stop or threading.Event()
+        while not stop.is_set():
+            try:
+                step()
+            except OUTAGES as error:
+                log.warning("mnemolog: %s will retry: %s", name, error)
+                stop.wait(_RETRY_SECONDS)

@@ -6,19 +6,19 @@ from datetime import datetime
 from typing import Any, Unpack
 
 from mnemolog.producers.arguments import PatchFields
-from mnemolog.producers.calls.group import Group
-from mnemolog.producers.plan import Pages, Pause, Plan, Send, call, paged, segment
-from mnemolog.schemas.backoff import backoff
+from mnemolog.producers.http.base import ClientBase
+from mnemolog.producers.http.plan import Pages, Pause, Plan, Send, call, paged, segment
 from mnemolog.schemas.errors import InvalidRequest, VersionConflict
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.memory import History, Memory, MemoryPage, Version
+from mnemolog.schemas.network import backoff
 from mnemolog.schemas.writes import Patch
 
 PAGE_SIZE = 200
 
 
-class MemoryCalls(Group):
+class MemoryCalls(ClientBase):
     @call
     def memories(
         self,
@@ -44,6 +44,7 @@ class MemoryCalls(Group):
         self,
         *,
         user_id: str | None,
+        key: str | None = None,
         key_prefix: str | None = None,
         filters: Mapping[str, Any] | None = None,
         as_of: datetime | str | None = None,
@@ -55,6 +56,7 @@ class MemoryCalls(Group):
             page = yield from MemoryCalls.memories.plan(
                 self,
                 user_id=user_id,
+                key=key,
                 key_prefix=key_prefix,
                 filters=filters,
                 as_of=as_of,

@@ -3,18 +3,18 @@
 import time
 from collections.abc import Sequence
 
-from mnemolog.producers.calls.group import Group
-from mnemolog.producers.plan import Pages, Pause, Plan, Send, call, paged, segment
-from mnemolog.schemas.backoff import backoff
+from mnemolog.producers.http.base import ClientBase
+from mnemolog.producers.http.plan import Pages, Pause, Plan, Send, call, paged, segment
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import FINISHED, Erasure, ErasureRequest, Erasures, Scope
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import parse
+from mnemolog.schemas.network import backoff
 from mnemolog.schemas.outside import OutsideSink, OutsideSinks, SinkRequest
 
 
-class ErasureCalls(Group):
+class ErasureCalls(ClientBase):
     @call
     def erase(
         self,
@@ -38,7 +38,7 @@ class ErasureCalls(Group):
         named = {"user_id": user_id, "memory_id": memory_id, "session_id": session_id, "agent_id": agent_id}
         asked = {name: value for name, value in (named | {"tenant": tenant}).items() if value is not None}
         asked |= {"scope": scope, "reference": new_id() if reference is None else reference}
-        body = parse(ErasureRequest, asked | {"wait": wait, "timeout": min(self._patience, timeout)})
+        body = parse(ErasureRequest, asked | {"wait": wait, "timeout": min(self._service_wait, timeout)})
         self._cache.clear()
         erasure = (yield Send("POST", "/v1/erasures", body=body)).read(Erasure)
         looks = 0

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mnemolog.producers.calls.group import OUTAGES, UNCONFIRMED, Group
-from mnemolog.producers.calls.memories import change_headers
-from mnemolog.producers.plan import Plan, Send, call
+from mnemolog.producers.http.base import OUTAGES, UNCONFIRMED, ClientBase
+from mnemolog.producers.http.calls.memories import change_headers
+from mnemolog.producers.http.plan import Plan, Send, call
 from mnemolog.schemas.errors import NotFound
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.memory import Memory
@@ -13,7 +13,7 @@ from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.writes import SessionState, SessionStateRequest, TaskStateRequest
 
 
-class StateCalls(Group):
+class StateCalls(ClientBase):
     @call
     def state(self, key: str, *, user_id: str, session_id: str | None = None) -> Plan[Memory | None]:
         """The task state under `key`, or None. The hand-off note is the key `handoff`."""
@@ -56,7 +56,7 @@ class StateCalls(Group):
             reply = yield Send("GET", "/v1/session-state", {"user_id": user_id, "session_id": session_id})
             return reply.read(SessionState).state
         except OUTAGES as error:
-            self._go_on(error, "the session's state")
+            self._tolerate(error, "the session's state")
             return {}
 
     @call
@@ -68,7 +68,7 @@ class StateCalls(Group):
         try:
             return (yield Send("PUT", "/v1/session-state", body=body)).read(SessionState).state
         except OUTAGES as error:
-            self._go_on(error, "the session's state")
+            self._tolerate(error, "the session's state")
             return {}
 
     @call
@@ -83,5 +83,5 @@ class StateCalls(Group):
         try:
             return (yield Send("POST", "/v1/sessions/end", body=body, headers=change_headers())).read(Outcome)
         except OUTAGES as error:
-            self._go_on(error, "ending a session")
+            self._tolerate(error, "ending a session")
             return Outcome(id=None, status=UNCONFIRMED, reason=str(error))

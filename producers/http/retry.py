@@ -1,16 +1,13 @@
 """When a request is tried again, and which error its answer stands for. No I/O."""
 
-import math
 import time
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 import orjson
 
-from mnemolog.producers.plan import Reply
+from mnemolog.producers.http.plan import Reply
 from mnemolog.schemas import errors
-from mnemolog.schemas.backoff import backoff
 from mnemolog.schemas.errors import MnemologError, RateLimited, ServiceUnavailable
+from mnemolog.schemas.network import backoff, retry_after
 
 _KNOWN = [
     kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, MnemologError)
@@ -41,22 +38,9 @@ def error_of(reply: Reply) -> MnemologError | None:
     if kind is None:
         kind = ServiceUnavailable if reply.status >= 500 else _BY_STATUS.get(reply.status, MnemologError)
     if kind is RateLimited:
-        asked = retry_after(reply)
+        asked = retry_after(reply.headers.get("retry-after"))
         return RateLimited(detail, 1.0 if asked is None else asked)
     return kind(detail)
-
-
-def retry_after(reply: Reply) -> float | None:
-    """The header holds seconds or a date."""
-    text = reply.headers.get("retry-after", "")
-    try:
-        seconds = float(text)
-    except ValueError:
-        try:
-            seconds = (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds()
-        except (ValueError, TypeError):
-            return None
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
 
 
 class Attempts:
@@ -76,7 +60,7 @@ class Attempts:
         self._failures += 1
         had_no_effect = isinstance(error, NeverSent | RateLimited)
         safe = had_no_effect or (self._repeatable and isinstance(error, ServiceUnavailable))
-        asked = retry_after(answer) if isinstance(answer, Reply) else None
+        asked = retry_after(answer.headers.get("retry-after")) if isinstance(answer, Reply) else None
         pause = max(backoff(self._failures), asked or 0.0)
         if not safe or self._failures > self._retries or time.monotonic() + pause >= self.deadline:
             raise ServiceUnavailable(str(error)) if isinstance(error, NeverSent) else error

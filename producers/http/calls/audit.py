@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import Any, TypeVar
 
-from mnemolog.producers.calls.group import Group
-from mnemolog.producers.plan import Pages, Plan, Send, call, paged, segment
+from mnemolog.producers.http.base import ClientBase
+from mnemolog.producers.http.plan import Pages, Plan, Send, call, paged, segment
 from mnemolog.schemas.audit import AuditEntry, AuditKind, AuditPage, AuditQuery
 from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.fields import parse
@@ -18,7 +18,7 @@ _PAGE_TIMEOUT = 600.0
 Found = TypeVar("Found", bound=Sweep)
 
 
-class AuditCalls(Group):
+class AuditCalls(ClientBase):
     @paged
     def audit(
         self,

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from mnemolog.producers.calls.group import Group
-from mnemolog.producers.plan import Pages, Plan, Send, call, paged, segment
+from mnemolog.producers.http.base import ClientBase
+from mnemolog.producers.http.plan import Pages, Plan, Send, call, paged, segment
 from mnemolog.schemas.access import Key, Keys, NewKey, Role
 from mnemolog.schemas.fields import Source
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.review import Review, Reviews
 
 
-class AccessCalls(Group):
+class AccessCalls(ClientBase):
     @call
     def me(self) -> Plan[Key]:
         """This client's own key: its tenant, agent and rights."""

@@ -9,11 +9,10 @@ from typing import Any
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from pydantic import ValidationError
 
-from mnemolog.producers.calls.group import log
-from mnemolog.producers.client import Client
-from mnemolog.producers.follower import POLL_SECONDS, Follower
+from mnemolog.producers.http.base import log
+from mnemolog.producers.http.client import Client
 from mnemolog.producers.kafka.config import kafka_config
-from mnemolog.producers.kafka.exchange import Exchange
+from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker
 from mnemolog.schemas.erasure import FINISHED, RECEIPT_TYPE, DeleteRecord, ReceiptRecord
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
 from mnemolog.schemas.fields import parse
@@ -25,7 +24,7 @@ from mnemolog.schemas.topics import cloud_event
 Delete = Callable[[Order], int]
 
 
-class Sink(Follower):
+class Sink(TopicWorker):
     """Gets a registered sink's orders from the delete topic, and sends its receipts.
 
         private_key, public_key = Sink.new_keys()
@@ -58,7 +57,7 @@ class Sink(Follower):
             raise SetupRequired("No sink of this name is registered with this key: call `register_sink`.")
         config = {"bootstrap.servers": self._place.bootstrap_servers} | kafka_config(kafka, os.environ)
         topic = self._place.deletes_topic
-        self._exchange = Exchange(config, topic, f"{topic}.{self._place.tenant}.{name}")
+        self._consumer = TopicConsumer(config, topic, f"{topic}.{self._place.tenant}.{name}")
 
     @staticmethod
     def new_keys() -> tuple[str, str]:
@@ -68,7 +67,7 @@ class Sink(Follower):
 
     def poll(self, delete: Delete, timeout: float = 1.0) -> Order | None:
         """Carry out the next order, if one comes in time. If this raises, the order comes again."""
-        message = self._exchange.next(timeout)
+        message = self._consumer.next(timeout)
         if message is None:
             return None
         try:
@@ -76,11 +75,11 @@ class Sink(Follower):
                 fields = order.model_dump(include={"erasure_id", "subject", "token"})
                 receipt = parse(ReceiptRecord, fields | {"sink": self._name, "count": delete(order)})
                 record = cloud_event(RECEIPT_TYPE, order.subject, receipt.model_dump_json().encode())
-                self._exchange.answer(self._place.receipts_topic, [record])
+                self._consumer.answer(self._place.receipts_topic, [record])
         except BaseException:
-            self._exchange.again(message)
+            self._consumer.again(message)
             raise
-        self._exchange.commit(message.partition() or 0, (message.offset() or 0) + 1)
+        self._consumer.commit(message.partition() or 0, (message.offset() or 0) + 1)
         return order
 
     def run(self, delete: Delete, stop: threading.Event | None = None) -> None:

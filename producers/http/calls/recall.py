@@ -1,17 +1,21 @@
-"""Recall, and feedback on what it gave."""
+"""Recall, feedback on what it gave, and its score on the tenant's own questions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
-from mnemolog.producers.calls.group import OUTAGES, Group
-from mnemolog.producers.calls.memories import change_headers
-from mnemolog.producers.plan import Plan, Send, call
+from mnemolog.producers.http.base import OUTAGES, ClientBase
+from mnemolog.producers.http.calls.memories import change_headers
+from mnemolog.producers.http.plan import Plan, Send, call
 from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.evaluation import Evaluation, EvaluationRequest, LabelledQuestion
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.recall import Level, Recalled, RecallRequest
 from mnemolog.schemas.writes import Results
+
+# Enough for a tenant whose policy reranks every recall.
+_SECONDS_A_QUESTION = 2.0
 
 
 class RecallFields(TypedDict, total=False):
@@ -41,7 +45,7 @@ class RecallFields(TypedDict, total=False):
     timeout: float | None
 
 
-class RecallCalls(Group):
+class RecallCalls(ClientBase):
     @call
     def recall(self, query: str, **options: Unpack[RecallFields]) -> Plan[Recalled]:
         """The memories that bear on `query`, the best first, and a `context` that is ready for a prompt.
@@ -54,7 +58,7 @@ class RecallCalls(Group):
         try:
             return (yield Send("POST", "/v1/recall", body=request, timeout=timeout)).read(Recalled)
         except OUTAGES as error:
-            self._go_on(error, "memory")
+            self._tolerate(error, "memory")
             return Recalled(id="", memories=[], context="", degraded=["service"])
 
     @call
@@ -74,5 +78,20 @@ class RecallCalls(Group):
                 .results
             )
         except OUTAGES as error:
-            self._go_on(error, "feedback")
+            self._tolerate(error, "feedback")
             return []
+
+    @call
+    def evaluate(
+        self,
+        questions: Iterable[LabelledQuestion | Mapping[str, Any]],
+        *,
+        top_k: Sequence[int] | None = None,
+        thresholds: Sequence[float] | None = None,
+        apply: bool = False,
+    ) -> Plan[Evaluation]:
+        """Score recall over a grid. With `apply`, write each intent's best threshold into the policy."""
+        grid = {name: list(given) for name, given in (("top_k", top_k), ("thresholds", thresholds)) if given}
+        request = parse(EvaluationRequest, {"questions": list(questions), "apply": apply, **grid})
+        timeout = self.timeout + _SECONDS_A_QUESTION * len(request.questions)
+        return (yield Send("POST", "/v1/evaluations", body=request, timeout=timeout)).read(Evaluation)

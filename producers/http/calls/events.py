@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any, Unpack
 
 from mnemolog.producers.arguments import EventFields, encode_event
-from mnemolog.producers.calls.group import OUTAGES, UNCONFIRMED, Group
-from mnemolog.producers.plan import Plan, Send, call
+from mnemolog.producers.http.base import OUTAGES, UNCONFIRMED, ClientBase
+from mnemolog.producers.http.plan import Plan, Send, call
 from mnemolog.schemas.errors import InvalidRequest, MnemologError, RequestTooLarge, ServiceUnavailable
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.fields import MAX_BATCH, parse
@@ -17,10 +17,10 @@ from mnemolog.schemas.writes import OutcomesRequest, Results
 # Well under the service's 16 MB, so that one request fits its time-out on a slow link.
 MAX_BATCH_BYTES = 4 * 1024 * 1024
 
-Perceived = tuple[str, bytes]
+EncodedEvent = tuple[str, bytes]
 
 
-class EventCalls(Group):
+class EventCalls(ClientBase):
     @call
     def remember(
         self, text: str | None = None, *, wait: bool = True, **fields: Unpack[EventFields]
@@ -30,7 +30,7 @@ class EventCalls(Group):
         try:
             return (yield from self._post([(id, encoded)], wait))[0]
         except OUTAGES as error:
-            self._go_on(error, "a write")
+            self._tolerate(error, "a write")
             return _unconfirmed(id, error)
 
     @call
@@ -58,7 +58,7 @@ class EventCalls(Group):
                 try:
                     answers = yield from self._post(good, wait, written_at)
                 except OUTAGES as error:
-                    self._go_on(error, "a batch of writes")
+                    self._tolerate(error, "a batch of writes")
                     outage = error
             ordered = iter(answers if outage is None else [_unconfirmed(id, outage) for id, _ in good])
             outcomes += [next(ordered) if isinstance(item, tuple) else item for item in batch]
@@ -72,17 +72,17 @@ class EventCalls(Group):
         found: list[Outcome] = []
         for start in range(0, len(ids), MAX_BATCH):
             asked = {"user_id": user_id, "ids": ids[start : start + MAX_BATCH], "wait": wait}
-            body = parse(OutcomesRequest, asked | {"timeout": self._patience})
+            body = parse(OutcomesRequest, asked | {"timeout": self._service_wait})
             found += (yield Send("POST", "/v1/outcomes", body=body)).read(Results).results
         return found
 
     def _post(
-        self, events: list[Perceived], wait: bool, written_at: datetime | None = None
+        self, events: list[EncodedEvent], wait: bool, written_at: datetime | None = None
     ) -> Plan[list[Outcome]]:
         listed = b",".join(encoded for _, encoded in events)
         written = b',"written_at":"%b"' % written_at.isoformat().encode() if written_at else b""
         waiting = b"true" if wait else b"false"
-        body = b'{"events":[%b],"wait":%b,"timeout":%f%b}' % (listed, waiting, self._patience, written)
+        body = b'{"events":[%b],"wait":%b,"timeout":%f%b}' % (listed, waiting, self._service_wait, written)
         try:
             results = (yield Send("POST", "/v1/events", body=body)).read(Results).results
         except RequestTooLarge as error:
@@ -96,9 +96,9 @@ class EventCalls(Group):
         return results
 
 
-def _batches(events: Iterable[Event | Mapping[str, Any]]) -> Iterator[list[Perceived | Outcome]]:
+def _batches(events: Iterable[Event | Mapping[str, Any]]) -> Iterator[list[EncodedEvent | Outcome]]:
     """Encoded events, bounded in count and in bytes, with an outcome in the place of each bad one."""
-    batch: list[Perceived | Outcome] = []
+    batch: list[EncodedEvent | Outcome] = []
     size = 0
     for given in events:
         try:

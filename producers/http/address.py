@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from urllib.parse import quote, urlsplit
 
-import httpx
 import orjson
 
 from mnemolog.schemas.errors import NotAuthenticated, SetupRequired
@@ -14,24 +13,23 @@ from mnemolog.schemas.home import home_of
 _PRINTABLE = re.compile(r"[!-~]+")
 
 
-@dataclass(frozen=True)
-class Address:
-    url: httpx.URL
-    api_key: str = field(repr=False)
+@dataclass(frozen=True, slots=True)
+class ServiceUrl:
+    scheme: str
+    host: str
+    port: int | None
+    netloc: str  # the host and the port, as the Host header has them
+    prefix: str  # the path under which a proxy offers the service, if any
 
-    @cached_property
-    def host(self) -> str:
-        """With the port, unless that is the scheme's own."""
-        return self.url.netloc.decode()
-
-    @cached_property
+    @property
     def origin(self) -> str:
-        return f"{self.url.scheme}://{self.host}"
+        return f"{self.scheme}://{self.netloc}"
 
-    @cached_property
-    def prefix(self) -> str:
-        """The path under which a proxy offers the service, if any."""
-        return self.url.raw_path.decode().rstrip("/")
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    url: ServiceUrl
+    api_key: str = field(repr=False)
 
 
 class Locator:
@@ -76,12 +74,17 @@ class Locator:
             raise SetupRequired(f"{path} is damaged: run `mnemolog up` to write it again") from None
 
 
-def _parse(text: str) -> httpx.URL:
+def _parse(text: str) -> ServiceUrl:
     try:
-        url = httpx.URL(text.strip().rstrip("/"))
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    extras = url.query or url.fragment or url.userinfo
-    if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16 or extras:
-        raise SetupRequired("the service's URL must look like http://HOST:PORT or https://HOST/PATH")
-    return url
+        url = urlsplit(text.strip().rstrip("/"))
+        host, port = (url.hostname or "").encode("idna").decode(), url.port
+        extras = url.query or url.fragment or "@" in url.netloc
+        if url.scheme not in ("http", "https") or not _PRINTABLE.fullmatch(host) or extras:
+            raise ValueError
+        prefix = quote(url.path, safe="/%:@!$&'()*+,;=")
+    except ValueError:
+        raise SetupRequired(
+            "the service's URL must look like http://HOST:PORT or https://HOST/PATH"
+        ) from None
+    netloc = (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+    return ServiceUrl(url.scheme, host, port, netloc, prefix)

@@ -18,11 +18,10 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from mnemolog.producers.calls.group import log
-from mnemolog.producers.client import Client
-from mnemolog.producers.follower import POLL_SECONDS, Follower
+from mnemolog.producers.http.base import log
+from mnemolog.producers.http.client import Client
 from mnemolog.producers.kafka.config import kafka_config
-from mnemolog.producers.kafka.exchange import Exchange
+from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker
 from mnemolog.schemas.erasure import FINISHED, RESULT_TYPE
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.fields import MAX_ID_CHARS
@@ -43,7 +42,7 @@ class _Request:
     look_at: float = 0.0
 
 
-class Bridge(Follower):
+class Bridge(TopicWorker):
     """A request is committed only once its result is published, and a repeat is harmless, so a crash loses
     none. One that waits for a sink holds up no other. Topics that are missing are made, kept for 28 days."""
 
@@ -64,7 +63,7 @@ class Bridge(Follower):
         _make_missing(config, [topic, self.results])
         self._waiting: defaultdict[int, dict[int, _Request]] = defaultdict(dict)  # by partition and offset
         self._read: dict[int, int] = {}  # each partition's next offset
-        self._exchange = Exchange(
+        self._consumer = TopicConsumer(
             config, topic, f"{place.deletes_topic}.bridge.{place.tenant}.{topic}", self._lost
         )
 
@@ -73,7 +72,7 @@ class Bridge(Follower):
         self._repeat(self._step, stop, "the bridge")
 
     def _step(self) -> None:
-        if message := self._exchange.next(POLL_SECONDS):
+        if message := self._consumer.next(POLL_SECONDS):
             self._take(message)
         self._answer()
 
@@ -98,7 +97,7 @@ class Bridge(Follower):
                 {"status": "rejected", "reference": request.reference, "reason": str(error)}
             )
         except BaseException:
-            self._exchange.again(message)
+            self._consumer.again(message)
             raise
         self._waiting[partition][offset] = request
         self._read[partition] = offset + 1
@@ -116,10 +115,10 @@ class Bridge(Follower):
                 if request.result is not None:
                     done.append((offset, cloud_event(RESULT_TYPE, request.reference, request.result)))
             if done:
-                self._exchange.answer(self.results, [record for _, record in done])
+                self._consumer.answer(self.results, [record for _, record in done])
                 for offset, _ in done:
                     del waiting[offset]
-                self._exchange.commit(partition, min(waiting, default=self._read[partition]))
+                self._consumer.commit(partition, min(waiting, default=self._read[partition]))
 
     def _lost(self, partitions: set[int]) -> None:
         for partition in partitions:

@@ -6,11 +6,11 @@ from typing import Any
 
 import orjson
 
-from mnemolog.producers.calls.group import OUTAGES, UNCONFIRMED
-from mnemolog.producers.client import Client
+from mnemolog.producers.http.base import OUTAGES, UNCONFIRMED
+from mnemolog.producers.http.client import Client
+from mnemolog.producers.http.plan import Plan, Send
 from mnemolog.producers.kafka.buffer import Queued
 from mnemolog.producers.kafka.sender import Sender
-from mnemolog.producers.plan import Plan, Send
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
 from mnemolog.schemas.event import fingerprint
 from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
@@ -96,7 +96,7 @@ class Delivery:
                 if time.monotonic() >= deadline:
                     break
         except OUTAGES as error:
-            self._client._go_on(error, "an outcome")
+            self._client._tolerate(error, "an outcome")
         if outcome.status == "erased" and not self._queued.erased:
             # The user may come back, as a new subject.
             self._sender.leases.drop(self._queued.user_id)

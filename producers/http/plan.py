@@ -4,7 +4,7 @@ A *plan* is a generator that yields a `Send` and is given its `Reply`, or yields
 thrown into it at the `yield`. `@call` turns a plan into a method, which blocks on `Client` and is
 awaited on `AsyncClient`:
 
-    class KeyCalls(Group):
+    class KeyCalls(ClientBase):
         @call
         def key(self, id: str) -> Plan[Credential]:
             reply = yield Send("GET", f"/v1/keys/{segment(id)}")
@@ -17,7 +17,22 @@ import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeAlias, TypeVar, overload
+from types import GenericAlias
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeAlias,
+    TypeVar,
+    Unpack,
+    get_args,
+    get_origin,
+    overload,
+)
 from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
@@ -82,8 +97,28 @@ class Awaiting(Protocol):
     async def _await(self, plan: Plan[T]) -> T: ...
 
 
-class call(Generic[P, T]):
-    """Makes a method of a plan. One plan uses another by `yield from Group.name.plan(self, ...)`."""
+class _Call:
+    """`plan` is the function as it was written, and `forms` are its blocking and its asyncio method."""
+
+    def __init__(self, plan: Any, blocking: Any, awaiting: Any, gives: Callable[[Any, bool], Any]) -> None:
+        self.plan = plan
+        self._forms, self._gives = (blocking, awaiting), gives
+
+    def method(self, awaited: bool) -> Any:
+        """With the name, the docstring and the parameters of the plan, for `help()` and for mocks."""
+        method = functools.update_wrapper(self._forms[awaited], self.plan)
+        signature = inspect.signature(self.plan)
+        method.__signature__ = signature.replace(  # type: ignore[attr-defined]
+            parameters=[each for given in signature.parameters.values() for each in _unpacked(given)],
+            return_annotation=self._gives(get_args(signature.return_annotation)[-1], awaited),
+        )
+        return method
+
+
+class call(_Call, Generic[P, T]):
+    """Makes a method of a plan. One plan uses another by `yield from Calls.name.plan(self, ...)`."""
+
+    plan: Callable[Concatenate[Any, P], Plan[T]]
 
     def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None:
         def blocking(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
@@ -92,21 +127,20 @@ class call(Generic[P, T]):
         async def awaiting(client: Any, /, *args: P.args, **kwargs: P.kwargs) -> Any:
             return await client._await(plan(client, *args, **kwargs))
 
-        self.plan = plan
-        self.__doc__ = plan.__doc__
-        self._forms = (_like(plan, blocking), _like(plan, awaiting))
+        super().__init__(plan, blocking, awaiting, lambda result, _: result)
 
-    @overload
-    def __get__(self, client: None, owner: type) -> Self: ...
-    @overload
-    def __get__(self, client: Blocking, owner: type) -> Callable[P, T]: ...
-    @overload
-    def __get__(self, client: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    def __get__(self, client: Any, owner: type) -> Any:
-        return self if client is None else self._forms[hasattr(client, "_await")].__get__(client)
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, client: None, owner: type) -> Self: ...
+        @overload
+        def __get__(self, client: Blocking, owner: type) -> Callable[P, T]: ...
+        @overload
+        def __get__(self, client: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+        def __get__(self, client: Any, owner: type) -> Any: ...
 
 
-class paged(Generic[P, T]):
+class paged(_Call, Generic[P, T]):
     """Makes an iterator of a paged call: `for` on `Client`, `async for` on `AsyncClient`."""
 
     def __init__(self, describe: Callable[Concatenate[Any, P], Pages[T]]) -> None:
@@ -127,21 +161,37 @@ class paged(Generic[P, T]):
                 if cursor is None:
                     return
 
-        self.__doc__ = describe.__doc__
-        self._forms = (_like(describe, blocking), _like(describe, awaiting))
+        def gives(fetching: Any, awaited: bool) -> Any:
+            items, _ = get_args(get_args(fetching)[-1])
+            return GenericAlias(AsyncIterator if awaited else Iterator, get_args(items))
 
-    @overload
-    def __get__(self, client: None, owner: type) -> Self: ...
-    @overload
-    def __get__(self, client: Blocking, owner: type) -> Callable[P, Iterator[T]]: ...
-    @overload
-    def __get__(self, client: Awaiting, owner: type) -> Callable[P, AsyncIterator[T]]: ...
-    def __get__(self, client: Any, owner: type) -> Any:
-        return self if client is None else self._forms[hasattr(client, "_await")].__get__(client)
+        super().__init__(describe, blocking, awaiting, gives)
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, client: None, owner: type) -> Self: ...
+        @overload
+        def __get__(self, client: Blocking, owner: type) -> Callable[P, Iterator[T]]: ...
+        @overload
+        def __get__(self, client: Awaiting, owner: type) -> Callable[P, AsyncIterator[T]]: ...
+        def __get__(self, client: Any, owner: type) -> Any: ...
 
 
-def _like(original: Any, method: Any) -> Any:
-    """Give `method` the name, the docstring and the parameters of `original`, for `help()`."""
-    functools.update_wrapper(method, original)
-    method.__signature__ = inspect.signature(original).replace(return_annotation=inspect.Signature.empty)
-    return method
+def with_methods(owner: type[T]) -> type[T]:
+    """Give a class an ordinary method for each call that it inherits: awaited if it has `_await`."""
+    for name, member in inspect.getmembers_static(owner):
+        if isinstance(member, _Call):
+            setattr(owner, name, member.method(awaited=hasattr(owner, "_await")))
+    return owner
+
+
+def _unpacked(parameter: inspect.Parameter) -> list[inspect.Parameter]:
+    """`**fields: Unpack[EventFields]` as one optional parameter for each field."""
+    if get_origin(parameter.annotation) is not Unpack:
+        return [parameter]
+    fields = get_args(parameter.annotation)[0].__annotations__
+    return [
+        inspect.Parameter(name, parameter.KEYWORD_ONLY, default=..., annotation=kind)
+        for name, kind in fields.items()
+    ]

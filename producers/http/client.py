@@ -6,16 +6,17 @@ import ssl
 import time
 from typing import Any, Self, TypeVar
 
-from mnemolog.producers.calls import Calls
-from mnemolog.producers.locate import Locator
-from mnemolog.producers.plan import Pause, Plan, Reply, Send
-from mnemolog.producers.retry import Attempts
-from mnemolog.producers.wire import AsyncWire, Wire
+from mnemolog.producers.http.address import Locator
+from mnemolog.producers.http.calls import Calls
+from mnemolog.producers.http.plan import Pause, Plan, Reply, Send, with_methods
+from mnemolog.producers.http.retry import Attempts
+from mnemolog.producers.http.transport import AsyncTransport, Transport
 from mnemolog.schemas.errors import MnemologError
 
 T = TypeVar("T")
 
 
+@with_methods
 class Client(Calls):
     """Reads and writes memories over HTTP. It is safe to share between threads and across a fork.
 
@@ -37,11 +38,11 @@ class Client(Calls):
         tls: ssl.SSLContext | None = None,
     ) -> None:
         super().__init__(timeout, retries, fail_open, cache)
-        self._wire = Wire(Locator(url, api_key, os.environ), tls)
+        self._transport = Transport(Locator(url, api_key, os.environ), tls)
 
     def close(self) -> None:
         """Close the idle connections. A later call opens new ones."""
-        self._wire.close()
+        self._transport.close()
 
     def __enter__(self) -> Self:
         return self
@@ -68,12 +69,13 @@ class Client(Calls):
     def _send(self, send: Send) -> Reply | MnemologError:
         attempts = Attempts(send.timeout or self.timeout, self.retries, send.repeatable)
         while True:
-            answer = self._wire.exchange(send, attempts.deadline)
+            answer = self._transport.exchange(send, attempts.deadline)
             if (pause := attempts.pause_after(answer)) is None:
                 return answer
             time.sleep(pause)
 
 
+@with_methods
 class AsyncClient(Calls):
     """`Client` for asyncio: the same arguments and the same calls, awaited."""
 
@@ -89,11 +91,11 @@ class AsyncClient(Calls):
         tls: ssl.SSLContext | None = None,
     ) -> None:
         super().__init__(timeout, retries, fail_open, cache)
-        self._wire = AsyncWire(Locator(url, api_key, os.environ), tls)
+        self._transport = AsyncTransport(Locator(url, api_key, os.environ), tls)
 
     async def close(self) -> None:
         """Close the idle connections. A later call opens new ones."""
-        await self._wire.close()
+        await self._transport.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -116,7 +118,7 @@ class AsyncClient(Calls):
     async def _send(self, send: Send) -> Reply | MnemologError:
         attempts = Attempts(send.timeout or self.timeout, self.retries, send.repeatable)
         while True:
-            answer = await self._wire.exchange(send, attempts.deadline)
+            answer = await self._transport.exchange(send, attempts.deadline)
             if (pause := attempts.pause_after(answer)) is None:
                 return answer
             await asyncio.sleep(pause)

@@ -1,4 +1,4 @@
-"""Reads the JSON Lines of an export."""
+"""Export and import of all that is held about a person, and the feed of changes."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -6,9 +6,11 @@ from typing import Any
 
 import orjson
 
+from mnemolog.producers.http.base import ClientBase
+from mnemolog.producers.http.plan import Plan, Send, call
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.fields import parse
-from mnemolog.schemas.portability import FORMAT, VERSION, Header
+from mnemolog.schemas.portability import FORMAT, VERSION, Changes, Header, Imported
 
 _PART_BYTES = 4 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
@@ -71,3 +73,36 @@ def _fields(line: bytes) -> dict[str, Any]:
     except orjson.JSONDecodeError:
         return {}
     return fields if isinstance(fields, dict) else {}
+
+
+class ExportCalls(ClientBase):
+    @call
+    def export(self, *, user_id: str, timeout: float = 600.0) -> Plan[bytes]:
+        """All that is held about a user, with its history and who read it, as JSON Lines."""
+        reply = yield Send("GET", "/v1/export", {"user_id": user_id}, timeout=timeout)
+        return require_whole(reply.content)
+
+    @call
+    def import_export(
+        self, export: bytes | Iterable[bytes], *, user_id: str | None = None, timeout: float = 600.0
+    ) -> Plan[Imported]:
+        """Load an export (its bytes, or a file open for them) into a user who has no memories.
+
+        All of it takes effect or none, and a repeat is harmless. `user_id` defaults to the export's.
+        """
+        header, parts = read_export(export)
+        imported, user_id = Imported(status="imported"), header.user_id if user_id is None else user_id
+        for part, (lines, last) in enumerate(parts):
+            if header.user_id is None:
+                continue
+            fields = {"user_id": user_id, "id": header.id, "part": part, "last": last}
+            body = orjson.dumps(fields | {"lines": [orjson.Fragment(line) for line in lines]})
+            imported = (yield Send("POST", "/v1/imports", body=body, timeout=timeout)).read(Imported)
+            if imported.status == "repeated":
+                break
+        return imported
+
+    @call
+    def changes(self, cursor: str | None = None, *, limit: int = 200) -> Plan[Changes]:
+        """The tenant's memories that changed after a cursor, and its deletions. With none it gives all."""
+        return (yield Send("GET", "/v1/changes", {"cursor": cursor, "limit": limit})).read(Changes)
