@@ -75,7 +75,7 @@ class State:
         ]
         return [record for record in found if record.status != "deleted"]
 
-    def drawn_from(self, id: str) -> list[Record]:
+    def derived_from(self, id: str) -> list[Record]:
         """The memories that have, or once had, this one among their origins."""
         return [
             record

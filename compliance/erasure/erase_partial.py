@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 
 from mnemolog.memory.commands.delete import delete_memory
-from mnemolog.memory.commands.erase_writes import Forgetting, Reach
+from mnemolog.memory.commands.erase_writes import ErasedWrites, WriteErasure
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.erasure import SINKS, Deletion
 from mnemolog.schemas.read_set import ReadSet
@@ -89,7 +89,7 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
     start = None if subject is None else _begin(stores, deletion, subject, now)
     while subject is not None and start is not None:
         with stores.database.connection() as connection:
-            reach, ids = _survey(connection, deletion, subject, start)
+            writes, ids = _survey(connection, deletion, subject, start)
         yield
         if not ids:
             break
@@ -100,7 +100,7 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
                 if head.fenced_at is not None:
                     start = None
                     break
-                _append(connection, deletion, subject, head, now, page, _forgetting(page, now, reach))
+                _append(connection, deletion, subject, head, now, page, _erasing(page, now, writes))
             yield
     with stores.database.transaction() as connection:
         head = lock_subjects(connection, {subject_id: deletion.tenant})[subject_id]
@@ -126,7 +126,7 @@ def _begin(stores: Stores, deletion: Deletion, subject: Subject, now: datetime) 
 
 def _survey(
     connection: Connection, deletion: Deletion, subject: Subject, start: int
-) -> tuple[Reach, list[str]]:
+) -> tuple[ErasedWrites, list[str]]:
     """The memories that still hold something covered, oldest first."""
 
     def matches(record: Record) -> bool:
@@ -141,20 +141,20 @@ def _survey(
         positions = set(removals.payloads_of(connection, deletion, subject.id, start))
     versions: dict[str, int] = {}
     written: set[int] = set()
-    reach, found = Reach(matches, versions, written), []
+    writes, found = ErasedWrites(matches, versions, written), []
     for id, history in removals.scan_histories(connection, subject):
         versions[id] = max((each.version for each in history if each.position < start), default=0)
         written.update(each.seq for each in history if each.position in positions)
-        if covered := reach.covered([each.change for each in history if each.change]):
+        if covered := writes.covered([each.change for each in history if each.change]):
             found.append((covered[0].record.number, id))
-    return reach, [id for _, id in sorted(found)]
+    return writes, [id for _, id in sorted(found)]
 
 
-def _forgetting(ids: Sequence[str], now: datetime, reach: Reach) -> Callable[[State], Decision]:
+def _erasing(ids: Sequence[str], now: datetime, writes: ErasedWrites) -> Callable[[State], Decision]:
     def decide(state: State) -> Decision:
-        forgetting = Forgetting(state, now, reach)
-        forgetting.forget(ids)
-        return forgetting.decision(None, "forget")
+        erasure = WriteErasure(state, now, writes)
+        erasure.forget(ids)
+        return erasure.decision(None, "forget")
 
     return decide
 

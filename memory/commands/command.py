@@ -1,6 +1,7 @@
-"""What every command has."""
+"""The base classes of commands."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import orjson
@@ -14,7 +15,7 @@ from mnemolog.schemas.event import new_id
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import MAX_EVENT_BYTES, Id, Request
 from mnemolog.schemas.read_set import ReadSet
-from mnemolog.schemas.record import Record
+from mnemolog.schemas.record import Change, Record
 
 NOT_FOUND = "not_found"
 
@@ -69,3 +70,19 @@ class MemoryCommand(Command):
 def may_see(writer: Credential, record: Record) -> bool:
     audience = audience_of(record.visibility, record.agent_id, record.shared_with)
     return writer.id == SYSTEM or not set(audience).isdisjoint(writer.audiences)
+
+
+class BulkCommand(Command):
+    """A command of upkeep's for many memories. It skips those that are gone."""
+
+    memory_ids: tuple[HexId, ...]
+
+    def add_reads(self, reads: ReadSet) -> None:
+        reads.ids.update(self.memory_ids)
+
+    def records(self, state: State) -> list[Record]:
+        return [record for id in dict.fromkeys(self.memory_ids) if (record := state.by_id(id))]
+
+
+def changed(changes: Sequence[Change], rule: str) -> Decision:
+    return Decision("applied" if changes else "ignored", tuple(changes), rule=rule)

@@ -1,19 +1,21 @@
-"""Merges, and what consolidation puts up for review."""
+"""Merges facts that say the same, and puts contradictions and patterns up for review."""
 
 from typing import Annotated
 
 from msgspec.structs import replace
 from pydantic import Field
 
+from mnemolog.language import sameness
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.draft import true_since, with_support
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep import derived
-from mnemolog.memory.upkeep.derived import SOURCES_GONE, derive, live_sources
-from mnemolog.memory.upkeep.extracts import quote
-from mnemolog.memory.upkeep.similarity import conflict_between, merge_order
+from mnemolog.memory.upkeep.derived import SOURCES_GONE, audience, derive, live_sources
+from mnemolog.memory.upkeep.quotes import quote
 from mnemolog.schemas.envelope import HexId
+from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.event_context import EventContext
+from mnemolog.schemas.fields import TRUST
 from mnemolog.schemas.hold import Hold
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Change, Record
@@ -22,14 +24,14 @@ _CONFLICTS = {"negation": "one denies the other", "number": "a number differs", 
 PATTERN_CONFIDENCE = 0.6
 
 
-class Pairing(Command):
+class PairCommand(Command):
     pair: tuple[HexId, HexId]
 
     def add_reads(self, reads: ReadSet) -> None:
         reads.ids.update(self.pair)
 
 
-class Merge(Pairing):
+class Merge(PairCommand):
     """The kept memory gains the other's sources. The other is superseded, and goes when the kept one does."""
 
     op = "merge"
@@ -70,7 +72,7 @@ class Merge(Pairing):
         return Decision("applied", changes, kept, "consolidation.merged")
 
 
-class FlagContradiction(Pairing):
+class FlagContradiction(PairCommand):
     """Both stay active. Approving the notice supersedes the earlier one; rejecting it keeps both."""
 
     op = "flag_contradiction"
@@ -136,3 +138,49 @@ def _recurring(episode: Record, times: int) -> str:
     said = quote(episode).text
     chinese = any("\u4e00" <= character <= "\u9fff" for character in episode.text)
     return f"经常如此（{times}次）：{said}" if chinese else f"Happens regularly ({times} times): {said}"
+
+
+def merge_order(one: Record, other: Record) -> tuple[Record, Record] | None:
+    """The one to keep and the one to merge into it, if they say the same."""
+    same_setting = all(
+        getattr(one, name) == getattr(other, name) for name in ("metadata", "valid_until", "time_anchor")
+    )
+    if not (same_setting and _comparable(one, other) and sameness.says_the_same(one.text, other.text)):
+        return None
+    kept, merged = sorted((one, other), key=lambda each: (-TRUST[each.source], each.key is None, each.number))
+    return kept, merged
+
+
+def conflict_between(one: Record, other: Record) -> sameness.Conflict | None:
+    if one.time_anchor != other.time_anchor or not _comparable(one, other):
+        return None
+    ids = [id for id in (*one.entities, *other.entities) if not id.isdigit()]
+    return sameness.conflict(one.text, other.text, ids)
+
+
+def _comparable(one: Record, other: Record) -> bool:
+    """Two active facts of one audience, about one person, neither derived from the other."""
+    if (
+        one.id == other.id
+        or audience(one) != audience(other)
+        or not (_is_mergeable(one) and _is_mergeable(other))
+    ):
+        return False
+    if one.id in (*other.origins, *other.links) or other.id in (*one.origins, *one.links):
+        return False
+    if one.fact and other.fact:
+        return one.fact.subject.casefold() == other.fact.subject.casefold()
+    # Turns are compared with turns, and the rules' facts with other facts.
+    if any(each.fact and not each.inferred for each in (one, other)):
+        return False
+    return (one.speaker, one.role or "user") == (other.speaker, other.role or "user")
+
+
+def _is_mergeable(record: Record) -> bool:
+    """A caller's key names a fact of its own, whatever its words."""
+    return (
+        record.status == "active"
+        and record.kind == "semantic"
+        and record.readings is None
+        and (record.key is None or (record.key.startswith(RULE_KEY_PREFIX) and record.fact is not None))
+    )

@@ -66,7 +66,7 @@ class Removal:
         """Gives the memories that lose an origin by it."""
         self._changes[record.id] = Change("deleted", tombstone(record, self._now))
         self._redact(self._state.history(record.id))
-        return self._state.drawn_from(record.id)
+        return self._state.derived_from(record.id)
 
     def _detach(self, drawn: Record, origin: Record) -> bool:
         """Remove the origin's part in a memory. False if nothing else holds that memory up."""

@@ -15,11 +15,12 @@ from mnemolog.memory.upkeep.derived import NOTHING_NEW, SOURCES_GONE, derive, ne
 from mnemolog.perception.guard.verdicts import concern_in, concern_with_key
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event_context import EventContext
-from mnemolog.schemas.fields import TRUST, Share
+from mnemolog.schemas.fields import TRUST, Id, Share
 from mnemolog.schemas.hold import Hold
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import SUMMARY, Change, Record, Triple
 
+# Why a model's fact waits for review.
 DOUBTS = {
     "distil.ungrounded": "the model named something that is not in the conversation",
     "distil.unsaid": "it does not rest on the user's own words",
@@ -221,3 +222,18 @@ def _reinforced(current: Record, record: Record, context: EventContext, rule: st
         expires_at=expiry(current, context.now),
     )
     return Decision("applied", (Change("reinforced", renewed),), renewed, rule)
+
+
+class EndSession(Command):
+    """Changes no memory. Its place in the log tells the distil processor not to wait for more."""
+
+    op = "end_session"
+
+    session_id: Id
+
+    @property
+    def session(self) -> str:
+        return self.session_id
+
+    def decide(self, state: State, context: EventContext) -> Decision:
+        return Decision("applied", rule="session.ended")

@@ -17,7 +17,7 @@ from mnemolog.schemas.record import VERSION_ACTIONS, Change, Record
 
 
 @dataclass(frozen=True, slots=True)
-class Reach:
+class ErasedWrites:
     matches: Callable[[Record], bool]  # whether a value is the session's, or the agent's
     # Each memory's version when the deletion began. Later values are not covered.
     versions: Mapping[str, int]
@@ -48,12 +48,12 @@ class Reach:
         return covered
 
 
-class Forgetting(Removal):
+class WriteErasure(Removal):
     """`state` must hold the histories and the descendants of the memories that it is given."""
 
-    def __init__(self, state: State, now: datetime, reach: Reach) -> None:
+    def __init__(self, state: State, now: datetime, writes: ErasedWrites) -> None:
         super().__init__(state, now)
-        self._reach = reach
+        self._reach = writes
 
     def forget(self, ids: Iterable[str]) -> None:
         records = [record for id in ids if (record := self._state.by_id(id))]
@@ -103,7 +103,7 @@ class Forgetting(Removal):
 
     def _inferred_from(self, record: Record) -> list[Record]:
         """These may repeat any of its versions."""
-        return [drawn for drawn in self._state.drawn_from(record.id) if _is_inferred(drawn)]
+        return [drawn for drawn in self._state.derived_from(record.id) if _is_inferred(drawn)]
 
 
 def _is_inferred(record: Record) -> bool:

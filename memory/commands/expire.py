@@ -1,33 +1,22 @@
-"""Upkeep's steps that forget. Each looks again, since the memory may have been used since it was chosen."""
+"""Expiry, the archive and deletion from it. Each command checks again that the memory is still due."""
 
 from datetime import timedelta
 from typing import Literal
 
 from msgspec.structs import replace
 
-from mnemolog.memory.commands.command import Command, MemoryCommand
+from mnemolog.memory.commands.command import BulkCommand, MemoryCommand, changed
 from mnemolog.memory.state import Decision, State
-from mnemolog.memory.upkeep.aging import aged, expiry
+from mnemolog.memory.upkeep.aging import expiry
 from mnemolog.memory.upkeep.derived import dropped
-from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import OVERVIEW, Change, Record
 
 
-class Sweeping(Command):
-    memory_ids: tuple[HexId, ...]
-
-    def add_reads(self, reads: ReadSet) -> None:
-        reads.ids.update(self.memory_ids)
-
-    def records(self, state: State) -> list[Record]:
-        return [record for id in dict.fromkeys(self.memory_ids) if (record := state.by_id(id))]
-
-
-class Expire(Sweeping):
-    """The archive follows: it holds a copy of whatever has the status `expired`."""
+class Expire(BulkCommand):
+    """Upkeep then copies every memory with the status `expired` to the archive."""
 
     op = "expire"
 
@@ -44,11 +33,11 @@ class Expire(Sweeping):
                     record, status="expired", expires_at=ended, updated_at=now, mark=(cause, now)
                 )
                 changes.append(Change("expired", expired))
-        return _decision(changes, f"expire.{self.cause}")
+        return changed(changes, f"expire.{self.cause}")
 
 
-class Discard(Sweeping):
-    """The end of a life. What was drawn from these memories has a lifetime of its own, and stays."""
+class DeleteExpired(BulkCommand):
+    """Deletes expired memories. A fact that was derived from one has a lifetime of its own, and stays."""
 
     op = "discard"
 
@@ -67,27 +56,6 @@ class Discard(Sweeping):
             return passing and record.expires_at is not None and record.expires_at <= now
 
         return dropped([record for record in self.records(state) if is_due(record)], state, now, "discard")
-
-
-class Age(Sweeping):
-    """Decay and dormancy."""
-
-    op = "age"
-
-    def decide(self, state: State, context: EventContext) -> Decision:
-        pairs = ((record, aged(record, context.policy.upkeep, context.now)) for record in self.records(state))
-        return _decision([Change("amended", after) for before, after in pairs if after is not before], "age")
-
-
-class Use(Sweeping):
-    """A recall found these. That restores their importance and wakes them. It extends no lifetime."""
-
-    op = "use"
-
-    def decide(self, state: State, context: EventContext) -> Decision:
-        now, policy = context.now, context.policy.upkeep
-        used = (replace(r, used_at=now) for r in self.records(state) if r.status in ("active", "superseded"))
-        return _decision([Change("amended", aged(record, policy, now)) for record in used], "use")
 
 
 class Restore(MemoryCommand):
@@ -115,7 +83,3 @@ class Restore(MemoryCommand):
             expires_at=expiry(record, now),
         )
         return Decision("applied", (Change("amended", restored),), restored, "restore")
-
-
-def _decision(changes: list[Change], rule: str) -> Decision:
-    return Decision("applied" if changes else "ignored", tuple(changes), rule=rule)

@@ -15,9 +15,9 @@ from mnemolog.language.terms import terms
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.draft import true_since
 from mnemolog.memory.state import Decision, State
-from mnemolog.memory.upkeep import derived, extracts, staleness
+from mnemolog.memory.upkeep import derived, quotes, staleness
 from mnemolog.memory.upkeep.derived import SOURCES_GONE, derive, dropped, live_sources
-from mnemolog.memory.upkeep.extracts import Candidate, Line
+from mnemolog.memory.upkeep.quotes import Candidate, Line
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.hold import HELD
@@ -27,7 +27,7 @@ from mnemolog.schemas.record import DIGEST, OVERVIEW, Change, Record
 DIGEST_LINES = 12
 
 
-class Keyed(Command):
+class OverviewCommand(Command):
     key: str
     current_id: HexId | None = None  # of the memory under the key, whose old words are removed
 
@@ -37,7 +37,7 @@ class Keyed(Command):
             reads.history_of.add(self.current_id)
 
 
-class WriteOverview(Keyed):
+class WriteOverview(OverviewCommand):
     op = "write_overview"
 
     by: Literal["person", "period", "topic"]
@@ -59,11 +59,11 @@ class WriteOverview(Keyed):
         # It vanishes with the first memory that it quotes, and is then made anew.
         ends = min((each.expires_at for each in quoted if each.expires_at), default=None)
         overview = replace(overview, session_id=None, metadata={}, ttl=None, expires_at=ends)
-        overview = _with_lines(overview, value, [extracts.quote(each) for each in quoted])
+        overview = _with_lines(overview, value, [quotes.quote(each) for each in quoted])
         return _rewritten(state, state.by_key(overview.scope, self.key), overview, ())
 
 
-class Fold(Keyed):
+class Fold(OverviewCommand):
     """Turns past the daily budget, all of one day, session and writer. Their digest outlives them."""
 
     op = "fold"
@@ -90,16 +90,16 @@ class Fold(Keyed):
         current = state.by_key(digest.scope, self.key)
         earlier = current if current and current.status_at(now) == "active" else None
         lines = staleness.standing_lines(earlier, state.by_id, now) if earlier else []
-        lines += map(extracts.quote, turns)
+        lines += map(quotes.quote, turns)
         candidates = [Candidate(frozenset(terms(line.text)), 1.0) for line in lines]
-        places = extracts.choose(candidates, DIGEST_LINES, extracts.rarity(candidates)) or [0]
+        places = quotes.choose(candidates, DIGEST_LINES, quotes.rarity(candidates)) or [0]
         count = len(turns) + (earlier.value["count"] if earlier else 0)
         value = {"by": "period", "name": self.day, "count": count, "details": []}
         digest = _with_lines(digest, value, [lines[place] for place in places])
         return _rewritten(state, current, digest, [Change("amended", turn) for turn in shortened])
 
 
-class Reconsider(Command):
+class RefreshDerived(Command):
     """Takes out of a derived memory whatever its sources no longer say."""
 
     op = "reconsider"
@@ -140,7 +140,7 @@ def _with_lines(record: Record, value: dict[str, Any], lines: Sequence[Line]) ->
     ids = tuple(line.memory_id for line in lines)
     return replace(
         record,
-        text=extracts.worded(value["name"], lines),
+        text=quotes.worded(value["name"], lines),
         value=value | {"lines": [line._asdict() for line in lines]},
         origins=ids,
         links=ids,

@@ -114,7 +114,7 @@ class PatchMemory(MemoryCommand):
         if reworded:
             # The turns that stated the old value, and the facts that only the old words held up.
             stating = [turn for id in record.origins if record.fact and (turn := state.by_id(id))]
-            drawn = [fact for fact in state.drawn_from(record.id) if fact.origins == (record.id,)]
+            drawn = [fact for fact in state.derived_from(record.id) if fact.origins == (record.id,)]
             changes += [
                 Change("superseded", replace(old, status="superseded", true_until=now, updated_at=now))
                 for old in (*stating, *drawn)

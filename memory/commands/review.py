@@ -10,10 +10,10 @@ import orjson
 from msgspec.structs import replace
 from pydantic import Field
 
-from mnemolog.memory import decide as deciding
 from mnemolog.memory.commands.command import NOT_FOUND, Command
 from mnemolog.memory.commands.delete import Removal
 from mnemolog.memory.commands.patch import PatchMemory
+from mnemolog.memory.decide import add_reads
 from mnemolog.memory.guard.events import decide_in_sight
 from mnemolog.memory.guard.hold import Deferred
 from mnemolog.memory.guard.trust import NOT_PERMITTED, OUTRANKED, outranking
@@ -104,7 +104,9 @@ class Approve(Review):
         reads.ids.update(self.against)
         reads.keys.update([self.key] if self.key else [])
         if self._write and self._write.event:
-            deciding.add_reads(reads, perceive(parse(Event, self._write.event), _then(self._write, context)))
+            add_reads(
+                reads, perceive(parse(Event, self._write.event), _original_context(self._write, context))
+            )
         elif self._write:
             parse(PatchMemory, self._write.patch).add_reads(reads)
 
@@ -114,7 +116,7 @@ class Approve(Review):
             return Decision("rejected", rule=NOT_PERMITTED, reason="a model clears only the strict lane")
         if self._write is None:
             return _take_effect(held, state, context)
-        then = _then(self._write, context)
+        then = _original_context(self._write, context)
         if self._write.event:
             decision = decide_in_sight(state, perceive(parse(Event, self._write.event), then), then)
         else:
@@ -132,7 +134,7 @@ class Approve(Review):
         return None if self.deferred is None else parse(Deferred, self.deferred)
 
 
-def _then(write: Deferred, context: EventContext) -> EventContext:
+def _original_context(write: Deferred, context: EventContext) -> EventContext:
     """The write is its writer's and keeps its date, so it yields to a later value of its key."""
     seed = bytes.fromhex(write.seed)
     return dataclasses.replace(context, writer=write.writer, emitted_at=write.emitted_at, seed=seed)

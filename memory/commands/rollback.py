@@ -24,7 +24,7 @@ class Undo(Request):
 
 
 class RollBack(Command):
-    """Passes over a memory that has changed or been deleted since the plan was made."""
+    """Skips a memory that has changed or been deleted since the plan was made."""
 
     op = ROLLBACK
 

@@ -1,4 +1,4 @@
-"""Memories that are drawn from others. They name their sources, and have the audience of those."""
+"""Memories that are derived from others. They name their sources, and have the audience of those."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime

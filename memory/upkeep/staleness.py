@@ -5,7 +5,7 @@ from datetime import datetime
 
 from mnemolog.language.sameness import mentions
 from mnemolog.memory.upkeep.derived import DISTILLED, NOTICE, PATTERN
-from mnemolog.memory.upkeep.extracts import Line, quote
+from mnemolog.memory.upkeep.quotes import Line, quote
 from mnemolog.schemas.record import DIGEST, OVERVIEW, Record
 
 Lookup = Callable[[str], Record | None]
@@ -27,14 +27,14 @@ def lines_of(overview: Record) -> list[Line]:
 def standing_lines(overview: Record, source_of: Lookup, now: datetime) -> list[Line]:
     """A digest is there to outlive its turns. Any other overview quotes only what is active."""
 
-    def holds(line: Line) -> bool:
+    def is_true(line: Line) -> bool:
         source = source_of(line.memory_id)
         if source is None:
             return overview.intent == DIGEST
         current = _is_unrefuted(source) if overview.intent == DIGEST else source.status_at(now) == "active"
         return current and quote(source) == line
 
-    return [line for line in lines_of(overview) if holds(line)]
+    return [line for line in lines_of(overview) if is_true(line)]
 
 
 def _fact_stands(fact: Record, source_of: Lookup) -> bool:

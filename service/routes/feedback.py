@@ -6,7 +6,7 @@ import time
 from fastapi import APIRouter
 
 from mnemolog.language.terms import terms
-from mnemolog.memory.commands.feedback import GiveFeedback
+from mnemolog.memory.commands.usage import GiveFeedback
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.event import fingerprint

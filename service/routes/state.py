@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from mnemolog.memory.commands.sessions import EndSession
+from mnemolog.memory.commands.distil import EndSession
 from mnemolog.perception.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import NotFound

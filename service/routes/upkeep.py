@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from mnemolog.memory.commands.expire import Restore
-from mnemolog.memory.upkeep.extracts import Line, worded
+from mnemolog.memory.upkeep.quotes import Line, worded
 from mnemolog.memory.upkeep.staleness import standing_lines
 from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.schemas.memory import Memory, MemoryPage
@@ -17,7 +17,7 @@ from mnemolog.schemas.upkeep import ArchiveQuery, Overview, Overviews, Overviews
 from mnemolog.service.context import Admin, Auditor, Reader, Wired
 from mnemolog.service.reads import get_memory, owner_of
 from mnemolog.sinks.postgres.distillations import count_unfinished
-from mnemolog.sinks.postgres.upkeep import Holdings
+from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.postgres.upkeep_plans import count_backlog, read_counts
 
 router = APIRouter(prefix="/v1", tags=["Upkeep"])
@@ -47,19 +47,19 @@ def list_overviews(query: Annotated[OverviewsQuery, Query()], reader: Reader, co
     )
     if subject is None:
         return Overviews(overviews=[])
-    holdings, guard = (
-        Holdings(stores.database, subject, reader.audiences),
+    memories, guard = (
+        MemoryReader(stores.database, subject, reader.audiences),
         stores.policies.get(reader.tenant).guard,
     )
     records = [
         record
-        for record in holdings.derived([OVERVIEW, DIGEST], ["active"])
+        for record in memories.derived([OVERVIEW, DIGEST], ["active"])
         if record.status_at(now) == "active"
         and query.by in (None, record.value["by"])
         and (query.name is None or query.name.casefold() == record.value["name"].casefold())
         and not is_withheld(record, guard)
     ]
-    sources = {source.id: source for source in holdings.by_ids(id for each in records for id in each.origins)}
+    sources = {source.id: source for source in memories.by_ids(id for each in records for id in each.origins)}
     standing = [(record, lines) for record in records if (lines := standing_lines(record, sources.get, now))]
     context.audit.saw(
         reader, "overviews", [record.public(subject.user_id, now) for record, _ in standing], query
@@ -77,7 +77,7 @@ def list_archived(query: Annotated[ArchiveQuery, Query()], reader: Reader, conte
         return MemoryPage(memories=[])
     # Postgres says which the caller may see, so a copy that lags behind a deletion is never shown.
     before = int(query.cursor) if query.cursor else None
-    expired = Holdings(stores.database, subject, reader.audiences).page(["expired"], before, query.limit)
+    expired = MemoryReader(stores.database, subject, reader.audiences).page(["expired"], before, query.limit)
     now = stores.policies.now(reader.tenant)
     copies = (copy for record in expired if (copy := context.archive.get(subject, record.id)) == record)
     memories = [copy.public(subject.user_id, now) for copy in copies if copy]

@@ -1,4 +1,4 @@
-"""Which memories were ever drawn from which, so that a deletion unseals only the histories it reaches."""
+"""Which memories were ever derived from which, so that a deletion unseals only the histories it reaches."""
 
 from collections.abc import Iterable
 
@@ -13,10 +13,10 @@ def note_origins(connection: Connection, records: Iterable[tuple[str, Record]]) 
         connection.execute(queries("lineage")["note"], [list(column) for column in zip(*links, strict=True)])
 
 
-def ever_drawn_from(connection: Connection, subject_id: str, ids: Iterable[str]) -> set[str]:
+def ever_derived_from(connection: Connection, subject_id: str, ids: Iterable[str]) -> set[str]:
     """It is whole only if the subject is not untraced, and may name memories that are deleted."""
     parameters = {"subject": subject_id, "ids": list(ids)}
-    return {id for (id,) in connection.execute(queries("lineage")["drawn_from"], parameters)}
+    return {id for (id,) in connection.execute(queries("lineage")["derived_from"], parameters)}
 
 
 def mark_untraced(connection: Connection, subject_ids: Iterable[str]) -> None:

@@ -49,7 +49,7 @@ class Embedded(NamedTuple):
     vectors: NDArray[np.float32]
 
 
-class Holdings:
+class MemoryReader:
     """Each call takes a connection and gives it back, so a caller may pause between any two."""
 
     def __init__(self, database: Database, subject: Subject, audiences: Sequence[str] | None = None) -> None:

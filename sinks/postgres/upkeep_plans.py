@@ -1,4 +1,4 @@
-"""Upkeep's bookkeeping: which subjects need a round and when, who runs them, and what was done."""
+"""Upkeep's bookkeeping: which subjects need a run and when, who runs them, and what was done."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -50,7 +50,7 @@ def read_plan(connection: Connection, subject_id: str) -> Plan | None:
 
 
 def save_plan(connection: Connection, subject_id: str, plan: Plan, head_seq: int) -> None:
-    """`head_seq` is the subject's seq when the round began."""
+    """`head_seq` is the subject's seq when the run began."""
     connection.execute(
         queries("upkeep")["save_plan"], asdict(plan) | {"subject": subject_id, "head": head_seq}
     )
@@ -60,8 +60,8 @@ def pause(connection: Connection, subject_id: str, period: timedelta) -> None:
     connection.execute(queries("upkeep")["pause"], (period, subject_id))
 
 
-def forget(connection: Connection, subject_id: str) -> None:
-    connection.execute(queries("upkeep")["forget"], (subject_id,))
+def drop_plan(connection: Connection, subject_id: str) -> None:
+    connection.execute(queries("upkeep")["drop_plan"], (subject_id,))
 
 
 def add_count(connection: Connection, tenant: str, day: date, step: str, count: int) -> None:
@@ -74,7 +74,7 @@ def read_counts(connection: Connection, tenant: str, since: date) -> list[tuple[
 
 
 def count_backlog(connection: Connection, tenant: str, now: datetime) -> tuple[int, int]:
-    """How many of a tenant's subjects wait for a round, and how many had one that failed."""
+    """How many of a tenant's subjects wait for a run, and how many had one that failed."""
     [(waiting, failing)] = connection.execute(queries("upkeep")["backlog"], (now, tenant))
     return waiting, failing
 
@@ -88,7 +88,7 @@ def note_recalls(connection: Connection, until: datetime) -> None:
     connection.execute(queries("upkeep")["recalls_seen"], (until,))
 
 
-class Lead:
+class LeaderLock:
     """The advisory lock by which one worker does all upkeep. It goes with its connection, which Postgres
     closes if the worker hangs."""
 
@@ -97,7 +97,7 @@ class Lead:
         self._connection: Connection | None = None
         self._held = False
 
-    def hold(self) -> bool:
+    def acquire(self) -> bool:
         """Takes the lock if it is free, or makes sure that it is still held."""
         try:
             if self._connection is None:

@@ -117,7 +117,7 @@ def _family(connection: Connection, subject: Subject, roots: Collection[str]) ->
     fresh = set(roots).union(*map(origins, roots))
     while fresh:
         family |= fresh
-        candidates = lineage.ever_drawn_from(connection, subject.id, fresh)
+        candidates = lineage.ever_derived_from(connection, subject.id, fresh)
         read(fresh | candidates)
         fresh = {id for id in candidates - family if origins(id) & family}
     return [change for id in family for change in histories.get(id, ())]

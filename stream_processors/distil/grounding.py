@@ -16,7 +16,7 @@ from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import SUMMARY, Record
 from mnemolog.sinks.keyring.credentials import system_credential
-from mnemolog.stream_processors.distil.prompt import MOST_FACTS, Distillate, Finding, is_user
+from mnemolog.stream_processors.distil.prompt import MOST_FACTS, ModelAnswer, ModelFact, is_user
 
 MOST_SOURCES = 8
 MAX_WORDS_CHARS, MAX_SUMMARY_CHARS = 120, 2_000
@@ -33,18 +33,18 @@ _SUPPORT = 0.3
 
 
 def commands_of(
-    answer: Distillate, part: Sequence[Record], policy: Policy, now: datetime
+    answer: ModelAnswer, part: Sequence[Record], policy: Policy, now: datetime
 ) -> Iterator[Distilled]:
     session = part[0].session_id or ""
-    for finding in answer.facts[:MOST_FACTS]:
-        words = (finding.subject, finding.predicate, finding.object)
+    for proposed in answer.facts[:MOST_FACTS]:
+        words = (proposed.subject, proposed.predicate, proposed.object)
         fits = all(0 < len(each) <= MAX_WORDS_CHARS for each in words)
         if (
             fits
-            and 0 < len(finding.statement) <= sameness.MAX_CHARS
-            and not finding.statement.endswith(("?", "？"))
+            and 0 < len(proposed.statement) <= sameness.MAX_CHARS
+            and not proposed.statement.endswith(("?", "？"))
         ):
-            yield _fact(finding, part, session, policy, now)
+            yield _fact(proposed, part, session, policy, now)
     if summary := redact(answer.summary[:MAX_SUMMARY_CHARS], policy.guard.redact):
         yield StoreSummary(
             id="summary/" + digest_of([(turn.id, turn.version) for turn in part]),
@@ -56,21 +56,23 @@ def commands_of(
         )
 
 
-def _fact(finding: Finding, part: Sequence[Record], session: str, policy: Policy, now: datetime) -> StoreFact:
-    statement, value = (redact(text, policy.guard.redact) for text in (finding.statement, finding.object))
-    cited = [part[place - 1] for place in dict.fromkeys(finding.turns) if 0 < place <= len(part)]
+def _fact(
+    proposed: ModelFact, part: Sequence[Record], session: str, policy: Policy, now: datetime
+) -> StoreFact:
+    statement, value = (redact(text, policy.guard.redact) for text in (proposed.statement, proposed.object))
+    cited = [part[place - 1] for place in dict.fromkeys(proposed.turns) if 0 < place <= len(part)]
     sources, doubt = _sources(statement, value, cited, part)
-    subject = "user" if finding.subject.casefold() in _SELF else finding.subject
-    if not _all_named([*finding.entities, *_NAMED.findall(statement)], part):
+    subject = "user" if proposed.subject.casefold() in _SELF else proposed.subject
+    if not _all_named([*proposed.entities, *_NAMED.findall(statement)], part):
         doubt = "distil.ungrounded"
-    confidence = min(max(finding.confidence, 0.0), 1.0)
+    confidence = min(max(proposed.confidence, 0.0), 1.0)
     if doubt is None and not confidence >= policy.upkeep.distillation.min_confidence:
         doubt = "distil.unsure"
     speaker = next((turn.speaker for turn in sources if is_user(turn)), None)
     subject = speaker if speaker and subject == "user" else subject
-    fact, questions = (subject, finding.predicate, value), tuple[str, ...]()
+    fact, questions = (subject, proposed.predicate, value), tuple[str, ...]()
     text = f"{speaker}: {statement}" if speaker and _FIRST_PERSON.search(statement) else statement
-    key = derived_key(DISTILLED, sources[0], *map(_slug, fact[:2] if finding.only_one else fact))
+    key = derived_key(DISTILLED, sources[0], *map(_slug, fact[:2] if proposed.only_one else fact))
     # Under the rules' own key, a later "I moved to Berlin" supersedes it. They then retire its sources too,
     # so only a fact whose sources do say it gets that key.
     if doubt in (None, "distil.unsure") and (claim := _claim(statement, value, sources[0], policy, now)):
@@ -87,7 +89,7 @@ def _fact(finding: Finding, part: Sequence[Record], session: str, policy: Policy
         fact=fact,
         confidence=confidence if confidence >= 0 else 0.0,
         entities=tuple(
-            name for name in dict.fromkeys(finding.entities[:20]) if sameness.mentions(statement, name)
+            name for name in dict.fromkeys(proposed.entities[:20]) if sameness.mentions(statement, name)
         ),
         questions=questions,
     )
@@ -96,9 +98,9 @@ def _fact(finding: Finding, part: Sequence[Record], session: str, policy: Policy
 def _sources(
     statement: str, value: str, cited: Sequence[Record], part: Sequence[Record]
 ) -> tuple[list[Record], str | None]:
-    """The turns that hold the fact up, whichever the model named, and the doubt if the user's do not."""
+    """The turns that support the fact, whichever the model named, and the doubt if the user's do not."""
     for turns in (cited, part):
-        stating = [turn for turn in turns if is_user(turn) and _bears_out(turn, statement, value, part)]
+        stating = [turn for turn in turns if is_user(turn) and _supports(turn, statement, value, part)]
         if stating:
             return stating[:MOST_SOURCES], None
     naming = [turn for turn in part if sameness.mentions(turn.text, value)]
@@ -107,7 +109,7 @@ def _sources(
     return list(cited[:MOST_SOURCES] or part), "distil.ungrounded"
 
 
-def _bears_out(turn: Record, statement: str, value: str, part: Sequence[Record]) -> bool:
+def _supports(turn: Record, statement: str, value: str, part: Sequence[Record]) -> bool:
     """It asserts the value, with the statement's sign. The rest may come from the question before it."""
     place = part.index(turn)
     context = set(terms(" ".join(each.text for each in part[max(place - 1, 0) : place + 1])))

@@ -1,6 +1,6 @@
 """Notes each conversation session's last turn, and hands those that are over to the model.
 
-The model works on other threads, so a slow one holds up neither the change stream nor a rebalance. The raw
+The model works on other threads, so a slow one blocks neither the change stream nor a rebalance. The raw
 turns were committed long before, and nothing here can lose them.
 """
 
@@ -20,11 +20,11 @@ from mnemolog.sinks import metrics
 from mnemolog.sinks.postgres import distillations as sessions
 from mnemolog.sinks.postgres.distillations import Claim
 from mnemolog.sinks.postgres.subjects import SubjectRow
-from mnemolog.sinks.postgres.upkeep import Holdings
+from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.commanding import SubjectErased, send
-from mnemolog.stream_processors.distil import prompt as asking
+from mnemolog.stream_processors.distil import prompt
 from mnemolog.stream_processors.distil.grounding import commands_of
 
 # Seconds before each further attempt. Within an attempt, the model's client retries at once.
@@ -120,10 +120,10 @@ class Distil(CdcProcessor):
 
     def _distil(self, subject: Subject, claim: Claim) -> None:
         """A part that has gained a turn is read again, whole. The others are not."""
-        policies, holdings = self.stores.policies, Holdings(self.stores.database, subject)
+        policies, memories = self.stores.policies, MemoryReader(self.stores.database, subject)
         with self.stores.database.connection() as connection:
             turns = sessions.read_turns(connection, subject, claim.session_hash, None)
-        parts = asking.parts_of(turns, policies.now(subject.tenant))
+        parts = prompt.parts_of(turns, policies.now(subject.tenant))
         for part in sorted(parts, key=lambda part: part[-1].number):
             if part[-1].number <= claim.number:
                 continue
@@ -131,20 +131,20 @@ class Distil(CdcProcessor):
             if not is_on(policies.get(subject.tenant)):
                 return
             if present := [
-                turn for turn in holdings.by_ids(turn.id for turn in part) if turn.status == "active"
+                turn for turn in memories.by_ids(turn.id for turn in part) if turn.status == "active"
             ]:
-                self._read(subject, holdings, present)
+                self._read(subject, memories, present)
             with self.stores.database.connection() as connection:
                 sessions.advance(connection, claim, part[-1].number)
 
-    def _read(self, subject: Subject, holdings: Holdings, part: Sequence[Record]) -> None:
+    def _read(self, subject: Subject, memories: MemoryReader, part: Sequence[Record]) -> None:
         answer = self._model.complete_json(
-            asking.INSTRUCTIONS, asking.transcript(part), asking.Distillate, max_tokens=asking.ANSWER_TOKENS
+            prompt.INSTRUCTIONS, prompt.transcript(part), prompt.ModelAnswer, max_tokens=prompt.ANSWER_TOKENS
         )
         policies = self.stores.policies
         waiting = {
             (held.hold.key, held.text)
-            for held in holdings.derived([DISTILLED], ["pending"])
+            for held in memories.derived([DISTILLED], ["pending"])
             if held.hold and audience(held) == audience(part[0])
         }
         for command in commands_of(answer, part, policies.get(subject.tenant), policies.now(subject.tenant)):

@@ -55,7 +55,7 @@ class _Lenient(BaseModel):
     )
 
 
-class Finding(_Lenient):
+class ModelFact(_Lenient):
     turns: list[int] = []
     statement: Words
     subject: Words = "user"
@@ -66,9 +66,9 @@ class Finding(_Lenient):
     confidence: float = 0.5
 
 
-class Distillate(_Lenient):
+class ModelAnswer(_Lenient):
     # The limit is for servers that hold a model to the schema: a small one would go on for ever.
-    facts: list[Finding] = Field(json_schema_extra={"maxItems": MOST_FACTS})
+    facts: list[ModelFact] = Field(json_schema_extra={"maxItems": MOST_FACTS})
     summary: str = ""
 
 

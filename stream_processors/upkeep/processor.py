@@ -1,6 +1,6 @@
-"""Notes which subjects changed, and gives each a round when something is due.
+"""Notes which subjects changed, and runs upkeep for each when something is due.
 
-Following the change stream is one statement a batch. The rounds run in slices between batches, on the one
+Following the change stream is one statement a batch. Runs go on in slices between batches, on the one
 worker that holds the lock, and all but stop while ingest has a backlog.
 """
 
@@ -19,22 +19,21 @@ from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.commanding import SubjectErased
 from mnemolog.stream_processors.upkeep.changes import follow_changes
-from mnemolog.stream_processors.upkeep.costs import keep_to_quota
-from mnemolog.stream_processors.upkeep.facts import compare_facts
-from mnemolog.stream_processors.upkeep.survey import survey
-from mnemolog.stream_processors.upkeep.sweep import age_all, sweep
-from mnemolog.stream_processors.upkeep.use import count_use
-from mnemolog.stream_processors.upkeep.visit import Steps, Visit
+from mnemolog.stream_processors.upkeep.consolidation import compare_facts
+from mnemolog.stream_processors.upkeep.decay import age_all, count_use
+from mnemolog.stream_processors.upkeep.expiry import keep_to_quota, sweep
+from mnemolog.stream_processors.upkeep.overviews import survey
+from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun
 
 _SLICE_SECONDS, _BUSY_SLICE_SECONDS = 0.4, 0.02
-# How long changes gather before their round.
+# How long changes gather before their run.
 _SETTLED, _BUSY_SETTLED = timedelta(seconds=1), timedelta(minutes=1)
 _BUSY_RECORDS = 2  # undecided, of the events topic
 _BUSY_SECONDS = 3.0  # since a backlog was last seen
 _GATHER_SECONDS = 0.2
-_AT_ONCE = 4  # so that one large subject holds up no other
-_DUE_A_LOOK = 50
-_RECALLS_A_LOOK = 2_000
+_AT_ONCE = 4  # so that one large subject blocks no other
+_DUE_AT_ONCE = 50
+_RECALLS_AT_ONCE = 2_000
 _PAUSE = timedelta(seconds=15)
 _USE = "use"
 
@@ -47,7 +46,7 @@ class Upkeep(CdcProcessor):
     def __init__(self, stores: Stores, archive: Archive) -> None:
         super().__init__(stores)
         self._archive = archive
-        self._lead = plans.Lead(stores.database.url)
+        self._leader = plans.LeaderLock(stores.database.url)
         self._waiting: deque[str] = deque()
         self._running: dict[str, Steps] = {}
         self._busy_until = 0.0
@@ -59,30 +58,30 @@ class Upkeep(CdcProcessor):
         time.sleep(_GATHER_SECONDS)
 
     def tick(self) -> None:
-        if not self._lead.hold():
+        if not self._leader.acquire():
             self._waiting.clear()
             self._running.clear()
             return
-        self._look()
+        self._find_due()
         if not (self._waiting or self._running):
             return
         deadline = time.monotonic() + (_BUSY_SLICE_SECONDS if self._is_busy() else _SLICE_SECONDS)
         while (self._waiting or self._running) and time.monotonic() < deadline:
             while self._waiting and len(self._running) < _AT_ONCE:
                 id = self._waiting.popleft()
-                self._running[id] = self._round(id)
+                self._running[id] = self._run(id)
             self._step(next(iter(self._running)))
 
     def close(self) -> None:
-        self._lead.release()
+        self._leader.release()
 
-    def _look(self) -> None:
+    def _find_due(self) -> None:
         with self.stores.database.connection() as connection:
             if not self._waiting:
                 settled = _BUSY_SETTLED if time.monotonic() < self._busy_until else _SETTLED
-                due = plans.read_due(connection, settled, _DUE_A_LOOK)
+                due = plans.read_due(connection, settled, _DUE_AT_ONCE)
                 self._waiting.extend(id for id in due if id not in self._running)
-            if _USE not in self._running and (recalls := plans.read_recalls(connection, _RECALLS_A_LOOK)):
+            if _USE not in self._running and (recalls := plans.read_recalls(connection, _RECALLS_AT_ONCE)):
                 self._running[_USE] = count_use(self.stores, recalls)
 
     def _is_busy(self) -> bool:
@@ -91,7 +90,7 @@ class Upkeep(CdcProcessor):
         return time.monotonic() < self._busy_until
 
     def _step(self, id: str) -> None:
-        """A round that fails is begun again later, and holds up no other."""
+        """A run that fails starts again later, and blocks no other."""
         steps = self._running.pop(id)
         try:
             next(steps)
@@ -99,7 +98,7 @@ class Upkeep(CdcProcessor):
             return
         except SubjectErased:
             with self.stores.database.connection() as connection:
-                plans.forget(connection, id)
+                plans.drop_plan(connection, id)
         except Exception as error:  # noqa: BLE001
             logger.warning("Upkeep of %s will be tried again: %s", id, describe_failure(error))
             if id != _USE:
@@ -108,30 +107,30 @@ class Upkeep(CdcProcessor):
         else:
             self._running[id] = steps
 
-    def _round(self, id: str) -> Steps:
+    def _run(self, id: str) -> Steps:
         with self.stores.database.connection() as connection:
             head, plan = read_subjects(connection, [id]).get(id), plans.read_plan(connection, id)
         if not head or not plan or head.fenced_at or not (subject := self.stores.keyring.subjects.by_id(id)):
             raise SubjectErased
-        visit, grew = Visit(self.stores, subject), plan.seq < head.memory_seq
+        run, grew = UpkeepRun(self.stores, subject), plan.seq < head.memory_seq
 
         def is_due(moment: datetime | None) -> bool:
-            return moment is not None and moment <= visit.now
+            return moment is not None and moment <= run.now
 
-        # 1. Archive what has expired, so that nothing is deleted while the archive is away.
-        yield from follow_changes(visit, self._archive, head, plan)
-        # 2. Forget, so that 3. consolidation does not work on what is about to go.
+        # 1. Archive what has expired, so that nothing is deleted while the archive is unavailable.
+        yield from follow_changes(run, self._archive, head, plan)
+        # 2. Expire, so that 3. consolidation does not work on what is about to go.
         if swept := is_due(plan.sweep_at):
-            plan.sweep_at = yield from sweep(visit, head.last_number)
+            plan.sweep_at = yield from sweep(run, head.last_number)
         if grew or swept:
-            yield from keep_to_quota(visit)
+            yield from keep_to_quota(run)
         if is_due(plan.age_at):
-            plan.age_at = yield from age_all(visit)
+            plan.age_at = yield from age_all(run)
         if plan.facts_seq < head.memory_seq:
-            yield from compare_facts(visit, head, plan)
+            yield from compare_facts(run, head, plan)
         if is_due(plan.survey_at):
-            yield from survey(visit)
+            yield from survey(run)
             plan.survey_at = None
-        # 4. Save. A crash before this repeats the round, whose commands then find nothing to do.
+        # 4. Save. A crash before this repeats the run, whose commands then find nothing to do.
         with self.stores.database.connection() as connection:
             plans.save_plan(connection, id, plan, head.seq)

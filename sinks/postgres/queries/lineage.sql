@@ -1,7 +1,7 @@
 -- name: note
 INSERT INTO lineage SELECT * FROM unnest(%s::uuid[], %s::uuid[], %s::uuid[]) ON CONFLICT DO NOTHING;
 
--- name: drawn_from
+-- name: derived_from
 SELECT l.memory_id FROM unnest(%(ids)s::uuid[]) AS wanted (id),
      LATERAL (SELECT * FROM lineage WHERE subject = %(subject)s AND origin = wanted.id OFFSET 0) l;
 

@@ -32,7 +32,7 @@ SELECT subject, changed_at FROM found ORDER BY changed_at NULLS FIRST;
 SELECT seq, facts_seq, number, sweep_at, age_at, survey_at, stamp FROM upkeep WHERE subject = %s;
 
 -- name: save_plan
--- A subject that changed during its round stays marked, and so do the dates of a new policy.
+-- A subject that changed during its run stays marked, and so do the dates of a new policy.
 UPDATE upkeep SET
     seq = %(seq)s, facts_seq = %(facts_seq)s, number = %(number)s, paused_to = NULL,
     changed_at = CASE WHEN (SELECT seq FROM subjects WHERE id = %(subject)s) > %(head)s THEN now() END,
@@ -44,7 +44,7 @@ WHERE subject = %(subject)s;
 -- name: pause
 UPDATE upkeep SET paused_to = now() + %s WHERE subject = %s;
 
--- name: forget
+-- name: drop_plan
 DELETE FROM upkeep WHERE subject = %s;
 
 -- name: count

@@ -7,7 +7,7 @@ from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.keyring.store import SqliteStore
 from mnemolog.sinks.postgres.subjects import read_subjects
-from mnemolog.sinks.postgres.upkeep import Holdings
+from mnemolog.sinks.postgres.upkeep import MemoryReader
 from tests.integration.scratch import stored, version
 
 FIRST, SECOND = (f"{n:032x}" for n in (1, 2))
@@ -23,5 +23,5 @@ def test_upkeep_follows_them_with_their_last_changes(scratch, tmp_path):
     assert replayed.ok and replayed.differing == 2
     with scratch.connection() as connection:
         head = read_subjects(connection, [subject.id])[subject.id]
-    [page] = Holdings(scratch, subject).changed(0, head.memory_seq)
+    [page] = MemoryReader(scratch, subject).changed(0, head.memory_seq)
     assert [(row.id, row.action) for row in page] == [(SECOND, "created"), (FIRST, "updated")]

@@ -7,7 +7,7 @@ import pytest
 
 from mnemolog import InvalidRequest, NotFound
 from mnemolog.infra.wiring import Wiring
-from mnemolog.sinks.postgres.upkeep_plans import Lead
+from mnemolog.sinks.postgres.upkeep_plans import LeaderLock
 from tests.integration.rehearsal import Rehearsal
 
 DAY = 86_400
@@ -79,8 +79,8 @@ def test_a_sweep_is_made_of_small_events_by_one_worker(stack, wiring, eventually
             t.subject("bo").id,
         )
         assert sizes == [(50,), (100,), (100,)]
-        rival = Lead(wiring.database.url)
-        assert not rival.hold()
+        rival = LeaderLock(wiring.database.url)
+        assert not rival.acquire()
         rival.release()
 
         # Written again, a key goes on from its last version, and leaves the archive. So does a deleted one.

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from mnemolog.memory.commands.delete import delete_memory
-from mnemolog.memory.commands.erase_writes import Forgetting, Reach
+from mnemolog.memory.commands.erase_writes import ErasedWrites, WriteErasure
 from mnemolog.memory.decide import decide
 from mnemolog.memory.state import State
 from mnemolog.perception.perceive import perceive
@@ -64,22 +64,22 @@ class Log:
         context = EventContext(key, Policy(), self.now, self.now, hashlib.sha256(id.encode()).digest())
         return self.apply(decide(self.state(), perceive(event, context), context), writer).main
 
-    def reach(self, writer, field):
+    def writes(self, writer, field):
         versions = {id: record.version for id, record in self.records().items()}
         written = {seq for seq, by in self.made_by.items() if by == writer}
-        return Reach(lambda record: getattr(record, field) == writer, versions, written)
+        return ErasedWrites(lambda record: getattr(record, field) == writer, versions, written)
 
-    def forget(self, writer, field="session_id", page=1_000, reach=None):
-        reach = reach or self.reach(writer, field)
+    def forget(self, writer, field="session_id", page=1_000, writes=None):
+        writes = writes or self.writes(writer, field)
         for _ in range(3):
-            found = [history for history in self.histories().values() if reach.covered(history)]
+            found = [history for history in self.histories().values() if writes.covered(history)]
             ids = [history[0].record.id for history in sorted(found, key=lambda each: each[0].record.number)]
             if not ids:
                 return
             for at in range(0, len(ids), page):
-                forgetting = Forgetting(self.state(), self.now, reach)
-                forgetting.forget(ids[at : at + page])
-                self.apply(forgetting.decision(None, "forget"))
+                erasure = WriteErasure(self.state(), self.now, writes)
+                erasure.forget(ids[at : at + page])
+                self.apply(erasure.decision(None, "forget"))
         raise AssertionError("it does not come to an end")
 
     def text(self):
@@ -127,10 +127,10 @@ def test_an_older_or_late_value_goes_and_the_current_one_stays():
 def test_what_is_written_after_the_deletion_began_stays():
     log = Log()
     log.say("b", key="plan", value="old")
-    reach = log.reach("b", "session_id")
+    writes = log.writes("b", "session_id")
     log.say("b", key="plan", value="new")
     log.say("b", "A new turn about bees")
-    log.forget("b", reach=reach)
+    log.forget("b", writes=writes)
     assert [record.text for record in log.live()] == ["plan: new", "A new turn about bees"]
     assert "plan: old" not in log.text()
 

@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from mnemolog.memory.commands.delete import DeleteMemory
-from mnemolog.memory.commands.feedback import GiveFeedback
 from mnemolog.memory.commands.patch import PatchMemory
 from mnemolog.memory.commands.review import Approve, Reject
+from mnemolog.memory.commands.usage import GiveFeedback
 from mnemolog.memory.state import State
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.envelope import Entry

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mnemolog.memory.commands.expire import Age, Discard, Expire, Restore, Use
-from mnemolog.memory.commands.overviews import Fold, Reconsider, WriteOverview
+from mnemolog.memory.commands.expire import DeleteExpired, Expire, Restore
+from mnemolog.memory.commands.overviews import Fold, RefreshDerived, WriteOverview
+from mnemolog.memory.commands.usage import Decay, RecordUse
 from mnemolog.memory.upkeep.aging import aged, next_aging
 from tests.unit.memory.upkeep.conftest import World
 
@@ -35,18 +36,18 @@ def test_a_memory_reinforced_after_it_was_chosen_is_not_expired(world):
     world.wait(seconds=5)
     assert world.do(Expire(memory_ids=(record.id,), cause="lifetime")).status == "ignored"
     world.wait(seconds=10)
-    assert world.do(Discard(memory_ids=(record.id,))).status == "ignored", "not before it is archived"
+    assert world.do(DeleteExpired(memory_ids=(record.id,))).status == "ignored", "not before it is archived"
     assert world.do(Expire(memory_ids=(record.id,), cause="lifetime")).status == "applied"
 
 
 def test_a_fact_outlives_the_deletion_of_its_expired_turn(world):
     turn = world.say("I live in Oslo")
-    [fact] = world.state.drawn_from(turn.id)
+    [fact] = world.state.derived_from(turn.id)
     world.do(Expire(memory_ids=(turn.id,), cause="quota"))
     world.wait(days=89)
-    assert world.do(Discard(memory_ids=(turn.id,))).status == "ignored"
+    assert world.do(DeleteExpired(memory_ids=(turn.id,))).status == "ignored"
     world.wait(days=1)
-    decision = world.do(Discard(memory_ids=(turn.id,)))
+    decision = world.do(DeleteExpired(memory_ids=(turn.id,)))
     assert world[turn] is None and world[fact].status == "active"
     assert {change.action for change in decision.redacts} == {"created", "expired"}
 
@@ -70,12 +71,12 @@ def test_aging_does_not_depend_on_how_often_upkeep_comes_by(gaps, importance):
     for gap in gaps:
         before, due = world[first], next_aging(world[first], policy, world.now)
         world.wait(days=gap)
-        world.do(Age(memory_ids=(first.id,)))
+        world.do(Decay(memory_ids=(first.id,)))
         assert world[first] == before or due <= world.now
         assert importance / 4 - 1e-4 <= world[first].importance <= before.importance + 1e-4
     once = aged(first, policy, world.now)
     assert (world[first].importance, world[first].forgetting) == (once.importance, once.forgetting)
-    world.do(Use(memory_ids=(first.id,)))
+    world.do(RecordUse(memory_ids=(first.id,)))
     assert (world[first].importance, world[first].forgetting) == (importance, None)
     assert (world[first].updated_at, world[first].expires_at) == (first.updated_at, first.expires_at)
 
@@ -84,7 +85,7 @@ def test_a_repeat_wakes_a_dormant_memory(world):
     world.set(upkeep={"costs": {"dormant_after": DAY}})
     record = world.say(key="k", value="v")
     world.wait(days=2)
-    world.do(Age(memory_ids=(record.id,)))
+    world.do(Decay(memory_ids=(record.id,)))
     assert not world[record].wants_vector
     assert world.say(key="k", value="v").wants_vector
 
@@ -104,7 +105,7 @@ def test_a_digest_keeps_turns_that_expired_and_drops_those_that_were_corrected(w
     world.say("I moved to Bergen")
     world.wait(days=2)
     world.do(Expire(memory_ids=(turns[0].id,), cause="lifetime"))
-    world.do(Reconsider(memory_id=digest.id))
+    world.do(RefreshDerived(memory_id=digest.id))
     assert world[turns[0]].forgetting == "budget"
     assert "ferry" in world[digest].text and "Oslo" not in world[digest].text
     assert world[digest].expires_at > world.now + timedelta(days=700)

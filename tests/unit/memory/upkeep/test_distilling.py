@@ -1,14 +1,14 @@
 import pytest
 
 from mnemolog.memory.commands.distil import may_confirm
-from mnemolog.memory.commands.overviews import Reconsider
+from mnemolog.memory.commands.overviews import RefreshDerived
 from mnemolog.stream_processors.distil import prompt as asking
 from mnemolog.stream_processors.distil.grounding import commands_of
 
 
 def commands(world, part, statement, value, summary="", **more):
     fact = {"statement": statement, "predicate": "has", "object": value, "turns": [1], "confidence": 1} | more
-    answer = asking.Distillate.model_validate({"facts": [fact], "summary": summary})
+    answer = asking.ModelAnswer.model_validate({"facts": [fact], "summary": summary})
     return list(commands_of(answer, part, world.policy, world.now))
 
 
@@ -53,7 +53,7 @@ def test_a_summary_that_names_a_stranger_is_pending(world):
 
 def test_the_model_never_replaces_the_users_word(world):
     told = world.say("I live in Shanghai")
-    [home] = world.state.drawn_from(told.id)
+    [home] = world.state.derived_from(told.id)
     assert distil(world, told, "I live in Shanghai", "Shanghai").status == "rejected"
     held = distil(world, world.say("Unpacking boxes in the Lisbon flat"), "I live in Lisbon", "Lisbon").main
     assert (held.status, held.hold.key, held.hold.against) == ("pending", home.key, (home.id, told.id))
@@ -72,9 +72,9 @@ def test_a_later_value_supersedes_and_an_earlier_one_does_not(world):
 def test_a_fact_goes_out_of_date_with_its_turn(world):
     turn = world.say("I live in Shanghai")
     fact = distil(world, turn, "Shanghai is home", "Shanghai", predicate="calls home").main
-    assert world.do(Reconsider(memory_id=fact.id)).changes == ()
+    assert world.do(RefreshDerived(memory_id=fact.id)).changes == ()
     world.say("I moved to Berlin")
-    assert world.do(Reconsider(memory_id=fact.id)).main.status == "superseded"
+    assert world.do(RefreshDerived(memory_id=fact.id)).main.status == "superseded"
 
 
 def test_a_fact_keeps_its_sources_audience_and_lifetime(world):

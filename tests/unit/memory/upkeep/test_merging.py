@@ -1,7 +1,7 @@
 import pytest
 
 from mnemolog.memory.commands.consolidate import FlagContradiction, Merge
-from mnemolog.memory.commands.overviews import Reconsider
+from mnemolog.memory.commands.overviews import RefreshDerived
 
 ONE, OTHER = "The office wifi is slow", "The wifi in the office is really slow"
 
@@ -44,7 +44,7 @@ def test_a_notice_hides_nothing_and_goes_when_a_side_does(world):
     notice = world.do(FlagContradiction(pair=(new.id, old.id))).main
     assert (notice.status, notice.hold.against) == ("pending", (old.id,))
     assert world[old].status == world[new].status == "active"
-    assert world.do(Reconsider(memory_id=notice.id)).changes == ()
+    assert world.do(RefreshDerived(memory_id=notice.id)).changes == ()
     world.wait(minutes=2)
-    world.do(Reconsider(memory_id=notice.id))
+    world.do(RefreshDerived(memory_id=notice.id))
     assert world[notice] is None

@@ -1,13 +1,14 @@
-"""One round with one subject: what its steps share."""
+"""One run of upkeep for one subject: what its steps share."""
 
 import logging
 from collections.abc import Callable, Generator, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 from mnemolog.memory.commands.command import Command
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.postgres.upkeep import Holdings
+from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.postgres.upkeep_plans import add_count
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.commanding import sending
@@ -22,16 +23,21 @@ _COST_CONTROLS = ("dormant", "quota", "budget")
 logger = logging.getLogger(__name__)
 
 
-class Visit:
+class UpkeepRun:
     def __init__(self, stores: Stores, subject: Subject) -> None:
         self.stores, self.subject = stores, subject
         self.whole_policy = stores.policies.get(subject.tenant)
         self.policy = self.whole_policy.upkeep
-        self.holdings = Holdings(stores.database, subject)
+        self.memories = MemoryReader(stores.database, subject)
 
     @property
     def now(self) -> datetime:
         return self.stores.policies.now(self.subject.tenant)
+
+    @property
+    def zone(self) -> tzinfo:
+        name = self.whole_policy.perception.timezone
+        return ZoneInfo(name) if name else UTC
 
     def send(
         self, step: str, command: Command, count: int | None = None

@@ -5,19 +5,18 @@ from collections.abc import Generator, Sequence
 from datetime import tzinfo
 from typing import Literal, NamedTuple
 
-from mnemolog.memory.commands.overviews import Reconsider, WriteOverview
-from mnemolog.memory.upkeep import derived, extracts, staleness
+from mnemolog.memory.commands.overviews import RefreshDerived, WriteOverview
+from mnemolog.memory.upkeep import derived, quotes, staleness
 from mnemolog.schemas.record import OVERVIEW, Record
-from mnemolog.stream_processors.upkeep.costs import zone_of
-from mnemolog.stream_processors.upkeep.patterns import propose_patterns
-from mnemolog.stream_processors.upkeep.visit import Steps, Visit
+from mnemolog.stream_processors.upkeep.consolidation import propose_patterns
+from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun
 
 LATEST_MEMORIES = 10_000
 LINES = 5
 DETAILS = 50
 MOST_NAMES = 20  # of persons, and of topics
 # Intent tags that tell how a thing was said, and not what it is about.
-_MANNERS = ("statement", "question", "request")
+_SPEECH_ACTS = ("statement", "question", "request")
 
 By = Literal["person", "period", "topic"]
 
@@ -28,19 +27,19 @@ class Group(NamedTuple):
     members: list[Record]  # oldest first
 
 
-def survey(visit: Visit) -> Steps:
-    policy = visit.policy.consolidation
+def survey(run: UpkeepRun) -> Steps:
+    policy = run.policy.consolidation
     records: list[Record] = []
     if policy.overviews or policy.patterns:
-        records = yield from _latest(visit)
+        records = yield from _latest(run)
     if policy.patterns:
-        yield from propose_patterns(visit, records)
-    yield from _keep_overviews(visit, records if policy.overviews else [])
+        yield from propose_patterns(run, records)
+    yield from _keep_overviews(run, records if policy.overviews else [])
 
 
-def _latest(visit: Visit) -> Generator[None, None, list[Record]]:
-    now, records = visit.now, []
-    for page in visit.holdings.pages("active"):
+def _latest(run: UpkeepRun) -> Generator[None, None, list[Record]]:
+    now, records = run.now, []
+    for page in run.memories.pages("active"):
         records += [
             record
             for record in page
@@ -56,8 +55,8 @@ def _latest(visit: Visit) -> Generator[None, None, list[Record]]:
     return sorted(records, key=lambda record: (record.time, record.number))
 
 
-def _keep_overviews(visit: Visit, records: Sequence[Record]) -> Steps:
-    existing = {(each.scope, each.key): each for each in visit.holdings.derived([OVERVIEW], ["active"])}
+def _keep_overviews(run: UpkeepRun, records: Sequence[Record]) -> Steps:
+    existing = {(each.scope, each.key): each for each in run.memories.derived([OVERVIEW], ["active"])}
     audiences: defaultdict[derived.Audience, list[Record]] = defaultdict(list)
     for record in records:
         audiences[derived.audience(record)].append(record)
@@ -65,34 +64,34 @@ def _keep_overviews(visit: Visit, records: Sequence[Record]) -> Steps:
     for seen in audiences.values():
         candidates = {}
         for place, record in enumerate(seen):
-            candidates[record.id] = extracts.candidate(record)
+            candidates[record.id] = quotes.candidate(record)
             if place % 500 == 499:
                 yield
-        rare = extracts.rarity(list(candidates.values()))
-        for by, name, members in _groups(seen, zone_of(visit), visit.policy.consolidation.details):
+        rare = quotes.rarity(list(candidates.values()))
+        for by, name, members in _groups(seen, run.zone, run.policy.consolidation.details):
             key = derived.derived_key(OVERVIEW, members[0], by, name.casefold())
-            # A fact speaks for the turn that it was drawn from.
+            # A fact is quoted in place of the turn that stated it.
             told = {origin for member in members if member.fact for origin in member.origins}
             speaking = [member for member in members if member.id not in told]
-            places = extracts.choose([candidates[member.id] for member in speaking], LINES, rare)
+            places = quotes.choose([candidates[member.id] for member in speaking], LINES, rare)
             if places:
                 current = existing.pop((members[0].scope, key), None)
                 yield from _write(
-                    visit, key, Group(by, name, members), [speaking[at] for at in places], current
+                    run, key, Group(by, name, members), [speaking[at] for at in places], current
                 )
             yield
     # Past the latest memories, a group may only be out of sight. Its overview stays while its sources do.
     if len(records) < LATEST_MEMORIES:
         for overview in existing.values():
-            yield from visit.send("outdated", Reconsider(memory_id=overview.id, withdraw=True))
+            yield from run.send("outdated", RefreshDerived(memory_id=overview.id, withdraw=True))
 
 
-def _write(visit: Visit, key: str, group: Group, quoted: list[Record], current: Record | None) -> Steps:
+def _write(run: UpkeepRun, key: str, group: Group, quoted: list[Record], current: Record | None) -> Steps:
     details, count = tuple(member.id for member in group.members[-DETAILS:]), len(group.members)
     if (
         current is not None
-        and current.status_at(visit.now) == "active"
-        and staleness.lines_of(current) == [extracts.quote(record) for record in quoted]
+        and current.status_at(run.now) == "active"
+        and staleness.lines_of(current) == [quotes.quote(record) for record in quoted]
         and (tuple(current.value["details"]), current.value["count"]) == (details, count)
     ):
         return
@@ -105,7 +104,7 @@ def _write(visit: Visit, key: str, group: Group, quoted: list[Record], current: 
         details=details,
         count=count,
     )
-    yield from visit.send("overviews", command)
+    yield from run.send("overviews", command)
 
 
 def _groups(records: Sequence[Record], zone: tzinfo, least: int) -> list[Group]:
@@ -116,7 +115,7 @@ def _groups(records: Sequence[Record], zone: tzinfo, least: int) -> list[Group]:
         if person is None and record.key is None and record.role in (None, "user"):
             person = "user"
         names: list[tuple[By, str | None]] = [("period", day), ("period", day[:7]), ("person", person)]
-        names += [("topic", name) for name in (record.intent, *record.entities) if name not in _MANNERS]
+        names += [("topic", name) for name in (record.intent, *record.entities) if name not in _SPEECH_ACTS]
         for by, name in {(by, name.casefold()): (by, name) for by, name in names if name}.values():
             groups.setdefault((by, name.casefold()), Group(by, name, [])).members.append(record)
 
