@@ -25,6 +25,7 @@ from mnemolog.sinks.postgres.database import Connection, Database, queries
 from mnemolog.sinks.postgres.deployment import require_keyring
 from mnemolog.sinks.postgres.migrations import migrate
 from mnemolog.sinks.postgres.recovery import holds_data
+from mnemolog.stream_processors.ingest.processor import Ingest
 
 _PATIENCE = 60.0
 
@@ -95,7 +96,7 @@ def _recover(
         migrate(postgres_url(settings))
         with closing(Wiring(settings)) as wiring:
             stores = wiring.stores
-            recovered = recover(stores, losses, progress)
+            recovered = recover(stores, Ingest(stores).handle, losses, progress)
             _empty_indexes(wiring)
             allow_older(stores.keyring)
             counts = recovered.model_dump(exclude={"gaps", "digest"}) | {"gaps": len(recovered.gaps)}

@@ -10,8 +10,8 @@ from mnemolog.sinks.postgres import spaces
 from mnemolog.sinks.postgres.acts import host_operator, record_act
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
-from mnemolog.sinks.postgres.subjects import live_subjects, read_cursors, read_subjects
-from mnemolog.sinks.postgres.vectors import count_live_subjects, touch_subjects
+from mnemolog.sinks.postgres.subjects import live_subjects, read_cursors, read_subjects, touch_subjects
+from mnemolog.sinks.postgres.vectors import count_live_subjects
 
 # Few enough subjects that a live write's vector waits for about one turn of the embedder.
 _SUBJECTS_AT_ONCE = 16

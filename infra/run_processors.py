@@ -9,6 +9,7 @@ from pathlib import Path
 import faust
 import uvloop
 
+from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.settings import Kafka, Settings
 from mnemolog.infra.wiring import Wiring, required, revealed
@@ -40,7 +41,13 @@ def run_worker(
     wiring, kafka = Wiring(settings, os.cpu_count() if in_background else None), settings.kafka
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
-    uvloop.run(run_processors(processors, broker, ready_file.touch if ready_file else lambda: None))
+
+    def ready() -> None:
+        tune_for_serving()
+        if ready_file:
+            ready_file.touch()
+
+    uvloop.run(run_processors(processors, broker, ready))
 
 
 def _give_way() -> None:

@@ -7,7 +7,10 @@ from functools import partial
 
 import uvicorn
 
+from mnemolog.compliance.audit.read_audit import ReadAudit
+from mnemolog.compliance.erasure.request import erasures_health
 from mnemolog.infra.connector import connector_health
+from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.wiring import Wiring, build_cache, build_recall, required
@@ -16,13 +19,10 @@ from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
 from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
-from mnemolog.service.commit_listener import Decisions
 from mnemolog.service.context import Context
-from mnemolog.service.erasing import erasures_health
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Check, Health
 from mnemolog.service.limits import Limits
-from mnemolog.service.read_audit import ReadAudit
 from mnemolog.service.writes import Writes
 from mnemolog.sinks.cache.session_state import SessionStateCache
 
@@ -33,7 +33,7 @@ def serve(settings: Settings, metrics_port: int | None) -> None:
         with suppress(ServiceUnavailable):  # an outage is waited out; a wrong keyring is not
             wiring.stores.check_keyring()
         context = build_context(wiring)
-        app = create_app(context)
+        app = create_app(context, tune_for_serving)
         expose(settings, context.gauges, metrics_port)
         threading.Thread(target=_warm_up, args=(wiring,), name="warm-up", daemon=True).start()
         # No access log: query strings hold user ids.
@@ -63,7 +63,7 @@ def build_context(wiring: Wiring) -> Context:
     rates = settings.service.requests_per_second, settings.service.events_per_second
     return Context(
         stores=stores,
-        writes=Writes(stores, Decisions(stores.database.url)),
+        writes=Writes(stores),
         recall=build_recall(wiring, audit.recalled),
         audit=audit,
         moods=SessionStateCache(cache),

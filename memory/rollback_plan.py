@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from mnemolog.memory.commands.rollback import ROLLBACK, Undo, is_withdrawn, restored
 from mnemolog.schemas.access import SYSTEM
-from mnemolog.schemas.record import VERSION_ACTIONS, Change, Record
-from mnemolog.sinks.postgres.rollback import Authored
+from mnemolog.schemas.record import VERSION_ACTIONS, Authored, Change, Record
 
 Unwanted = Callable[[Authored], bool]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -166,6 +166,19 @@ class Change(msgspec.Struct, frozen=True):
     action: Action
     record: Record
     seq: int = 0  # given by the log
+
+
+class Authored(NamedTuple):
+    """A change, with the entry that made it. A record's own `agent_id` is only that of its value."""
+
+    record: Record | None  # None once it is redacted
+    seq: int
+    action: Action
+    position: int
+    recorded_at: datetime
+    agent: str
+    op: str
+    deleting: bool  # whether the entry is a deletion
 
 
 def scope_of(visibility: Visibility, agent_id: str, shared_with: tuple[str, ...]) -> str:

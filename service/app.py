@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib import import_module
@@ -19,7 +19,6 @@ from mnemolog.service.context import Context
 from mnemolog.service.mcp.mounting import mount_mcp
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
 from mnemolog.service.request_metrics import Observer
-from mnemolog.stream_processors.interpreter import tune_for_serving
 
 # Calls that wait on a server that is away must not use up the threads that the others need.
 _THREADS = 64
@@ -34,18 +33,16 @@ def routers() -> list[APIRouter]:
     return [import_module(f"{routes.__name__}.{name}").router for name in names]
 
 
-def create_app(context: Context) -> FastAPI:
+def create_app(context: Context, ready: Callable[[], None] = lambda: None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-        listening = asyncio.create_task(context.writes.decisions.listen())
         auditing = threading.Thread(target=context.audit.run, name="read-audit")
         auditing.start()
-        tune_for_serving()
+        ready()
         try:
             yield
         finally:
-            listening.cancel()
             context.audit.stop()
             await asyncio.to_thread(auditing.join)
 

@@ -46,12 +46,7 @@ class Gate:
 
     async def _admit(self, scope: Scope) -> Credential:
         headers = Headers(scope=scope)
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise NotAuthenticated(
-                "Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one; /docs needs none."
-            )
-        credentials, key = self._keyring.credentials, key.strip()
+        credentials, key = self._keyring.credentials, bearer_key(headers)
         if credentials.is_cached(key):
             credential = credentials.authenticate(key)
         else:
@@ -64,6 +59,15 @@ class Gate:
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["headers"] = [*others, (b"content-type", b"application/json")]
         return credential
+
+
+def bearer_key(headers: Headers) -> str:
+    scheme, _, key = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise NotAuthenticated(
+            "Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one; /docs needs none."
+        )
+    return key.strip()
 
 
 def _bounded(receive: Receive) -> Receive:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from mnemolog.compliance.audit.read_audit import ReadAudit
 from mnemolog.recall.engine import Recall
 from mnemolog.schemas.access import ABILITIES, Ability, Credential
 from mnemolog.schemas.erasure import Terms
@@ -13,7 +14,6 @@ from mnemolog.schemas.errors import NotPermitted
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
-from mnemolog.service.read_audit import ReadAudit
 from mnemolog.service.writes import Writes
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.cache.session_state import SessionStateCache

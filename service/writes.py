@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -26,38 +25,15 @@ from mnemolog.schemas.fields import MAX_ID_CHARS, parse
 from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import DEFAULT_WAIT_SECONDS
-from mnemolog.service.commit_listener import Decisions
 from mnemolog.service.limits import end_turn
+from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post
 from mnemolog.sinks.keyring.confinement import OTHER_USER, reaches
-from mnemolog.sinks.postgres import rows
-from mnemolog.sinks.postgres.log import find_logged
-from mnemolog.sinks.postgres.memories import owners_of
 from mnemolog.sinks.stores import Stores
-
-_LOOK_SECONDS = 0.25
-
-
-@dataclass(slots=True)
-class Ticket:
-    """An event whose outcome is wanted. It has a subject, or else its outcome already."""
-
-    id: str | None
-    subject: Subject | None = None
-    fingerprint: str | None = None
-    outcome: Outcome | None = None
-    asker: Credential | None = None  # is told nothing of memories that it may not see
-
-    def settle(self, status: str, reason: str | None = None) -> None:
-        self.outcome = Outcome(id=self.id, status=status, reason=reason)
-
-    def result(self) -> Outcome:
-        return self.outcome or Outcome(id=self.id, status="accepted")
 
 
 class Writes:
-    def __init__(self, stores: Stores, decisions: Decisions) -> None:
+    def __init__(self, stores: Stores) -> None:
         self._stores = stores
-        self.decisions = decisions
 
     async def events(
         self, writer: Credential, items: Sequence[Any], wait: float, written_at: datetime | None = None
@@ -68,9 +44,8 @@ class Writes:
 
     async def command(self, writer: Credential, subject: Subject, command: Command) -> Outcome:
         """Waits for the decision, and raises unless the command took effect or had nothing to do."""
-        body = command.encode()
-        sent = self._stores.send(subject, writer.id, [entry(body, datetime.now(UTC), "command")])
-        tickets = [Ticket(command.id, subject, fingerprint(body), asker=writer)]
+        sent = [post(self._stores, subject, command, writer.id)]
+        tickets = [Ticket(command.id, subject, fingerprint(command.encode()), asker=writer)]
         [outcome] = await self._finish(tickets, sent, DEFAULT_WAIT_SECONDS)
         return took_effect(outcome)
 
@@ -80,62 +55,28 @@ class Writes:
     async def _finish(
         self, tickets: Sequence[Ticket], sent: list[Future[None]], wait: float
     ) -> list[Outcome]:
-        loop = asyncio.get_running_loop()
-        with self.decisions.watching(ticket.subject.id for ticket in tickets if ticket.subject) as decided:
+        loop, decided = asyncio.get_running_loop(), asyncio.Event()
+        ids = (ticket.subject.id for ticket in tickets if ticket.subject)
+        with self._stores.database.commits.watching(ids, lambda: loop.call_soon_threadsafe(decided.set)):
             end_turn()
             for acknowledgement in sent:
                 await asyncio.wrap_future(acknowledgement)
             deadline = loop.time() + wait
             if not (sent and wait):
-                await self._look(tickets, max(wait, _LOOK_SECONDS))
+                await self._look(tickets, max(wait, LOOK_SECONDS))
             while any(t.outcome is None for t in tickets) and (left := deadline - loop.time()) > 0:
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(left, _LOOK_SECONDS)):
+                    async with asyncio.timeout(min(left, LOOK_SECONDS)):
                         await decided.wait()
                 decided.clear()
-                await self._look(tickets, max(left, _LOOK_SECONDS))
+                await self._look(tickets, max(left, LOOK_SECONDS))
         return [ticket.result() for ticket in tickets]
 
     async def _look(self, tickets: Sequence[Ticket], seconds: float) -> None:
         """The events are safe in Kafka, so while Postgres is away they are simply `accepted`."""
         with suppress(TimeoutError, ServiceUnavailable):
             async with asyncio.timeout(seconds):
-                await asyncio.to_thread(self.look_up, tickets, seconds)
-
-    def look_up(self, tickets: Sequence[Ticket], seconds: float | None = None) -> None:
-        """Settle the tickets whose events are decided or erased."""
-        open_ = [(t, t.subject, t.id) for t in tickets if t.outcome is None and t.subject and t.id]
-        if not open_:
-            return
-        wanted = [(subject.id, rows.event_hash(subject, id)) for _, subject, id in open_]
-        with self._stores.database.connection(seconds) as connection:
-            logged = find_logged(connection, wanted)
-        undecided = {key[0] for key in wanted if key not in logged}
-        erased = set(filter(self._stores.keyring.subjects.is_erased, undecided))
-        for (ticket, subject, id), key in zip(open_, wanted, strict=True):
-            found = logged.get(key)
-            if subject.id in erased:
-                ticket.settle("erased", PREDATES_ERASURE)
-            elif (
-                found
-                and ticket.fingerprint
-                and found.body_hash != rows.body_hash(subject, ticket.fingerprint)
-            ):
-                ticket.settle("rejected", "id: was already used for an event with other fields")
-            elif found:
-                outcome, asker = found.outcome(subject, id), ticket.asker
-                if asker is None or asker.agent == found.agent or self._may_know(asker, outcome):
-                    ticket.outcome = outcome
-                else:
-                    ticket.settle("rejected", "id: was already used by another agent")
-
-    def _may_know(self, asker: Credential, outcome: Outcome) -> bool:
-        """An event's memories all have one scope, so one of them stands for all."""
-        id = outcome.memory_id or next((touched.id for touched in outcome.memories), None)
-        if id is None:
-            return True
-        with self._stores.database.connection() as connection:
-            return bool(owners_of(connection, asker.tenant, id, asker.audiences, deleted_too=False))
+                await asyncio.to_thread(look_up, self._stores, tickets, seconds)
 
     def _send_events(
         self, writer: Credential, items: Sequence[Any], written_at: datetime | None

@@ -12,9 +12,9 @@ from uuid import UUID
 
 import orjson
 
-from mnemolog.schemas.erasure import RECEIPT_TYPE, SINKS, Deletion, ReceiptRecord
+from mnemolog.compliance.erasure.purge import receipt_record
+from mnemolog.schemas.erasure import SINKS, Deletion
 from mnemolog.schemas.sealing import Subject
-from mnemolog.schemas.topics import KafkaRecord, cloud_event
 from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.erasures import owed_by
 from mnemolog.sinks.postgres.removals import Taken, read_taken
@@ -89,12 +89,6 @@ class CdcProcessor(Processor):
         kafka = self.stores.kafka
         records = [receipt_record(self.stores, id, subject, self.name, n) for id, subject, n in receipts]
         kafka.publish(kafka.topics.delete_receipts, records)
-
-
-def receipt_record(stores: Stores, erasure_id: str, subject_id: str, sink: str, count: int) -> KafkaRecord:
-    token = stores.keyring.root.receipt_token(erasure_id, subject_id, sink)
-    receipt = ReceiptRecord(erasure_id=erasure_id, subject=subject_id, sink=sink, count=count, token=token)
-    return cloud_event(RECEIPT_TYPE, subject_id, receipt.model_dump_json().encode())
 
 
 def _subject_of(record: KafkaMessage) -> str | None:

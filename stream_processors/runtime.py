@@ -26,7 +26,6 @@ from mnemolog.schemas.network import backoff
 from mnemolog.schemas.topics import Topics
 from mnemolog.sinks import metrics, tracing
 from mnemolog.sinks.kafka import KafkaMessage
-from mnemolog.stream_processors.interpreter import tune_for_serving
 from mnemolog.stream_processors.processor import Processor
 
 _MAX_RETRY_SECONDS = 2.0
@@ -173,7 +172,6 @@ async def run_processors(processors: Sequence[Processor], broker: Broker, ready:
     async def announce() -> None:
         for event in started:
             await event.wait()
-        tune_for_serving()
         ready()
         await stopping.wait()
 

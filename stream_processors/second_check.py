@@ -13,12 +13,12 @@ from mnemolog.memory.commands.review import Approve, NoteCheck
 from mnemolog.schemas.hold import STRICT_RULES
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.commands import post
 from mnemolog.sinks.postgres.memories import read_memory
 from mnemolog.sinks.postgres.reviews import pending_since
 from mnemolog.sinks.postgres.subjects import SubjectRow, move_cursor, read_cursors
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
-from mnemolog.stream_processors.commanding import post
 
 _SECONDS = 20.0
 _PAGE = 8

@@ -6,8 +6,10 @@ replay gives the same result, and the deletion does not wait behind a backlog on
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from mnemolog.compliance.append import append, indexed, outcome_of
 from mnemolog.memory.commands.delete import delete_memory
 from mnemolog.memory.commands.erase_writes import ErasedWrites, WriteErasure
 from mnemolog.memory.state import Decision, State
@@ -18,11 +20,9 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.postgres import erasures, removals, rows
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry, Logged, LogWriter, find_logged
-from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
-from mnemolog.sinks.postgres.working_set import load_working_set
+from mnemolog.sinks.postgres.log import Entry, Logged, find_logged
+from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, touch_subjects
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.ingest.commit import indexed, outcome_of
 
 _MEMORIES_A_PAGE = 250
 _SUBJECTS_A_PAGE = 200
@@ -50,7 +50,7 @@ def remove_memory(stores: Stores, deletion: Deletion, *, again: bool) -> None:
             if logged is None or again:
                 # Done again, it must leave its command's id free: the command may yet come after the memory.
                 hashed = None if again else first
-                _append(connection, deletion, subject, head, now, [id], decide, hashed)
+                _append(connection, head, _Removal(deletion, subject, now, [id], decide, hashed))
             elif removals.count_removed(connection, deletion.id, subject.id) is None:
                 taken = logged.outcome(subject, "").memories
                 deleted = sum(memory.action == "deleted" for memory in taken)
@@ -100,14 +100,14 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
                 if head.fenced_at is not None:
                     start = None
                     break
-                _append(connection, deletion, subject, head, now, page, _erasing(page, now, writes))
+                _append(connection, head, _Removal(deletion, subject, now, page, _erasing(page, now, writes)))
             yield
     with stores.database.transaction() as connection:
         head = lock_subjects(connection, {subject_id: deletion.tenant})[subject_id]
         # Last, since the survey tells a session's events by their payloads. These changed no memory.
         if subject and start and not head.fenced_at:
             rest = removals.payloads_of(connection, deletion, subject.id, start)
-            _append(connection, deletion, subject, head, now, [], lambda _: _NOTHING, payloads=rest)
+            _append(connection, head, _Removal(deletion, subject, now, payloads=rest))
         _tell_sinks(connection, deletion, subject_id)
 
 
@@ -120,7 +120,7 @@ def _begin(stores: Stores, deletion: Deletion, subject: Subject, now: datetime) 
             return None
         if logged := _logged(connection, subject, first):
             return logged.position
-        _append(connection, deletion, subject, head, now, [], lambda _: _NOTHING, first)
+        _append(connection, head, _Removal(deletion, subject, now, first_hash=first))
         return head.log_position
 
 
@@ -159,49 +159,58 @@ def _erasing(ids: Sequence[str], now: datetime, writes: ErasedWrites) -> Callabl
     return decide
 
 
-def _append(
-    connection: Connection,
-    deletion: Deletion,
-    subject: Subject,
-    head: SubjectRow,
-    now: datetime,
-    ids: Sequence[str],
-    decide: Callable[[State], Decision],
-    event_hash: bytes | None = None,
-    payloads: Sequence[int] = (),
-) -> None:
+@dataclass(slots=True)
+class _Removal:
     """One entry of the log, in the operator's name. One that has no hash and does nothing is left out."""
-    loaded = load_working_set(connection, {subject: ReadSet(ids=set(ids), descendants_of=set(ids))})
-    decision = decide(
-        State(loaded.records[subject.id].values(), head.last_number, loaded.history[subject.id])
-    )
-    if not (event_hash or decision.changes or decision.redacts or payloads):
-        return
-    entry = Entry(
-        event_hash=event_hash or os.urandom(16),
-        body_hash=bytes.fromhex(deletion.id),
-        writer=system_credential(deletion.tenant).model_copy(update={"agent": deletion.operator}),
-        op="delete" if deletion.scope == "memory" else "forget",
-        recorded_at=now,
-        payload=None,
-        session_id=None,
-        outcome=outcome_of(decision),
-        changes=indexed(subject, decision.changes),
-        redacts=decision.redacts,
-        redacts_payloads=payloads,
-    )
-    writer = LogWriter()
-    writer.append(subject, head, entry)
-    writer.write(connection, loaded.seqs)
-    save_subjects(connection, [head])
-    touched = {change.record.id for change in (*decision.changes, *decision.redacts)}
-    deleted = sum(change.action == "deleted" for change in decision.changes)
-    removals.note_removal(connection, deletion.id, subject.id, touched, head.log_position, deleted)
+
+    deletion: Deletion
+    subject: Subject
+    now: datetime
+    ids: Sequence[str] = ()
+    rule: Callable[[State], Decision] = lambda _: _NOTHING
+    first_hash: bytes | None = None
+    payloads: Sequence[int] = ()
+    event_hash: bytes = field(init=False)
+    follows_origins = True
+
+    def __post_init__(self) -> None:
+        self.event_hash = self.first_hash or os.urandom(16)
+
+    def add_reads(self, reads: ReadSet) -> None:
+        reads.ids.update(self.ids)
+        reads.descendants_of.update(self.ids)
+
+    def decide(self, state: State) -> Entry | None:
+        deletion, decision = self.deletion, self.rule(state)
+        if not (self.first_hash or decision.changes or decision.redacts or self.payloads):
+            return None
+        return Entry(
+            event_hash=self.event_hash,
+            body_hash=bytes.fromhex(deletion.id),
+            writer=system_credential(deletion.tenant).model_copy(update={"agent": deletion.operator}),
+            op="delete" if deletion.scope == "memory" else "forget",
+            recorded_at=self.now,
+            payload=None,
+            session_id=None,
+            outcome=outcome_of(decision),
+            changes=indexed(self.subject, decision.changes),
+            redacts=decision.redacts,
+            redacts_payloads=self.payloads,
+        )
+
+
+def _append(connection: Connection, row: SubjectRow, removal: _Removal) -> None:
+    """Also notes what went, for the receipts and the other sinks."""
+    for entry in append(connection, {row.id: row}, [removal]):
+        changes = [each.change for each in entry.changes]
+        touched = {change.record.id for change in (*changes, *entry.redacts)}
+        deleted = sum(change.action == "deleted" for change in changes)
+        removals.note_removal(connection, removal.deletion.id, row.id, touched, row.log_position, deleted)
 
 
 def _tell_sinks(connection: Connection, deletion: Deletion, subject_id: str) -> None:
     erasures.owe(connection, deletion.id, subject_id, SINKS)
-    erasures.touch(connection, [subject_id])
+    touch_subjects(connection, [subject_id])
 
 
 def _first_hash(deletion: Deletion, subject: Subject) -> bytes:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 
 from mnemolog.compliance.erasure.erase_partial import command_id
 from mnemolog.memory.commands.delete import DeleteMemory
-from mnemolog.schemas.erasure import DELETE_TYPE, SINKS, DeleteRecord, Deletion
-from mnemolog.schemas.topics import cloud_event
+from mnemolog.schemas.erasure import DELETE_TYPE, RECEIPT_TYPE, SINKS, DeleteRecord, Deletion, ReceiptRecord
+from mnemolog.schemas.topics import KafkaRecord, cloud_event
+from mnemolog.sinks.commands import post
 from mnemolog.sinks.keyring.ledger import Open
 from mnemolog.sinks.postgres import erasures, removals
 from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.cdc import receipt_record
-from mnemolog.stream_processors.commanding import post
 
 
 def purge_subject(stores: Stores, deletion: Deletion, subject_id: str) -> None:
@@ -88,3 +87,9 @@ def _orders(stores: Stores, opened: Open, subject_id: str) -> dict[str, str]:
     ids = sorted({memory.id for memory in taken if memory.deleted} | {deletion.memory_id or ""} - {""})
     what = {"user_id": subject.user_id, "session_id": opened.session_id(subject), "memory_ids": ids}
     return keyring.outside.orders(sinks, deletion, subject_id, **what)
+
+
+def receipt_record(stores: Stores, erasure_id: str, subject_id: str, sink: str, count: int) -> KafkaRecord:
+    token = stores.keyring.root.receipt_token(erasure_id, subject_id, sink)
+    receipt = ReceiptRecord(erasure_id=erasure_id, subject=subject_id, sink=sink, count=count, token=token)
+    return cloud_event(RECEIPT_TYPE, subject_id, receipt.model_dump_json().encode())

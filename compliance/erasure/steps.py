@@ -18,6 +18,7 @@ from mnemolog.sinks.keyring.ledger import Open
 from mnemolog.sinks.postgres import erasures
 from mnemolog.sinks.postgres.erasures import Progress, Step
 from mnemolog.sinks.postgres.log import find_logged, read_offsets
+from mnemolog.sinks.postgres.subjects import touch_subjects
 from mnemolog.sinks.stores import Stores
 
 # The service that took the request is hiding it. The processor leaves it that long.
@@ -121,7 +122,7 @@ def _remind(stores: Stores, opened: Open, *, own: bool) -> Pauses:
     for page in pages(subjects):
         if own:
             with stores.database.connection() as connection:
-                erasures.touch(connection, page)
+                touch_subjects(connection, page)
         announce(stores, opened, page, first=False)
         yield 0
 

@@ -11,8 +11,8 @@ from mnemolog.compliance.recovery.positions import Stretch, read_stretch
 from mnemolog.compliance.recovery.republish import announced, published_tables, table_query
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.dump import set_triggers
-from mnemolog.sinks.postgres.inserting import copy_rows
 from mnemolog.sinks.postgres.lineage import mark_untraced
+from mnemolog.sinks.postgres.log import copy_contents, copy_rows
 from mnemolog.sinks.postgres.published import LogEntry, TableRow, encode, read_published
 from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, read_subjects, save_subjects
 from mnemolog.sinks.stores import Stores
@@ -99,8 +99,7 @@ class Loading:
     def _flush(self, connection: Connection) -> None:
         entries, self._waiting, sql = self._waiting, [], queries("recovery")
         copy_rows(connection, "log", [entry.row for entry in entries])
-        copy_rows(connection, "payloads", [entry.payload for entry in entries if entry.payload])
-        copy_rows(connection, "changes", [change for entry in entries for change in entry.changes])
+        copy_contents(connection, entries)
         mark_untraced(connection, {entry.row.subject for entry in entries if entry.changes})
         # Kafka still has what a deletion took out of Postgres. It goes again, in this same transaction.
         for row in (entry.row for entry in entries):

@@ -15,8 +15,8 @@ from mnemolog.sinks.postgres.subjects import (
     read_cursors,
     read_subjects,
     save_subjects,
+    touch_subjects,
 )
-from mnemolog.sinks.postgres.vectors import touch_subjects
 from mnemolog.sinks.stores import Stores
 
 

@@ -1,6 +1,6 @@
 """Brings a database that is empty, or restored from a backup, up to the present. Nothing else may run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,6 +14,7 @@ from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.schemas.envelope import Envelope, UnreadableEnvelope
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.integrity import Replay
+from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.acts import HOST
 from mnemolog.sinks.postgres.chains import subject_groups
 from mnemolog.sinks.postgres.database import Connection, queries
@@ -22,10 +23,11 @@ from mnemolog.sinks.postgres.log import read_offsets, save_offsets
 from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.sinks.postgres.working_set import trace_lineage
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.ingest.processor import Ingest
 
 _TAIL_RECORDS = 20
 _GAPS_SHOWN = 10
+
+HandleBatch = Callable[[Sequence[KafkaMessage]], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +50,10 @@ class Recovered(BaseModel):
     digest: str = Field(description="As `mnemolog replay` gives it.")
 
 
-def recover(stores: Stores, losses: Losses, progress: Callable[[str], None]) -> Recovered:
-    """After an interruption, call it again."""
+def recover(
+    stores: Stores, ingest: HandleBatch, losses: Losses, progress: Callable[[str], None]
+) -> Recovered:
+    """`ingest` decides records of the events topic. After an interruption, call it again."""
     events = read_stretch(stores, "events")
     progress("Reading the published log.")
     loading = Loading(stores, progress)
@@ -67,7 +71,7 @@ def recover(stores: Stores, losses: Losses, progress: Callable[[str], None]) -> 
     # Before the tail, so that it brings back nothing that was deleted; and after it, for what it wrote.
     progress("Applying the erasure ledger, and deciding the events that were left.")
     reapply_ledger(stores)
-    decided = _decide(stores, tail)
+    decided = _decide(stores, ingest, tail)
     reapply_ledger(stores)
     _trace(stores)
     final = _replay(stores, dry_run=True)
@@ -148,10 +152,10 @@ def _trace(stores: Stores) -> None:
                     trace_lineage(connection, subject)
 
 
-def _decide(stores: Stores, tail: Stretch) -> int:
-    before, ingest, records = _logged(stores), Ingest(stores), tail.records(stores)
+def _decide(stores: Stores, ingest: HandleBatch, tail: Stretch) -> int:
+    before, records = _logged(stores), tail.records(stores)
     while batch := list(islice(records, _TAIL_RECORDS)):
-        ingest.handle(batch)
+        ingest(batch)
     return _logged(stores) - before
 
 

@@ -15,7 +15,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.chains import scan_places, scan_table, snapshot
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.inserting import copy_rows
+from mnemolog.sinks.postgres.log import copy_rows
 from mnemolog.sinks.postgres.rows import ChangeRow, MemoryRow
 from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
 from mnemolog.sinks.stores import Stores

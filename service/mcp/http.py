@@ -17,7 +17,8 @@ from mnemolog.producers.http import plan
 from mnemolog.producers.http.address import Locator
 from mnemolog.producers.http.client import AsyncClient
 from mnemolog.producers.http.transport import AsyncTransport, request_of
-from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotAuthenticated, ServiceUnavailable
+from mnemolog.schemas.errors import InvalidRequest, MnemologError, ServiceUnavailable
+from mnemolog.service.auth import bearer_key
 from mnemolog.service.mcp.caller import Caller
 from mnemolog.service.mcp.server import build_server
 from mnemolog.service.problems import problem
@@ -66,9 +67,7 @@ async def answer(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def _admit(request: Request) -> Caller:
     """Before the body is read."""
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise NotAuthenticated("Send an API key as `Authorization: Bearer KEY`. `mnemolog env` prints one.")
+    key = bearer_key(request.headers)
     # A mistyped binding must not leave the model free to name any user.
     if (asked := request.query_params.multi_items()) and (len(asked) > 1 or asked[0][0] != "user_id"):
         raise InvalidRequest("The only parameter of /mcp is user_id, which binds it to one user.")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from mnemolog.schemas.errors import NotFound
 from mnemolog.schemas.upkeep import Distillation, Distillations, DistillationsQuery, DistillationStatus
 from mnemolog.service.context import Admin, Wired
-from mnemolog.sinks.postgres import distillations as sessions
+from mnemolog.sinks.postgres import distillations
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.stores import Stores
@@ -30,7 +30,7 @@ def list_distillations(
         return Distillations(distillations=[])
     statuses = [query.status] if query.status else _ALL if subject else ["retrying", "failed"]
     with stores.database.connection() as connection:
-        found = sessions.read_progress(
+        found = distillations.read_progress(
             connection, admin.tenant, statuses, query.limit, subject_id=subject.id if subject else None
         )
         return Distillations(distillations=_named(stores, connection, found))
@@ -43,9 +43,9 @@ def retry_distillation(id: str, admin: Admin, context: Wired) -> Distillation:
     now = stores.policies.now(admin.tenant)
     if re.fullmatch("[0-9a-f]{32}", id):
         with stores.database.connection() as connection:
-            sessions.retry(connection, admin.tenant, id, now)
+            distillations.retry(connection, admin.tenant, id, now)
             found = _named(
-                stores, connection, sessions.read_progress(connection, admin.tenant, _ALL, 1, id=id)
+                stores, connection, distillations.read_progress(connection, admin.tenant, _ALL, 1, id=id)
             )
     if not found:
         raise NotFound("There is no such distillation.")
@@ -53,11 +53,11 @@ def retry_distillation(id: str, admin: Admin, context: Wired) -> Distillation:
     return found[0]
 
 
-def _named(stores: Stores, connection: Connection, found: list[sessions.Progress]) -> list[Distillation]:
+def _named(stores: Stores, connection: Connection, found: list[distillations.Progress]) -> list[Distillation]:
     named = []
     for progress in found:
         if subject := stores.keyring.subjects.by_id(progress.subject):
-            turns = sessions.read_turns(connection, subject, progress.session_hash, 1)
+            turns = distillations.read_turns(connection, subject, progress.session_hash, 1)
             session_id = turns[0].session_id if turns else None
             named.append(Distillation(user_id=subject.user_id, session_id=session_id, **progress._asdict()))
     return named

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from mnemolog.compliance.erasure.request import enter_request, hide_now
 from mnemolog.compliance.erasure.results import describe
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import FINISHED, Erasure, ErasureRequest, Erasures, ErasuresQuery
 from mnemolog.schemas.errors import NotFound, ServiceUnavailable
-from mnemolog.service import erasing
 from mnemolog.service.context import Context, Eraser, Reader, Wired
 from mnemolog.sinks.keyring.ledger import listed_as
 
@@ -25,11 +25,11 @@ async def erase(request: ErasureRequest, eraser: Eraser, context: Wired) -> Eras
     """Erase from every store. Once the status is `hidden`, nothing that it covers is returned or written."""
     stores, loop = context.stores, asyncio.get_running_loop()
     deadline = loop.time() + request.timeout
-    deletion = await asyncio.to_thread(erasing.enter, stores, eraser, request)
+    deletion = await asyncio.to_thread(enter_request, stores, eraser, request)
     if request.session_id and deletion.subject:
         await asyncio.to_thread(_drop_passing_state, context, deletion.subject, request.session_id)
     # A wide scope may outlast the request. Its thread goes on.
-    hiding = asyncio.to_thread(erasing.hide_now, stores, eraser, deletion)
+    hiding = asyncio.to_thread(hide_now, stores, eraser, deletion)
     with suppress(TimeoutError):
         await asyncio.wait_for(asyncio.shield(hiding), max(request.timeout, 2.0))
     while True:

@@ -11,7 +11,7 @@ from mnemolog.schemas.lease import LEASE_SECONDS, Lease, LeaseRequest, Leases
 from mnemolog.schemas.outcome import PREDATES_ERASURE
 from mnemolog.schemas.writes import EventsRequest, OutcomesRequest, Results
 from mnemolog.service.context import Wired, Writer
-from mnemolog.service.writes import Ticket
+from mnemolog.sinks.commands import Ticket
 from mnemolog.sinks.keyring import Keyring
 
 router = APIRouter(prefix="/v1", tags=["Events"])

@@ -5,6 +5,7 @@ import time
 
 from fastapi import APIRouter
 
+from mnemolog.compliance.audit.read_audit import FLUSH_SECONDS
 from mnemolog.language.terms import terms
 from mnemolog.memory.commands.usage import GiveFeedback
 from mnemolog.schemas.access import Credential
@@ -14,7 +15,6 @@ from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import FeedbackRequest, Results
 from mnemolog.service.context import Context, Wired, Writer
-from mnemolog.service.read_audit import FLUSH_SECONDS
 from mnemolog.sinks import metrics
 from mnemolog.sinks.postgres.memories import read_memory
 from mnemolog.sinks.postgres.reads import Seen, find_read, note_feedback, open_seen

@@ -7,9 +7,9 @@ from typing import TypeVar
 from fastapi import APIRouter
 
 from mnemolog.compliance.audit import checkpoints
-from mnemolog.compliance.audit import verify as verifying
-from mnemolog.compliance.recovery import reconcile as reconciling
-from mnemolog.compliance.recovery import replay as replaying
+from mnemolog.compliance.audit.verify import verify_subjects, verify_tenant
+from mnemolog.compliance.recovery.reconcile import rebuild_indexes, reconcile_soon, reconcile_subjects
+from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.schemas.access import DEFAULT_TENANT, Credential
 from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted
@@ -57,8 +57,8 @@ def verify(request: SweepRequest, auditor: Auditor, context: Wired) -> Verificat
     tenant, subject = _scope(stores, auditor, request)
     if request.cursor is None:
         for each in [tenant] if tenant else checkpoints.all_tenants(stores):
-            found.add(verifying.verify_tenant(stores, each, subject))
-    _sweep(stores, auditor, request, found, lambda ids: verifying.verify_subjects(stores, ids))
+            found.add(verify_tenant(stores, each, subject))
+    _sweep(stores, auditor, request, found, lambda ids: verify_subjects(stores, ids))
     _name_users(stores, auditor, found.damage)
     return found
 
@@ -79,18 +79,18 @@ def replay(request: RepairRequest, admin: Admin, context: Wired) -> Replay:
     stores = context.stores
 
     def work(ids: Sequence[str]) -> Replay:
-        page = replaying.replay_subjects(stores, ids, dry_run=request.dry_run)
+        page = replay_subjects(stores, ids, dry_run=request.dry_run)
         damaged = {each.chain for each in page.damage}
         if not request.dry_run and (whole := [id for id in ids if id not in damaged]):
             if request.user_id is not None:
-                reconciling.reconcile_subjects(stores, context.index, whole)
-            reconciling.rebuild_indexes(stores, context.turns, whole)
+                reconcile_subjects(stores, context.index, whole)
+            rebuild_indexes(stores, context.turns, whole)
         return page
 
     _note(stores, admin, request, "replay.start")
     found = _sweep(stores, admin, request, Replay(), work)
     if not request.dry_run and request.user_id is None and found.next_cursor is None:
-        reconciling.reconcile_soon(stores)
+        reconcile_soon(stores)
     _name_users(stores, admin, found.damage)
     return found
 
@@ -101,7 +101,7 @@ def reconcile(request: RepairRequest, admin: Admin, context: Wired) -> Reconcili
     stores = context.stores
 
     def work(ids: Sequence[str]) -> Reconciliation:
-        return reconciling.reconcile_subjects(stores, context.index, ids, dry_run=request.dry_run)
+        return reconcile_subjects(stores, context.index, ids, dry_run=request.dry_run)
 
     _note(stores, admin, request, "reconcile.start")
     return _sweep(stores, admin, request, Reconciliation(), work)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
 
+from mnemolog.compliance.erasure.request import open_delete
 from mnemolog.memory.commands.delete import DeleteMemory
 from mnemolog.memory.commands.patch import PatchMemory
 from mnemolog.schemas.access import Credential
@@ -15,8 +16,7 @@ from mnemolog.schemas.memory import History, Memory, MemoryPage
 from mnemolog.schemas.reads import Clocks, MemoriesQuery
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import Patch
-from mnemolog.service import erasing
-from mnemolog.service import reads as reading
+from mnemolog.service import reads
 from mnemolog.service.context import Context, Reader, Wired, Writer
 
 router = APIRouter(prefix="/v1/memories", tags=["Memories"])
@@ -30,7 +30,7 @@ Idempotency = Annotated[str | None, Header(max_length=200, description="Makes a 
 @router.get("")
 def list_memories(query: Annotated[MemoriesQuery, Query()], reader: Reader, context: Wired) -> MemoryPage:
     """A user's active memories, oldest first. A filter on `status` reaches the others."""
-    page = reading.list_memories(context.stores, reader, query)
+    page = reads.list_memories(context.stores, reader, query)
     context.audit.saw(reader, "list", page.memories, query)
     return page
 
@@ -44,9 +44,9 @@ def get_memory(
     if_none_match: Annotated[str | None, Header()] = None,
 ) -> Response:
     """One memory. `ETag` carries its version."""
-    memory = reading.get_memory(context.stores, reader, id, clocks)
+    memory = reads.get_memory(context.stores, reader, id, clocks)
     context.audit.saw(reader, "get", [memory], clocks)
-    if if_none_match == f'"{memory.version}"' and reading.is_as_written(context.stores, reader, memory):
+    if if_none_match == f'"{memory.version}"' and reads.is_as_written(context.stores, reader, memory):
         return Response(status_code=304, headers={"ETag": if_none_match})
     return with_etag(memory)
 
@@ -66,7 +66,7 @@ async def update_memory(
         id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match), patch=patch
     )
     outcome = await context.writes.command(writer, subject, command)
-    memory = await asyncio.to_thread(reading.left_by, context.stores, subject, outcome)
+    memory = await asyncio.to_thread(reads.left_by, context.stores, subject, outcome)
     # A patch of one field is answered with all of them.
     await asyncio.to_thread(context.audit.saw, writer, "get", [memory])
     if outcome.status in ("pending", "quarantined"):
@@ -81,13 +81,16 @@ async def delete_memory(
     """Delete a memory with its history, and what was drawn from it alone."""
     subject = await _writable(context, writer, id, deleted_too=idempotency_key is not None)
     command = DeleteMemory(id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match))
-    await erasing.delete_memory(context.stores, context.writes, writer, subject, command)
+    deletion = await asyncio.to_thread(open_delete, context.stores, writer, subject, command)
+    outcome = await context.writes.command(writer, subject, command)
+    if any((each.id, each.action) == (id, "deleted") for each in outcome.memories):
+        await asyncio.to_thread(context.stores.keyring.ledger.enter, deletion)
 
 
 @router.get("/{id}/history")
 def get_history(id: str, reader: Reader, context: Wired) -> History:
     """Every version, oldest first, each with the event and the agent behind it."""
-    history = reading.get_history(context.stores, reader, id)
+    history = reads.get_history(context.stores, reader, id)
     context.audit.saw(reader, "history", history.versions)
     return history
 
@@ -98,7 +101,7 @@ def with_etag(memory: Memory) -> Response:
 
 
 async def _writable(context: Context, writer: Credential, id: str, *, deleted_too: bool = False) -> Subject:
-    subject = await asyncio.to_thread(reading.owner_of, context.stores, writer, id, deleted_too=deleted_too)
+    subject = await asyncio.to_thread(reads.owner_of, context.stores, writer, id, deleted_too=deleted_too)
     if subject.user_id is None and not writer.may("administer"):
         raise NotPermitted("Only an admin's key may change the tenant's own memories.")
     return subject

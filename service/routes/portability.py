@@ -5,9 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
+from mnemolog.compliance.export_user import export_user
+from mnemolog.compliance.import_user import import_part
 from mnemolog.schemas.fields import Id
 from mnemolog.schemas.portability import MEDIA_TYPE, Changed, Changes, ChangesQuery, Imported, ImportRequest
-from mnemolog.service import exporting, importing
 from mnemolog.service.context import Admin, Auditor, Wired
 from mnemolog.sinks.postgres.feed import read_feed
 from mnemolog.sinks.postgres.rows import open_record
@@ -15,17 +16,22 @@ from mnemolog.sinks.postgres.rows import open_record
 router = APIRouter(prefix="/v1", tags=["Erasure"])
 
 
-@router.get("/export", response_class=StreamingResponse, responses={200: {"content": {MEDIA_TYPE: {}}}})
-def export_user(user_id: Annotated[Id, Query()], auditor: Auditor, context: Wired) -> StreamingResponse:
+@router.get(
+    "/export",
+    name="export_user",
+    response_class=StreamingResponse,
+    responses={200: {"content": {MEDIA_TYPE: {}}}},
+)
+def export(user_id: Annotated[Id, Query()], auditor: Auditor, context: Wired) -> StreamingResponse:
     """All that is held about a user, of any visibility, as JSON Lines. It is whole if it ends with `end`."""
-    lines = exporting.export(context, auditor, user_id)
+    lines = export_user(context.stores, context.audit, context.moods, auditor, user_id)
     return StreamingResponse(lines, media_type=MEDIA_TYPE, headers={"Cache-Control": "no-store"})
 
 
 @router.post("/imports")
 def import_user(request: ImportRequest, admin: Admin, context: Wired) -> Imported:
     """Load an export into a user who has no memories, with its ids, authors and times."""
-    return importing.import_part(context.stores, admin, request)
+    return import_part(context.stores, admin, request)
 
 
 @router.get("/changes")

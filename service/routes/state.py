@@ -21,7 +21,7 @@ from mnemolog.schemas.writes import (
     SessionStateRequest,
     TaskStateRequest,
 )
-from mnemolog.service import reads as reading
+from mnemolog.service import reads
 from mnemolog.service.context import Context, Reader, Wired, Writer
 from mnemolog.service.routes.memories import Idempotency, with_etag
 from mnemolog.service.writes import took_effect
@@ -35,7 +35,7 @@ HANDOFF = "handoff"
 def get_state(query: Annotated[TaskStateQuery, Query()], reader: Reader, context: Wired) -> Response:
     """The task state under a key."""
     wanted = parse(MemoriesQuery, {"user_id": query.user_id, "key": _key(query.key, query.session_id)})
-    found = reading.list_memories(context.stores, reader, wanted).memories
+    found = reads.list_memories(context.stores, reader, wanted).memories
     if not (memory := next((memory for memory in found if memory.visibility == "user"), None)):
         raise NotFound("There is no state under this key.")
     context.audit.saw(reader, "state", [memory], query)
@@ -49,8 +49,8 @@ async def put_state(
     """Set task state. It lasts `ttl` seconds, and stays out of long-term search. 202: it waits for review."""
     fields = request.model_dump(include={"value", "ttl", "expected_version"})
     outcome = await _write(context, writer, request, idempotency_key, fields)
-    subject = await asyncio.to_thread(reading.owner_of, context.stores, writer, outcome.memory_id or "")
-    memory = await asyncio.to_thread(reading.left_by, context.stores, subject, outcome)
+    subject = await asyncio.to_thread(reads.owner_of, context.stores, writer, outcome.memory_id or "")
+    memory = await asyncio.to_thread(reads.left_by, context.stores, subject, outcome)
     if outcome.status in HELD:
         return Response(memory.model_dump_json(), 202, media_type="application/json")
     return with_etag(memory)

@@ -1,11 +1,11 @@
 """The vector index: one collection for each embedding space."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import orjson
 from numpy.typing import ArrayLike
 
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
@@ -131,7 +131,11 @@ class VectorIndex:
         """How many of these rows exist, by a strong read."""
         ids = [encoding.row_id(encoding.checked(subject_id), number) for number in set(numbers)]
         return sum(
-            len(self._versions(space, subject_id, [f"id in {json.dumps(ids[at : at + _PAGE])}"], _PAGE))
+            len(
+                self._versions(
+                    space, subject_id, [f"id in {orjson.dumps(ids[at : at + _PAGE]).decode()}"], _PAGE
+                )
+            )
             for at in range(0, len(ids), _PAGE)
         )
 

@@ -16,6 +16,7 @@ from psycopg_pool import ConnectionPool
 
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.sinks import metrics
+from mnemolog.sinks.postgres.commit_listener import CommitListener
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -49,6 +50,7 @@ class Database:
 
     def __init__(self, url: str, size: int = 8, wait: float = 3.0) -> None:
         self.url = url
+        self.commits = CommitListener(url)
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             url,
             min_size=1,
@@ -82,6 +84,7 @@ class Database:
             yield connection
 
     def close(self) -> None:
+        self.commits.close()
         self._pool.close()
 
 

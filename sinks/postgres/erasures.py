@@ -44,12 +44,6 @@ def purge(connection: Connection, subject: str, erasure_id: str) -> int:
             total += count
 
 
-def touch(connection: Connection, subjects: Iterable[str]) -> None:
-    """Make the sinks look at these subjects again."""
-    for subject in subjects:
-        connection.execute(queries("erasures")["touch"], (subject,))
-
-
 def reached(connection: Connection, id: str, step: Step) -> None:
     connection.execute(queries("erasures")[step], (id,))
 

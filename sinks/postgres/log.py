@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,14 +14,21 @@ from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, array, queries
-from mnemolog.sinks.postgres.inserting import copy_rows, insert_and_publish
 from mnemolog.sinks.postgres.lineage import note_origins
-from mnemolog.sinks.postgres.published import LogEntry, publish
+from mnemolog.sinks.postgres.published import LogEntry, message_of, publish
 from mnemolog.sinks.postgres.rows import ChangeRow, LogRow, MemoryRow, PayloadRow
 from mnemolog.sinks.postgres.subjects import SubjectRow
 
-# Up to this many changes and entries go in one statement.
+# Up to this many changes and entries go in one statement. COPY is cheaper by the row, but takes three
+# round trips a table.
 _FEW_ROWS = 24
+_COLUMN_TYPES = {
+    "log": "uuid int8 bytea bytea timestamptz text text text text bytea bytea bytea int8[] int8[]",
+    "payloads": "uuid int8 bytea bytea",
+    "changes": "uuid uuid int8 int8 int4 text timestamptz bytea",
+    "memories": "uuid uuid int4 int8 int4 text text text text[] text bytea bytea bytea uuid[]"
+    " timestamptz timestamptz timestamptz timestamptz bytea bytea bytea",
+}
 
 
 class Indexed(NamedTuple):
@@ -129,10 +136,9 @@ class LogWriter:
         few = 0 < sum(1 + len(each.changes) for each in logged) <= _FEW_ROWS
         if few and not any(entry.takes_content for _, _, entry, _ in self._appended):
             self._chain(connection)
-            insert_and_publish(connection, logged, memories)
+            _insert_and_publish(connection, logged, memories)
         else:
-            copy_rows(connection, "payloads", [each.payload for each in logged if each.payload])
-            copy_rows(connection, "changes", [change for each in logged for change in each.changes])
+            copy_contents(connection, logged)
             copy_rows(connection, "memories", memories)
             # After the copies, since an event of this batch may be among those redacted. The log comes
             # last, since its hashes cover what was.
@@ -151,6 +157,46 @@ class LogWriter:
             row = _redact(connection, subject, entry, each.row) if entry.takes_content else each.row
             head.chain_head = row.link(head.chain_head)
             each.row = LogRow(*row[:-3], head.chain_head, *row[-2:])
+
+
+def copy_contents(connection: Connection, entries: Sequence[LogEntry]) -> None:
+    """The payloads and the changes that the log's rows cover."""
+    copy_rows(connection, "payloads", [each.payload for each in entries if each.payload])
+    copy_rows(connection, "changes", [change for each in entries for change in each.changes])
+
+
+def copy_rows(connection: Connection, table: str, values: Sequence[tuple[Any, ...]]) -> None:
+    if not values:
+        return
+    with connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT binary)".encode()) as copy:
+        copy.set_types(_COLUMN_TYPES[table].split())
+        for row in values:
+            copy.write_row(row)
+
+
+def _insert_and_publish(
+    connection: Connection, entries: list[LogEntry], memories: Sequence[MemoryRow]
+) -> None:
+    """In one statement, for a few entries."""
+    tables = {
+        "payloads": [entry.payload for entry in entries if entry.payload],
+        "changes": [change for entry in entries for change in entry.changes],
+        "memories": memories,
+        "log": [entry.row for entry in entries],
+    }
+    parameters = {
+        table: orjson.dumps(rows, _as_json, orjson.OPT_PASSTHROUGH_DATETIME).decode()
+        for table, rows in tables.items()
+    }
+    connection.execute(queries("log")["append"], parameters | {"message": message_of(entries)})
+
+
+def _as_json(value: Any) -> object:
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat()  # Postgres reads no offset beyond 16 hours
+    return value._asdict()
 
 
 def _redact(connection: Connection, subject: Subject, entry: Entry, row: LogRow) -> LogRow:

@@ -3,27 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
 
-from mnemolog.schemas.record import Action, Record
+from mnemolog.schemas.record import Authored
 from mnemolog.schemas.rollback import Savepoint
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.chains import FIRST
 from mnemolog.sinks.postgres.database import Connection, queries
-
-
-class Authored(NamedTuple):
-    """A change, with the entry that made it. A record's own `agent_id` is only that of its value."""
-
-    record: Record | None  # None once it is redacted
-    seq: int
-    action: Action
-    position: int
-    recorded_at: datetime
-    agent: str
-    op: str
-    deleting: bool  # whether the entry is a deletion
 
 
 def add_savepoint(connection: Connection, tenant: str, savepoint: Savepoint) -> bool:

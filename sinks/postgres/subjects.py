@@ -6,8 +6,6 @@ from datetime import datetime
 
 from mnemolog.sinks.postgres.database import Connection, Database, array, queries
 
-DECIDED_CHANNEL = "mnemolog_decided"
-
 
 @dataclass(slots=True)
 class SubjectRow:
@@ -44,6 +42,11 @@ def save_subjects(connection: Connection, heads: Iterable[SubjectRow]) -> None:
         connection.execute(queries("subjects")["save"], rows[0])
     elif rows:
         connection.cursor().executemany(queries("subjects")["save"], rows)
+
+
+def touch_subjects(connection: Connection, ids: Iterable[str]) -> None:
+    """Make the followers look at these subjects again."""
+    connection.cursor().executemany(queries("subjects")["touch"], [(id,) for id in sorted(ids)])
 
 
 def live_subjects(database: Database, page: int = 500) -> Iterator[list[str]]:

@@ -36,11 +36,6 @@ class Changed(NamedTuple):
     until: int | None  # the last seq of the stretch, if more may follow
 
 
-def touch_subjects(connection: Connection, ids: Iterable[str]) -> None:
-    """Make the followers look at these subjects again."""
-    connection.cursor().executemany(queries("vectors")["touch"], [(id,) for id in sorted(ids)])
-
-
 def count_live_subjects(connection: Connection) -> int:
     [(count,)] = connection.execute(queries("vectors")["live_subjects"])
     return int(count)

@@ -17,13 +17,13 @@ from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks import metrics
-from mnemolog.sinks.postgres import distillations as sessions
+from mnemolog.sinks.commands import SubjectErased, send
+from mnemolog.sinks.postgres import distillations
 from mnemolog.sinks.postgres.distillations import Claim
 from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
-from mnemolog.stream_processors.commanding import SubjectErased, send
 from mnemolog.stream_processors.distil import prompt
 from mnemolog.stream_processors.distil.grounding import commands_of
 
@@ -56,13 +56,13 @@ class Distil(CdcProcessor):
 
         noted = [(head, idle(subject)) for subject, head in subjects]
         with self.stores.database.connection() as connection:
-            sessions.note_sessions(connection, noted)
+            distillations.note_sessions(connection, noted)
 
     def tick(self) -> None:
         self._threads = [thread for thread in self._threads if thread.is_alive()]
         if claimed := self._claimed.copy():
             with self.stores.database.connection() as connection:
-                sessions.extend_claims(connection, claimed, _LEASE)
+                distillations.extend_claims(connection, claimed, _LEASE)
         while len(self._threads) < _THREADS and (claim := self._claim()):
             # A daemon, so that a model which hangs does not keep the worker from stopping.
             thread = threading.Thread(target=self._work, args=(claim,), name=self.name, daemon=True)
@@ -71,7 +71,7 @@ class Distil(CdcProcessor):
 
     def _claim(self) -> Claim | None:
         with self.stores.database.connection() as connection:
-            claim = sessions.claim_session(connection, _LEASE)
+            claim = distillations.claim_session(connection, _LEASE)
         if claim is not None:
             self._claimed.add(claim.id)
         return claim
@@ -96,7 +96,7 @@ class Distil(CdcProcessor):
             self._distil(subject, claim)
         except SubjectErased:
             with self.stores.database.connection() as connection:
-                sessions.drop(connection, claim)
+                distillations.drop(connection, claim)
         except ServiceUnavailable:
             raise
         except Exception as error:  # noqa: BLE001
@@ -106,7 +106,7 @@ class Distil(CdcProcessor):
             )
         else:
             with self.stores.database.connection() as connection:
-                sessions.finish(connection, claim, "done")
+                distillations.finish(connection, claim, "done")
             metrics.distillations.labels("done").inc()
 
     def _failed(self, subject: Subject, claim: Claim, cause: str) -> None:
@@ -116,13 +116,13 @@ class Distil(CdcProcessor):
         if claim.attempts < len(RETRY_WAITS):
             again = self.stores.policies.now(subject.tenant) + timedelta(seconds=RETRY_WAITS[claim.attempts])
         with self.stores.database.connection() as connection:
-            sessions.finish(connection, claim, "retrying" if again else "failed", cause, again)
+            distillations.finish(connection, claim, "retrying" if again else "failed", cause, again)
 
     def _distil(self, subject: Subject, claim: Claim) -> None:
         """A part that has gained a turn is read again, whole. The others are not."""
         policies, memories = self.stores.policies, MemoryReader(self.stores.database, subject)
         with self.stores.database.connection() as connection:
-            turns = sessions.read_turns(connection, subject, claim.session_hash, None)
+            turns = distillations.read_turns(connection, subject, claim.session_hash, None)
         parts = prompt.parts_of(turns, policies.now(subject.tenant))
         for part in sorted(parts, key=lambda part: part[-1].number):
             if part[-1].number <= claim.number:
@@ -135,7 +135,7 @@ class Distil(CdcProcessor):
             ]:
                 self._read(subject, memories, present)
             with self.stores.database.connection() as connection:
-                sessions.advance(connection, claim, part[-1].number)
+                distillations.advance(connection, claim, part[-1].number)
 
     def _read(self, subject: Subject, memories: MemoryReader, part: Sequence[Record]) -> None:
         answer = self._model.complete_json(

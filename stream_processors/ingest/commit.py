@@ -1,74 +1,48 @@
-"""Decides a batch of steps and writes it, inside the caller's transaction."""
+"""The second half of the write path: lock, refuse what an erasure bars, decide and append."""
 
-from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import Any
+from datetime import datetime
 
-from mnemolog.language.indexing import embedding_text, packed_terms
+import orjson
+
+from mnemolog.compliance.append import append, indexed, outcome_of
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.step import Step
-from mnemolog.schemas.read_set import ReadSet
-from mnemolog.schemas.record import Change
-from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry, Indexed, LogWriter, find_logged
-from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
-from mnemolog.sinks.postgres.working_set import load_working_set
-from mnemolog.stream_processors.ingest.barriers import bar
+from mnemolog.sinks.postgres.log import Entry
+from mnemolog.sinks.postgres.removals import Barrier, read_barriers
+from mnemolog.sinks.postgres.subjects import lock_subjects
+
+_ERASED = Decision("erased", reason="it is from before its session, or its agent's writes, were erased")
+# A deletion that the agent asked for must still take effect.
+_NEVER_BARRED = ("delete",)
 
 
 def commit_steps(connection: Connection, steps: Sequence[Step]) -> list[str]:
-    """Gives the status of each entry that it appended."""
-    subjects = {step.subject.id: step.subject for step in steps}
+    """Inside the caller's transaction. Gives the status of each entry that it appended."""
+    tenants = {step.subject.id: step.subject.tenant for step in steps}
     # 1. Lock. From here on no other worker decides for these subjects, and no fence can go up.
-    heads = lock_subjects(connection, {id: subject.tenant for id, subject in subjects.items()})
-    # 2. Pass over what is fenced or already in the log, and refuse what a deletion has barred.
-    seen = set(find_logged(connection, [(step.subject.id, step.event_hash) for step in steps]))
-    queues: defaultdict[Subject, deque[Step]] = defaultdict(deque)
-    for step in bar(connection, steps):
-        id = step.subject.id
-        if heads[id].fenced_at is None and (id, step.event_hash) not in seen:
-            seen.add((id, step.event_hash))
-            queues[subjects[id]].append(step)
-    # 3. Decide and append, each subject's steps in order.
-    statuses = []
-    while runs := {subject: _next_run(queue) for subject, queue in queues.items() if queue}:
-        statuses += _commit_runs(connection, runs, heads)
-    save_subjects(connection, [heads[subject.id] for subject in queues])
-    return statuses
+    locked = lock_subjects(connection, tenants)
+    # 2. Read the barriers under the lock, so that an erasure either finds these steps' rows or bars them.
+    if barriers := read_barriers(connection, tenants):
+        steps = [s.refused(_ERASED) if any(_bars(barrier, s) for barrier in barriers) else s for s in steps]
+    # 3. Decide and append.
+    return [entry.outcome["status"] for entry in append(connection, locked, [_StepWrite(s) for s in steps])]
 
 
-def _next_run(queue: deque[Step]) -> list[Step]:
-    """Deletions follow what is drawn from what in Postgres, so the steps before them are written first."""
-    run = [queue.popleft()]
-    while queue and queue[0].follows_origins == run[0].follows_origins:
-        run.append(queue.popleft())
-    return run
+class _StepWrite:
+    __slots__ = ("add_reads", "event_hash", "follows_origins", "step", "subject")
+
+    def __init__(self, step: Step) -> None:
+        self.step, self.subject, self.event_hash = step, step.subject, step.event_hash
+        self.follows_origins, self.add_reads = step.follows_origins, step.add_reads
+
+    def decide(self, state: State) -> Entry:
+        return _entry(self.step, self.step.decide(state))
 
 
-def _commit_runs(
-    connection: Connection, runs: dict[Subject, list[Step]], heads: dict[str, SubjectRow]
-) -> list[str]:
-    reads = {subject: ReadSet() for subject in runs}
-    for subject, run in runs.items():
-        for step in run:
-            step.add_reads(reads[subject])
-    loaded = load_working_set(connection, reads)
-    writer, statuses = LogWriter(), list[str]()
-    for subject, run in runs.items():
-        head = heads[subject.id]
-        state = State(loaded.records[subject.id].values(), head.last_number, loaded.history[subject.id])
-        for step in run:
-            decision = step.decide(state)
-            statuses.append(decision.status)
-            seqs = writer.append(subject, head, _entry(subject, step, decision))
-            for change, seq in zip(decision.changes, seqs, strict=True):
-                state.evolve(Change(change.action, change.record, seq))
-    writer.write(connection, loaded.seqs)
-    return statuses
-
-
-def _entry(subject: Subject, step: Step, decision: Decision) -> Entry:
+def _entry(step: Step, decision: Decision) -> Entry:
     unused = step.op == "event" and decision.status == "ignored"
     return Entry(
         step.event_hash,
@@ -80,27 +54,24 @@ def _entry(subject: Subject, step: Step, decision: Decision) -> Entry:
         None if decision.status in ("rejected", "conflict") or unused else step.payload,
         step.session_id,
         outcome_of(decision),
-        indexed(subject, decision.changes),
+        indexed(step.subject, decision.changes),
         decision.redacts,
     )
 
 
-def indexed(subject: Subject, changes: Sequence[Change]) -> list[Indexed]:
-    return [
-        Indexed(each, packed_terms(subject, each.record), embedding_text(each.record)) for each in changes
-    ]
-
-
-def outcome_of(decision: Decision) -> dict[str, Any]:
-    touched: dict[str, dict[str, Any]] = {}
-    for change in decision.changes:
-        record = change.record
-        touched.setdefault(record.id, {"id": record.id, "action": change.action})["version"] = record.version
-    outcome = {"status": decision.status, "rule": decision.rule, "reason": decision.reason}
-    if decision.main is not None:
-        return outcome | {
-            "memories": list(touched.values()),
-            "memory_id": decision.main.id,
-            "version": decision.main.version,
-        }
-    return outcome | {"memories": list(touched.values())}
+def _bars(barrier: Barrier, step: Step) -> bool:
+    subject, context = step.subject, step.context
+    if barrier.tenant != subject.tenant or barrier.subject not in (None, subject.id):
+        return False
+    if step.payload is None or step.op in _NEVER_BARRED:
+        return False
+    if barrier.agent is not None:
+        return context.writer.agent == barrier.agent and context.emitted_at < barrier.before
+    if rows.session_hash(subject, step.session_id) != barrier.session_hash:
+        return False
+    # As for a user: a second import of the old conversation is emitted now, and dated then.
+    dated = (orjson.loads(step.payload).get("event") or {}).get("time")
+    return (
+        min(context.emitted_at, datetime.fromisoformat(dated) if dated else context.emitted_at)
+        < barrier.before
+    )

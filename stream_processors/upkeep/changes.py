@@ -10,10 +10,10 @@ from mnemolog.memory.upkeep import derived, staleness
 from mnemolog.memory.upkeep.aging import shortest_period
 from mnemolog.schemas.hold import HELD
 from mnemolog.sinks.archive import Archive
+from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.postgres.upkeep import Changed
 from mnemolog.sinks.postgres.upkeep_plans import Plan
-from mnemolog.stream_processors.commanding import SubjectErased
 from mnemolog.stream_processors.upkeep.decay import age
 from mnemolog.stream_processors.upkeep.expiry import keep_to_budget
 from mnemolog.stream_processors.upkeep.run import COMMAND_SIZE, Steps, UpkeepRun, earliest

@@ -10,10 +10,10 @@ from mnemolog.memory.commands.usage import Decay, RecordUse
 from mnemolog.memory.upkeep.aging import RESOLUTION, aged, next_aging, shortest_period
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import BrokenSeal
+from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres.reads import open_seen
 from mnemolog.sinks.postgres.upkeep_plans import Recalled, note_recalls
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.commanding import SubjectErased
 from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun, earliest
 
 # A recall fills its places with whatever there is. Past these, only a keyword shows that it found something.

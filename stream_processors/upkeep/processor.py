@@ -13,11 +13,11 @@ from datetime import datetime, timedelta
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.archive import Archive
+from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres import upkeep_plans as plans
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
-from mnemolog.stream_processors.commanding import SubjectErased
 from mnemolog.stream_processors.upkeep.changes import follow_changes
 from mnemolog.stream_processors.upkeep.consolidation import compare_facts
 from mnemolog.stream_processors.upkeep.decay import age_all, count_use

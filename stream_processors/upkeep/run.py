@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 from mnemolog.memory.commands.command import Command
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.commands import sending
 from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.postgres.upkeep_plans import add_count
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.commanding import sending
 
 # A step yields between pieces of work, so that the processor can stop there and go on later.
 Steps = Generator[None, None, None]

@@ -14,13 +14,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from mnemolog.cli.servers import worker
+from mnemolog.compliance import append
 from mnemolog.perception.guard.redaction import Redactor
-from mnemolog.stream_processors.ingest import commit as committing
+from mnemolog.stream_processors.ingest import commit
 from mnemolog.stream_processors.ingest.processor import Ingest
 
 STALL_SECONDS, STALLS = 4, 2
 armed = {signal.SIGUSR1: 0, signal.SIGUSR2: 0}
-handle, lock_subjects = Ingest.handle, committing.lock_subjects
+handle, lock_subjects = Ingest.handle, commit.lock_subjects
 turned_off = sys.argv[2] if len(sys.argv) > 2 else None
 
 
@@ -40,9 +41,9 @@ def stall_then_lock(connection, tenants):
     )
 
 
-Ingest.handle, committing.lock_subjects = handle_then_die, stall_then_lock
+Ingest.handle, commit.lock_subjects = handle_then_die, stall_then_lock
 if turned_off == "event-ids":
-    committing.find_logged = lambda *_: {}
+    append.find_logged = lambda *_: {}
 if turned_off == "compare-and-swap":
     Redactor.event = lambda _, event: event.model_copy(update={"expected_version": None})
 for number in armed:

@@ -9,11 +9,11 @@ import psycopg
 import pytest
 
 from mnemolog.compliance.erasure import steps
+from mnemolog.compliance.erasure.request import enter_request, hide_now
 from mnemolog.infra.wiring import Wiring, build_cache_sink
 from mnemolog.schemas.certificate import verify_certificate
 from mnemolog.schemas.erasure import ErasureRequest
 from mnemolog.schemas.errors import ServiceUnavailable
-from mnemolog.service import erasing
 from mnemolog.sinks.kafka import Kafka, KafkaMessage
 from mnemolog.sinks.keyring.store import SqliteStore
 from mnemolog.stream_processors import erasure as processor
@@ -72,8 +72,8 @@ class Workers:
         self.read = self.kafka.offsets(self.kafka.topics.delete_receipts)
 
     def ask(self, eraser, request):
-        deletion = erasing.enter(self.stores, eraser, request)
-        erasing.hide_now(self.stores, eraser, deletion)
+        deletion = enter_request(self.stores, eraser, request)
+        hide_now(self.stores, eraser, deletion)
 
     def finish(self, subject_id):
         """As workers that have just started: they know only what the stores hold."""

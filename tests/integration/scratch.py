@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import psycopg
 from psycopg.conninfo import make_conninfo
 
+from mnemolog.compliance.append import indexed
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.credentials import system_credential
@@ -15,7 +16,6 @@ from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.log import Entry, LogWriter
 from mnemolog.sinks.postgres.migrations import migrate
 from mnemolog.sinks.postgres.subjects import lock_subjects, save_subjects
-from mnemolog.stream_processors.ingest.commit import indexed
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 

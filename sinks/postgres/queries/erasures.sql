@@ -72,7 +72,3 @@ SELECT DISTINCT subject FROM receipts WHERE erasure_id = %s AND (time IS NULL OR
 -- name: owed
 SELECT r.erasure_id, r.subject FROM unnest(%s::uuid[]) AS wanted (id),
      LATERAL (SELECT * FROM receipts WHERE subject = wanted.id AND sink = %s AND time IS NULL OFFSET 0) r;
-
--- name: touch
--- An update that changes nothing still puts the subject on the change stream.
-UPDATE subjects SET seq = seq WHERE id = %s;

@@ -34,3 +34,7 @@ INSERT INTO cursors AS c (subject, follower, seq) VALUES (%(subject)s, %(followe
 ON CONFLICT (subject, follower) DO UPDATE
 SET seq = CASE WHEN c.seq = %(from)s THEN %(to)s ELSE least(c.seq, %(from)s) END
 RETURNING seq, (SELECT fenced_at IS NOT NULL FROM subjects WHERE id = %(subject)s);
+
+-- name: touch
+-- An update that changes nothing still puts the subject on the change stream.
+UPDATE subjects SET seq = seq WHERE id = %s;

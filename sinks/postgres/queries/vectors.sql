@@ -70,9 +70,5 @@ WHERE s.fenced_at IS NULL AND (coalesce(e.seq, 0) < s.memory_seq OR coalesce(m.s
 -- name: any_memory
 SELECT NOT EXISTS (SELECT FROM spaces) AND EXISTS (SELECT FROM memories);
 
--- name: touch
--- An update that changes nothing still puts the subject on the change stream.
-UPDATE subjects SET seq = seq WHERE id = %s;
-
 -- name: live_subjects
 SELECT count(*) FROM subjects WHERE fenced_at IS NULL;

@@ -8,10 +8,9 @@ from mnemolog.memory.state import State
 from mnemolog.schemas.access import SYSTEM
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
-from mnemolog.schemas.record import VERSION_ACTIONS, Change, Record
+from mnemolog.schemas.record import VERSION_ACTIONS, Authored, Change, Record
 from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.postgres.memories import record_at
-from mnemolog.sinks.postgres.rollback import Authored
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 LATER = START + timedelta(days=1)

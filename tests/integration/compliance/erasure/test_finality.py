@@ -9,13 +9,13 @@ import pytest
 from confluent_kafka.admin import ConfigResource
 
 from mnemolog import BufferFull, InvalidRequest, NotFound, NotPermitted, Producer
+from mnemolog.compliance.erasure.request import erasures_health
 from mnemolog.compliance.erasure.results import describe
 from mnemolog.schemas.envelope import entry, pack
 from mnemolog.schemas.erasure import DELETE_TYPE, RECEIPT_TYPE, DeleteRecord, ReceiptRecord
 from mnemolog.schemas.event import Event, new_id
 from mnemolog.schemas.lease import Lease
 from mnemolog.schemas.topics import cloud_event
-from mnemolog.service.erasing import erasures_health
 from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.stream_processors.embed import Embed
 from tests.integration.compliance.erasure.scanning import assert_gone, rows_of

@@ -6,32 +6,36 @@ from typing import Any
 
 import orjson
 
+from mnemolog.compliance.audit.read_audit import ReadAudit
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.portability import Header
 from mnemolog.schemas.sealing import Subject
-from mnemolog.service.context import Context
+from mnemolog.sinks.cache.session_state import SessionStateCache
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.memories import scan_memories
 from mnemolog.sinks.postgres.portability import export_log, redacted_since
 from mnemolog.sinks.postgres.reads import Read, Seen, scan_reads
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
+from mnemolog.sinks.stores import Stores
 
 Lines = Iterable[dict[str, Any]]
 
 
-def export(context: Context, auditor: Credential, user_id: str) -> Iterator[bytes]:
+def export_user(
+    stores: Stores, audit: ReadAudit, states: SessionStateCache, auditor: Credential, user_id: str
+) -> Iterator[bytes]:
     """Raises before the first byte if a store is away. A fault after it ends the lines with an `error`."""
-    stores, now = context.stores, datetime.now(UTC)
+    now = datetime.now(UTC)
     subject = stores.keyring.subjects.find(auditor.tenant, user_id)
-    head = _live_head(context, subject) if subject else None
+    head = _live_head(stores, subject) if subject else None
     header = Header(id=new_id(), tenant=auditor.tenant, user_id=user_id if head else None, exported_at=now)
     if subject is None or head is None:
         return _framed(header, ())
-    context.audit.flush()
+    audit.flush()
     record_act(stores.database, auditor, "subject.export", subject=subject.id, export=header.id)
-    return _framed(header, _pages(context, auditor, subject, head, header.id))
+    return _framed(header, _pages(stores, audit, states, auditor, subject, head, header.id))
 
 
 def _framed(header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
@@ -49,22 +53,28 @@ def _framed(header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
 
 
 def _pages(
-    context: Context, auditor: Credential, subject: Subject, head: SubjectRow, id: str
+    stores: Stores,
+    audit: ReadAudit,
+    states: SessionStateCache,
+    auditor: Credential,
+    subject: Subject,
+    head: SubjectRow,
+    id: str,
 ) -> Iterator[Lines]:
     """A slow reader holds no connection, and gets no page that was read after a deletion began."""
     seen: list[tuple[str, int]] = []
     try:
-        for page in _contents(context, subject, head, seen):
-            _require_unchanged(context, subject, head)
+        for page in _contents(stores, states, subject, head, seen):
+            _require_unchanged(stores, subject, head)
             yield page
     finally:
-        context.audit.add(Read(subject, id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
+        audit.add(Read(subject, id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
 
 
 def _contents(
-    context: Context, subject: Subject, head: SubjectRow, seen: list[tuple[str, int]]
+    stores: Stores, states: SessionStateCache, subject: Subject, head: SubjectRow, seen: list[tuple[str, int]]
 ) -> Iterator[Lines]:
-    database, now, after = context.stores.database, context.stores.policies.now(subject.tenant), 0
+    database, now, after = stores.database, stores.policies.now(subject.tenant), 0
     while True:
         with database.connection() as connection:
             records = next(scan_memories(connection, subject, None, after=after), [])
@@ -82,17 +92,17 @@ def _contents(
             for read in scan_reads(connection, subject)
         ]
     yield reads
-    yield [{"type": "state", "state": state} for state in context.moods.all(subject)]
+    yield [{"type": "state", "state": state} for state in states.all(subject)]
 
 
-def _live_head(context: Context, subject: Subject) -> SubjectRow | None:
-    with context.stores.database.connection() as connection:
+def _live_head(stores: Stores, subject: Subject) -> SubjectRow | None:
+    with stores.database.connection() as connection:
         head = read_subjects(connection, [subject.id]).get(subject.id)
     return head if head and head.fenced_at is None else None
 
 
-def _require_unchanged(context: Context, subject: Subject, head: SubjectRow) -> None:
-    with context.stores.database.connection() as connection:
+def _require_unchanged(stores: Stores, subject: Subject, head: SubjectRow) -> None:
+    with stores.database.connection() as connection:
         redacted = redacted_since(connection, subject.id, head.log_position)
-    if redacted or _live_head(context, subject) is None:
+    if redacted or _live_head(stores, subject) is None:
         raise ServiceUnavailable("Something of this user's was deleted during the export; export again.")

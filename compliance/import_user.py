@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, cast, get_args
 
@@ -9,6 +10,8 @@ import msgspec
 import orjson
 import psycopg
 
+from mnemolog.compliance.append import append, indexed
+from mnemolog.memory.state import State
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.envelope import entry
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
@@ -16,18 +19,19 @@ from mnemolog.schemas.event import fingerprint
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.outcome import Decided, Outcome
 from mnemolog.schemas.portability import EventLine, ExportedChange, Imported, ImportRequest, ReadLine
+from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Action, Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import portability, rows
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry, LogWriter, find_logged
+from mnemolog.sinks.postgres.log import Entry, find_logged
 from mnemolog.sinks.postgres.reads import Read, Seen, add_reads
-from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
+from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.ingest.commit import indexed
 
 _ENTRIES_A_WRITE = 500
+_NOT_WHOLE = "lines: not one user's whole history: an event, a key or a version is repeated or missing"
 _STATUSES = get_args(Decided)
 
 Line = EventLine | ReadLine
@@ -64,9 +68,7 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
             loader.load(lines)
             imported = loader.finish()
     except (psycopg.IntegrityError, psycopg.DataError):
-        raise InvalidRequest(
-            "lines: not one user's whole history: an event, a key or a version is repeated or missing"
-        ) from None
+        raise InvalidRequest(_NOT_WHOLE) from None
     record_act(
         stores.database,
         admin,
@@ -78,6 +80,25 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
     return imported
 
 
+@dataclass(frozen=True, slots=True)
+class _Decided:
+    """An entry that was decided where the export was made."""
+
+    subject: Subject
+    entry: Entry
+    follows_origins = False
+
+    @property
+    def event_hash(self) -> bytes:
+        return self.entry.event_hash
+
+    def add_reads(self, reads: ReadSet) -> None:
+        reads.ids.update(each.change.record.id for each in self.entry.changes)
+
+    def decide(self, state: State) -> Entry:
+        return self.entry
+
+
 class _Loader:
     def __init__(
         self, connection: Connection, admin: Credential, subject: Subject, head: SubjectRow, now: datetime
@@ -87,32 +108,29 @@ class _Loader:
         self._subject = subject
         self._head = head
         self._now = now
-        self._seqs: dict[tuple[str, str], int] = {}
         self._last: dict[str, ExportedChange] = {}
         self._counts = Imported(status="imported")
 
     def begin(self, event_hash: bytes) -> None:
         """The log says who imported, and when. The export's entries keep their own agents and times."""
-        writer = LogWriter()
-        writer.append(self._subject, self._head, self._own_entry(event_hash))
-        writer.write(self._connection, {})
+        self._append([self._own_entry(event_hash)])
 
     def load(self, lines: Sequence[Line]) -> None:
         events = [line for line in lines if isinstance(line, EventLine)]
         for at in range(0, len(events), _ENTRIES_A_WRITE):
-            writer, emptied = LogWriter(), list[Change]()
-            for line in events[at : at + _ENTRIES_A_WRITE]:
-                made = self._entry(line)
-                writer.append(self._subject, self._head, made)
+            page, seq = events[at : at + _ENTRIES_A_WRITE], self._head.seq
+            fresh = {change.memory_id for line in page for change in line.changes} - self._last.keys()
+            if portability.held_elsewhere(self._connection, self._subject, list(fresh)):
+                raise InvalidRequest("user_id: another user of this tenant already has these memories")
+            entries, emptied = list[Entry](), list[Change]()
+            for line in page:
+                entries.append(made := self._entry(line, seq))
+                seq += len(made.changes)
                 pairs = zip(made.changes, line.changes, strict=True)
                 emptied += (each.change for each, exported in pairs if exported.record is None)
             if emptied:
-                writer.append(self._subject, self._head, self._own_entry(os.urandom(16), emptied))
-            fresh = [id for subject, id in writer.memories if (subject, id) not in self._seqs]
-            if portability.held_elsewhere(self._connection, self._subject, fresh):
-                raise InvalidRequest("user_id: another user of this tenant already has these memories")
-            writer.write(self._connection, self._seqs)
-            self._seqs |= {place: row.seq for place, row in writer.memories.items()}
+                entries.append(self._own_entry(os.urandom(16), emptied))
+            self._append(entries)
         reads = [
             Read(
                 self._subject,
@@ -134,14 +152,18 @@ class _Loader:
         if any(change.record is None for change in self._last.values()):
             raise InvalidRequest("lines: a memory's last change is missing; the export is not whole")
         portability.drop_parts(self._connection, self._subject.id)
-        save_subjects(self._connection, [self._head])
         self._counts.memories = sum(change.action != "deleted" for change in self._last.values())
         return self._counts
 
-    def _entry(self, line: EventLine) -> Entry:
-        subject, head = self._subject, self._head
+    def _append(self, entries: Sequence[Entry]) -> None:
+        writes = [_Decided(self._subject, each) for each in entries]
+        if len(append(self._connection, {self._subject.id: self._head}, writes)) < len(writes):
+            raise InvalidRequest(_NOT_WHOLE)
+
+    def _entry(self, line: EventLine, last_seq: int) -> Entry:
+        subject = self._subject
         changes = [
-            Change(cast(Action, each.action), self._record(each, line), head.seq + ordinal)
+            Change(cast(Action, each.action), self._record(each, line), last_seq + ordinal)
             for ordinal, each in enumerate(line.changes, 1)
         ]
         # With the event's own id, so that a resend of it is as harmless here as it was there.

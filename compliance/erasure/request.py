@@ -1,6 +1,5 @@
 """Takes a request for erasure: enters it in the ledger, and hides what it covers."""
 
-import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +11,6 @@ from mnemolog.schemas.erasure import Deletion, ErasureRequest, Terms
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted, ServiceUnavailable
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.status import Part
-from mnemolog.service.writes import Writes
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.keyring.ledger import seal_session
 from mnemolog.sinks.postgres import erasures, memories, rows
@@ -20,7 +18,7 @@ from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.stores import Stores
 
 
-def enter(stores: Stores, eraser: Credential, request: ErasureRequest) -> Deletion:
+def enter_request(stores: Stores, eraser: Credential, request: ErasureRequest) -> Deletion:
     """Once this returns the erasure processor finishes it, whatever becomes of this process."""
     keyring, now = stores.keyring, datetime.now(UTC)
     ledger, tenant = keyring.ledger, eraser.tenant
@@ -63,11 +61,12 @@ def hide_now(stores: Stores, eraser: Credential, deletion: Deletion) -> None:
         record_act(stores.database, eraser, "erasure.request", subject=deletion.subject, **details)
 
 
-async def delete_memory(
-    stores: Stores, writes: Writes, writer: Credential, subject: Subject, command: DeleteMemory
-) -> None:
-    """A plain DELETE. It is in the ledger before the caller is told that it is done."""
-    ledger, hashed = stores.keyring.ledger, rows.event_hash(subject, command.id).hex()
+def open_delete(stores: Stores, writer: Credential, subject: Subject, command: DeleteMemory) -> Deletion:
+    """For a plain DELETE, before its command is sent. The caller enters it in the ledger if it takes effect.
+
+    After a crash or a refusal, the erasure processor finds the outcome in the log.
+    """
+    hashed = rows.event_hash(subject, command.id).hex()
     deletion = Deletion(
         id=stores.keyring.root.hash("delete", subject.id, hashed, command.memory_id),
         tenant=subject.tenant,
@@ -78,12 +77,7 @@ async def delete_memory(
         operator=writer.agent,
         requested_at=datetime.now(UTC),
     )
-    # Opened before the command is sent, and entered only if it took effect. Should this process end between
-    # the two, or the command be refused, the erasure processor finds the outcome in the log.
-    deletion = await asyncio.to_thread(ledger.intend, deletion)
-    outcome = await writes.command(writer, subject, command)
-    if any((each.id, each.action) == (command.memory_id, "deleted") for each in outcome.memories):
-        await asyncio.to_thread(ledger.enter, deletion)
+    return stores.keyring.ledger.intend(deletion)
 
 
 def erasures_health(keyring: Keyring, terms: Terms) -> Part:

@@ -1,0 +1,105 @@
+"""The one way into a subject's log, for ingest, partial erasure and import."""
+
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from mnemolog.language.indexing import embedding_text, packed_terms
+from mnemolog.memory.state import Decision, State
+from mnemolog.schemas.read_set import ReadSet
+from mnemolog.schemas.record import Change
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.postgres.database import Connection
+from mnemolog.sinks.postgres.log import Entry, Indexed, LogWriter, find_logged
+from mnemolog.sinks.postgres.subjects import SubjectRow, save_subjects
+from mnemolog.sinks.postgres.working_set import load_working_set
+
+
+class Write(Protocol):
+    """Something that becomes one entry of a subject's log."""
+
+    @property
+    def subject(self) -> Subject: ...
+
+    @property
+    def event_hash(self) -> bytes: ...
+
+    @property
+    def follows_origins(self) -> bool:
+        """Whether it reads the lineage in Postgres, so that the writes before it must be there."""
+
+    def add_reads(self, reads: ReadSet) -> None:
+        """Name all that `decide` may look at."""
+
+    def decide(self, state: State) -> Entry | None:
+        """None leaves no entry."""
+
+
+def append(connection: Connection, locked: Mapping[str, SubjectRow], writes: Sequence[Write]) -> list[Entry]:
+    """Decides the writes, each subject's in order, inside the caller's transaction. Gives the new entries.
+
+    `locked` comes from `lock_subjects`, and is advanced. A write is skipped if its subject is fenced, or if
+    its event is in the log already.
+    """
+    seen = set(find_logged(connection, [(write.subject.id, write.event_hash) for write in writes]))
+    queues: defaultdict[str, deque[Write]] = defaultdict(deque)
+    for write in writes:
+        id = write.subject.id
+        if locked[id].fenced_at is None and (id, write.event_hash) not in seen:
+            seen.add((id, write.event_hash))
+            queues[id].append(write)
+    starts, entries = {id: locked[id].log_position for id in queues}, []
+    while runs := {queue[0].subject: _next_run(queue) for queue in queues.values() if queue}:
+        entries += _append_runs(connection, locked, runs)
+    save_subjects(connection, [locked[id] for id, start in starts.items() if locked[id].log_position > start])
+    return entries
+
+
+def _next_run(queue: deque[Write]) -> list[Write]:
+    run = [queue.popleft()]
+    while queue and queue[0].follows_origins == run[0].follows_origins:
+        run.append(queue.popleft())
+    return run
+
+
+def _append_runs(
+    connection: Connection, locked: Mapping[str, SubjectRow], runs: Mapping[Subject, Sequence[Write]]
+) -> list[Entry]:
+    reads = {subject: ReadSet() for subject in runs}
+    for subject, run in runs.items():
+        for write in run:
+            write.add_reads(reads[subject])
+    loaded = load_working_set(connection, reads)
+    writer, entries = LogWriter(), []
+    for subject, run in runs.items():
+        row = locked[subject.id]
+        state = State(loaded.records[subject.id].values(), row.last_number, loaded.history[subject.id])
+        for write in run:
+            if (entry := write.decide(state)) is None:
+                continue
+            entries.append(entry)
+            for each, seq in zip(entry.changes, writer.append(subject, row, entry), strict=True):
+                state.evolve(Change(each.change.action, each.change.record, seq))
+    writer.write(connection, loaded.seqs)
+    return entries
+
+
+def indexed(subject: Subject, changes: Sequence[Change]) -> list[Indexed]:
+    return [
+        Indexed(each, packed_terms(subject, each.record), embedding_text(each.record)) for each in changes
+    ]
+
+
+def outcome_of(decision: Decision) -> dict[str, Any]:
+    touched: dict[str, dict[str, Any]] = {}
+    for change in decision.changes:
+        record = change.record
+        touched.setdefault(record.id, {"id": record.id, "action": change.action})["version"] = record.version
+    outcome = {"status": decision.status, "rule": decision.rule, "reason": decision.reason}
+    if decision.main is not None:
+        return outcome | {
+            "memories": list(touched.values()),
+            "memory_id": decision.main.id,
+            "version": decision.main.version,
+        }
+    return outcome | {"memories": list(touched.values())}
