@@ -1,4 +1,4 @@
-"""The examples, and the Python in the README and in the SDK's pages, run as a user would run them."""
+"""The examples, and the Python in the README and the manual, run as a user would run them."""
 
 import re
 import subprocess
@@ -50,7 +50,7 @@ def test_the_compliance_deletion(python):
     assert alice > 0 and alice_after == 0 and bob_after == bob > 0
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/sdk.md", "docs/integrations.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/sdk.md", "docs/integrations.md"])
 def test_a_pages_code_runs_from_top_to_bottom(page, python, tmp_path):
     blocks = [
         code for passed_over, code in BLOCK.findall((ROOT / page).read_text("utf-8")) if not passed_over
