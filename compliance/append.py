@@ -10,7 +10,7 @@ from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry, Indexed, LogWriter, find_logged
+from mnemolog.sinks.postgres.log import IndexedChange, LogWriter, NewEntry, find_logged
 from mnemolog.sinks.postgres.subjects import SubjectRow, save_subjects
 from mnemolog.sinks.postgres.working_set import load_working_set
 
@@ -31,11 +31,13 @@ class Write(Protocol):
     def add_reads(self, reads: ReadSet) -> None:
         """Name all that `decide` may look at."""
 
-    def decide(self, state: State) -> Entry | None:
+    def decide(self, state: State) -> NewEntry | None:
         """None leaves no entry."""
 
 
-def append(connection: Connection, locked: Mapping[str, SubjectRow], writes: Sequence[Write]) -> list[Entry]:
+def append(
+    connection: Connection, locked: Mapping[str, SubjectRow], writes: Sequence[Write]
+) -> list[NewEntry]:
     """Decides the writes, each subject's in order, inside the caller's transaction. Gives the new entries.
 
     `locked` comes from `lock_subjects`, and is advanced. A write is skipped if its subject is fenced, or if
@@ -64,7 +66,7 @@ def _next_run(queue: deque[Write]) -> list[Write]:
 
 def _append_runs(
     connection: Connection, locked: Mapping[str, SubjectRow], runs: Mapping[Subject, Sequence[Write]]
-) -> list[Entry]:
+) -> list[NewEntry]:
     reads = {subject: ReadSet() for subject in runs}
     for subject, run in runs.items():
         for write in run:
@@ -84,9 +86,10 @@ def _append_runs(
     return entries
 
 
-def indexed(subject: Subject, changes: Sequence[Change]) -> list[Indexed]:
+def indexed(subject: Subject, changes: Sequence[Change]) -> list[IndexedChange]:
     return [
-        Indexed(each, packed_terms(subject, each.record), embedding_text(each.record)) for each in changes
+        IndexedChange(each, packed_terms(subject, each.record), embedding_text(each.record))
+        for each in changes
     ]
 
 

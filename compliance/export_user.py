@@ -26,16 +26,16 @@ Lines = Iterable[dict[str, Any]]
 def export_user(
     stores: Stores, audit: ReadAudit, states: SessionStateCache, auditor: Credential, user_id: str
 ) -> Iterator[bytes]:
-    """Raises before the first byte if a store is away. A fault after it ends the lines with an `error`."""
+    """An outage raises before the first byte. After it, a fault ends the lines with an `error`."""
     now = datetime.now(UTC)
     subject = stores.keyring.subjects.find(auditor.tenant, user_id)
-    head = _live_head(stores, subject) if subject else None
-    header = Header(id=new_id(), tenant=auditor.tenant, user_id=user_id if head else None, exported_at=now)
-    if subject is None or head is None:
+    row = _live_head(stores, subject) if subject else None
+    header = Header(id=new_id(), tenant=auditor.tenant, user_id=user_id if row else None, exported_at=now)
+    if subject is None or row is None:
         return _framed(header, ())
     audit.flush()
     record_act(stores.database, auditor, "subject.export", subject=subject.id, export=header.id)
-    return _framed(header, _pages(stores, audit, states, auditor, subject, head, header.id))
+    return _framed(header, _pages(stores, audit, states, auditor, subject, row, header.id))
 
 
 def _framed(header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
@@ -58,21 +58,21 @@ def _pages(
     states: SessionStateCache,
     auditor: Credential,
     subject: Subject,
-    head: SubjectRow,
+    row: SubjectRow,
     id: str,
 ) -> Iterator[Lines]:
     """A slow reader holds no connection, and gets no page that was read after a deletion began."""
     seen: list[tuple[str, int]] = []
     try:
-        for page in _contents(stores, states, subject, head, seen):
-            _require_unchanged(stores, subject, head)
+        for page in _contents(stores, states, subject, row, seen):
+            _require_unchanged(stores, subject, row)
             yield page
     finally:
         audit.add(Read(subject, id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
 
 
 def _contents(
-    stores: Stores, states: SessionStateCache, subject: Subject, head: SubjectRow, seen: list[tuple[str, int]]
+    stores: Stores, states: SessionStateCache, subject: Subject, row: SubjectRow, seen: list[tuple[str, int]]
 ) -> Iterator[Lines]:
     database, now, after = stores.database, stores.policies.now(subject.tenant), 0
     while True:
@@ -84,7 +84,7 @@ def _contents(
         seen += ((record.id, record.version) for record in records)
         memories = (record.public(subject.user_id, now) for record in records)
         yield [{"type": "memory", "memory": memory.model_dump(mode="json")} for memory in memories]
-    yield from export_log(database, subject, head.log_position)
+    yield from export_log(database, subject, row.log_position)
     with database.connection() as connection:
         reads = [
             {"type": "read", "id": read.id, "time": read.time, "agent_id": read.agent, "op": read.op}
@@ -97,12 +97,12 @@ def _contents(
 
 def _live_head(stores: Stores, subject: Subject) -> SubjectRow | None:
     with stores.database.connection() as connection:
-        head = read_subjects(connection, [subject.id]).get(subject.id)
-    return head if head and head.fenced_at is None else None
+        row = read_subjects(connection, [subject.id]).get(subject.id)
+    return row if row and row.fenced_at is None else None
 
 
-def _require_unchanged(stores: Stores, subject: Subject, head: SubjectRow) -> None:
+def _require_unchanged(stores: Stores, subject: Subject, row: SubjectRow) -> None:
     with stores.database.connection() as connection:
-        redacted = redacted_since(connection, subject.id, head.log_position)
+        redacted = redacted_since(connection, subject.id, row.log_position)
     if redacted or _live_head(stores, subject) is None:
         raise ServiceUnavailable("Something of this user's was deleted during the export; export again.")

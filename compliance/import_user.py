@@ -25,7 +25,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import portability, rows
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry, find_logged
+from mnemolog.sinks.postgres.log import NewEntry, find_logged
 from mnemolog.sinks.postgres.reads import Read, Seen, add_reads
 from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects
 from mnemolog.sinks.stores import Stores
@@ -46,19 +46,19 @@ def import_part(stores: Stores, admin: Credential, request: ImportRequest) -> Im
     first, now = subject.hash("import", request.id), stores.policies.now(admin.tenant)
     try:
         with stores.database.transaction() as connection:
-            head = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
-            if head.fenced_at is not None:
+            row = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
+            if row.fenced_at is not None:
                 raise ServiceUnavailable("The user is being erased at this moment.")
             if find_logged(connection, [(subject.id, first)]):
                 return Imported(status="repeated")
-            if head.last_number:
+            if row.last_number:
                 raise InvalidRequest("user_id: already has memories; an export goes only into an empty user")
             if not request.last:
                 portability.stage_part(
                     connection, subject, request.id, request.part, orjson.dumps(request.lines)
                 )
                 return Imported(status="staged")
-            loader = _Loader(connection, admin, subject, head, now)
+            loader = _Loader(connection, admin, subject, row, now)
             loader.begin(first)
             for part in range(request.part):
                 staged = portability.take_part(connection, subject, request.id, part)
@@ -85,7 +85,7 @@ class _Decided:
     """An entry that was decided where the export was made."""
 
     subject: Subject
-    entry: Entry
+    entry: NewEntry
     follows_origins = False
 
     @property
@@ -95,18 +95,18 @@ class _Decided:
     def add_reads(self, reads: ReadSet) -> None:
         reads.ids.update(each.change.record.id for each in self.entry.changes)
 
-    def decide(self, state: State) -> Entry:
+    def decide(self, state: State) -> NewEntry:
         return self.entry
 
 
 class _Loader:
     def __init__(
-        self, connection: Connection, admin: Credential, subject: Subject, head: SubjectRow, now: datetime
+        self, connection: Connection, admin: Credential, subject: Subject, row: SubjectRow, now: datetime
     ) -> None:
         self._connection = connection
         self._admin = admin
         self._subject = subject
-        self._head = head
+        self._head = row
         self._now = now
         self._last: dict[str, ExportedChange] = {}
         self._counts = Imported(status="imported")
@@ -122,7 +122,7 @@ class _Loader:
             fresh = {change.memory_id for line in page for change in line.changes} - self._last.keys()
             if portability.held_elsewhere(self._connection, self._subject, list(fresh)):
                 raise InvalidRequest("user_id: another user of this tenant already has these memories")
-            entries, emptied = list[Entry](), list[Change]()
+            entries, emptied = list[NewEntry](), list[Change]()
             for line in page:
                 entries.append(made := self._entry(line, seq))
                 seq += len(made.changes)
@@ -155,12 +155,12 @@ class _Loader:
         self._counts.memories = sum(change.action != "deleted" for change in self._last.values())
         return self._counts
 
-    def _append(self, entries: Sequence[Entry]) -> None:
+    def _append(self, entries: Sequence[NewEntry]) -> None:
         writes = [_Decided(self._subject, each) for each in entries]
         if len(append(self._connection, {self._subject.id: self._head}, writes)) < len(writes):
             raise InvalidRequest(_NOT_WHOLE)
 
-    def _entry(self, line: EventLine, last_seq: int) -> Entry:
+    def _entry(self, line: EventLine, last_seq: int) -> NewEntry:
         subject = self._subject
         changes = [
             Change(cast(Action, each.action), self._record(each, line), last_seq + ordinal)
@@ -175,7 +175,7 @@ class _Loader:
             payload = entry(body, line.emitted_at or line.recorded_at, "event" if line.event else "command")
             body_hash = rows.body_hash(subject, fingerprint(body))
         session = (said or {}).get("session_id")
-        return Entry(
+        return NewEntry(
             event_hash=event_hash,
             body_hash=body_hash,
             writer=self._author(line),
@@ -187,9 +187,9 @@ class _Loader:
             changes=indexed(subject, changes),
         )
 
-    def _own_entry(self, event_hash: bytes, redacts: Sequence[Change] = ()) -> Entry:
+    def _own_entry(self, event_hash: bytes, redacts: Sequence[Change] = ()) -> NewEntry:
         outcome: dict[str, Any] = {"status": "applied", "rule": "import", "reason": None, "memories": []}
-        return Entry(
+        return NewEntry(
             event_hash, event_hash, self._admin, "import", self._now, None, None, outcome, (), redacts
         )
 

@@ -47,7 +47,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    manifest: dump.Manifest
+    manifest: dump.BackupManifest
     entries: keyring_backup.Entries | None
     ledger: Path | None
     keyring_stays: bool

@@ -56,7 +56,7 @@ def key_desk(settings: Settings, *, tenant: str | None = None, of_key: str = "")
 
 
 def move_keyring(settings: Settings) -> int:
-    from mnemolog.sinks.keyring.moving import move
+    from mnemolog.sinks.keyring.move_to_vault import move
 
     if not settings.keyring_path.exists():
         raise SetupRequired(f"There is no keyring in {settings.keyring_path}. Set MNEMOLOG_KEYRING_PATH.")

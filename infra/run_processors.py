@@ -80,9 +80,9 @@ def _build(wiring: Wiring, name: str) -> Processor:
 
             return build_cache_sink(wiring)
         case "erasure":
-            from mnemolog.stream_processors.erasure import Erase
+            from mnemolog.stream_processors.erasure import ErasureProcessor
 
-            return Erase(wiring.stores, wiring.terms)
+            return ErasureProcessor(wiring.stores, wiring.terms)
         case "archive":
             from mnemolog.stream_processors.archive_sink import ArchiveSink
 
@@ -92,9 +92,11 @@ def _build(wiring: Wiring, name: str) -> Processor:
 
             return SecondCheck(wiring.stores, wiring.chat)
         case "audit":
-            from mnemolog.stream_processors.audit import Audit, Schedule
+            from mnemolog.stream_processors.audit import AuditProcessor, Schedule
 
-            return Audit(wiring.stores, wiring.vector_index, Schedule(**wiring.settings.audit.model_dump()))
+            return AuditProcessor(
+                wiring.stores, wiring.vector_index, Schedule(**wiring.settings.audit.model_dump())
+            )
         case "upkeep":
             from mnemolog.stream_processors.upkeep.processor import Upkeep
 

@@ -66,7 +66,7 @@ def build_context(wiring: Wiring) -> Context:
         writes=Writes(stores),
         recall=build_recall(wiring, audit.recalled),
         audit=audit,
-        moods=SessionStateCache(cache),
+        session_state=SessionStateCache(cache),
         turns=cache,
         archive=wiring.archive,
         terms=wiring.terms,

@@ -20,7 +20,7 @@ from mnemolog.service.mcp.mounting import mount_mcp
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
 from mnemolog.service.request_metrics import Observer
 
-# Calls that wait on a server that is away must not use up the threads that the others need.
+# Calls that wait on a server that is unavailable must not use up the threads that the others need.
 _THREADS = 64
 # Routes are tried in turn, so these go first.
 _BUSIEST = ("events", "recall")

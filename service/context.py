@@ -28,7 +28,7 @@ class Context:
     writes: Writes
     recall: Recall
     audit: ReadAudit
-    moods: SessionStateCache
+    session_state: SessionStateCache
     turns: TurnCache
     index: VectorIndex
     health: Health

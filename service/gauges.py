@@ -20,7 +20,7 @@ _REUSE_SECONDS = 2.0
 
 
 class Gauges(Collector):
-    """While a store is away its gauges keep their last values, and `part_up` says so."""
+    """While a store is unavailable its gauges keep their last values, and `part_up` says so."""
 
     def __init__(self, stores: Stores, health: Health) -> None:
         self._stores = stores

@@ -30,7 +30,7 @@ def end_turn() -> None:
 
 
 @dataclass(slots=True)
-class Bucket:
+class TokenBucket:
     """A token bucket that starts full. It counts what is spent, so that its rate can change."""
 
     spent: float = 0.0
@@ -51,8 +51,8 @@ class Bucket:
 class _Share:
     policy: LimitsPolicy = field(default_factory=LimitsPolicy)
     fresh_until: float = 0.0
-    requests: Bucket = field(default_factory=Bucket)
-    events: Bucket = field(default_factory=Bucket)
+    requests: TokenBucket = field(default_factory=TokenBucket)
+    events: TokenBucket = field(default_factory=TokenBucket)
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TURNS))
     queued: int = 0
 
@@ -83,12 +83,12 @@ class Limits:
             await share.turns.acquire()
         finally:
             share.queued -= 1
-        held = True
+        has_turn = True
 
         def end() -> None:
-            nonlocal held
-            if held:
-                held = False
+            nonlocal has_turn
+            if has_turn:
+                has_turn = False
                 share.turns.release()
 
         timer, token = loop.call_later(TURN_SECONDS, end), _end_turn.set(end)
@@ -107,7 +107,7 @@ class Limits:
         """New limits start with full buckets."""
         share = self._shares[tenant]
         if policy != share.policy:
-            share.policy, share.requests, share.events = policy, Bucket(), Bucket()
+            share.policy, share.requests, share.events = policy, TokenBucket(), TokenBucket()
 
     def _share(self, tenant: str) -> _Share:
         share, now = self._shares[tenant], time.monotonic()
@@ -124,7 +124,7 @@ class Limits:
             self._shares[tenant].fresh_until = time.monotonic() + _REFRESH_SECONDS
 
 
-def _spend(bucket: Bucket, amount: int, what: str, ceiling: float, own: float | None) -> None:
+def _spend(bucket: TokenBucket, amount: int, what: str, ceiling: float, own: float | None) -> None:
     rate = min(ceiling, own or ceiling)
     if wait := bucket.take(amount, rate, time.monotonic()):
         raise RateLimited(f"The tenant is over its limit of {rate:,g} {what} a second.", wait)

@@ -64,7 +64,7 @@ class RollingBack:
             )
 
     async def _roll_back(self, subject: Subject) -> list[RolledBack]:
-        """Ingest passes over a memory that has changed since the plan. Those are planned again."""
+        """Ingest skips a memory that has changed since the plan. Those are planned again."""
         plans = await asyncio.to_thread(self._plan, subject)
         if self._request.dry_run:
             return [_shown(subject, each) for each in plans]

@@ -73,7 +73,7 @@ class Writes:
         return [ticket.result() for ticket in tickets]
 
     async def _look(self, tickets: Sequence[Ticket], seconds: float) -> None:
-        """The events are safe in Kafka, so while Postgres is away they are simply `accepted`."""
+        """The events are safe in Kafka, so while Postgres is unavailable they are simply `accepted`."""
         with suppress(TimeoutError, ServiceUnavailable):
             async with asyncio.timeout(seconds):
                 await asyncio.to_thread(look_up, self._stores, tickets, seconds)

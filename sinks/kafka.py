@@ -30,7 +30,7 @@ class KafkaMessage:
     value: bytes | None
 
 
-def _away(error: object) -> ServiceUnavailable:
+def _unavailable(error: object) -> ServiceUnavailable:
     return ServiceUnavailable(f"Kafka did not answer ({error}); retry later.")
 
 
@@ -53,13 +53,13 @@ class Kafka:
             if error is None:
                 future.set_result(None)
             else:
-                future.set_exception(_away(error.name()))
+                future.set_exception(_unavailable(error.name()))
 
         producer, headers = self._started(), record.headers + tracing.headers()
         try:
             producer.produce(topic, record.value, record.key, headers=headers, on_delivery=delivered)
         except (BufferError, KafkaException) as error:
-            future.set_exception(_away(error))
+            future.set_exception(_unavailable(error))
         return future
 
     def publish(self, topic: str, records: Sequence[KafkaRecord]) -> None:
@@ -77,7 +77,7 @@ class Kafka:
             answers = self.admin.list_offsets(wanted, request_timeout=timeout)
             return {place.partition: answer.result().offset for place, answer in answers.items()}
         except KafkaException as error:
-            raise _away(error.args[0].name()) from error
+            raise _unavailable(error.args[0].name()) from error
 
     def starts(self, topic: str) -> dict[int, int]:
         return self.offsets(topic, earliest=True)
@@ -139,7 +139,7 @@ def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) 
         if error is not None and error.code() == KafkaError._PARTITION_EOF:
             return
         if message is None or error is not None:
-            raise _away(error or "timed out")
+            raise _unavailable(error or "timed out")
         offset = message.offset() or 0
         if start <= offset < end:
             yield KafkaMessage(topic, partition, offset, message.key(), message.value())

@@ -41,7 +41,7 @@ class Schedule:
     reconcile_seconds: float
 
 
-class Audit(Processor):
+class AuditProcessor(Processor):
     name = "audit"
 
     def __init__(self, stores: Stores, index: VectorIndex, schedule: Schedule) -> None:
@@ -79,7 +79,7 @@ class Audit(Processor):
                 connection.execute(sql["leave_duties"])
 
     def _do(self, connection: Connection, name: str, cursor: str | None) -> None:
-        """One that fails must not hold up the others."""
+        """One that fails must not delay the others."""
         period, duty = self._duties[name]
         try:
             cursor = duty(cursor)

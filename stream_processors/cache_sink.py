@@ -23,21 +23,21 @@ class CacheSink(CdcProcessor):
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         since = datetime.now(UTC) - timedelta(seconds=LIFETIME_SECONDS)
         with self.stores.database.connection() as connection:
-            live = read_live_sessions(connection, (head.id for _, head in subjects), since)
+            live = read_live_sessions(connection, (row.id for _, row in subjects), since)
         self._cache.write(live)
         # After the write: another worker may have purged the subject while this one was paused.
         if written := [id for id, sessions in live.items() if sessions.turns]:
             with self.stores.database.connection() as connection:
-                heads = read_subjects(connection, written)
-            for head in heads.values():
-                if head.fenced_at is not None and (count := self._cache.purge(head.id)):
-                    self._purged_early[head.id] = self._purged_early.get(head.id, 0) + count
+                subject_rows = read_subjects(connection, written)
+            for row in subject_rows.values():
+                if row.fenced_at is not None and (count := self._cache.purge(row.id)):
+                    self._purged_early[row.id] = self._purged_early.get(row.id, 0) + count
 
     def forget(self, removed: Removed) -> int:
         """The turns are written again without the deleted ones. A deleted session takes its mood with it."""
         subject, counted = removed.subject, not removed.deletion.plain
         held = self._cache.keys_of(subject.id) if counted else set()
-        self.follow([(subject, removed.head)])
+        self.follow([(subject, removed.row)])
         if removed.session_id is not None:
             SessionStateCache(self._cache).drop(subject, removed.session_id)
         return len(held - self._cache.keys_of(subject.id)) if counted else 0

@@ -31,7 +31,7 @@ class Removed:
 
     deletion: Deletion
     subject: Subject
-    head: SubjectRow
+    row: SubjectRow
     memories: list[Taken]
     session_id: str | None
 
@@ -53,7 +53,7 @@ class CdcProcessor(Processor):
 
     def forget(self, removed: Removed) -> int:
         """Delete what it holds of these memories, look again, and give the count. `follow` comes next."""
-        self.follow([(removed.subject, removed.head)])
+        self.follow([(removed.subject, removed.row)])
         return 0
 
     def handle(self, batch: Sequence[KafkaMessage]) -> None:
@@ -61,15 +61,15 @@ class CdcProcessor(Processor):
         with self.stores.database.connection() as connection:
             # The debts first: the heads then hold the deletions that they are owed for.
             owed = owed_by(connection, self.name, ids) if self.name in SINKS else []
-            heads = read_subjects(connection, ids)
-        for head in heads.values():
-            if head.erasure_id is not None and (count := self.purge(head.id)) is not None:
-                self._confirm([(id, head.id, count) for id, subject in owed if subject == head.id])
+            subject_rows = read_subjects(connection, ids)
+        for row in subject_rows.values():
+            if row.erasure_id is not None and (count := self.purge(row.id)) is not None:
+                self._confirm([(id, row.id, count) for id, subject in owed if subject == row.id])
         keyring = self.stores.keyring
         live = {
-            head.id: (subject, head)
-            for head in heads.values()
-            if not head.fenced_at and (subject := keyring.subjects.by_id(head.id))
+            row.id: (subject, row)
+            for row in subject_rows.values()
+            if not row.fenced_at and (subject := keyring.subjects.by_id(row.id))
         }
         for id, subject_id in owed:
             if subject_id in live and (removed := self._removed(id, *live[subject_id])):
@@ -77,13 +77,13 @@ class CdcProcessor(Processor):
         if live:
             self.follow(list(live.values()))
 
-    def _removed(self, id: str, subject: Subject, head: SubjectRow) -> Removed | None:
+    def _removed(self, id: str, subject: Subject, row: SubjectRow) -> Removed | None:
         opened = self.stores.keyring.ledger.opened(id)
         if opened is None or opened.deletion.whole:
             return None
         with self.stores.database.connection() as connection:
             memories = read_taken(connection, id, subject.id)
-        return Removed(opened.deletion, subject, head, memories, opened.session_id(subject))
+        return Removed(opened.deletion, subject, row, memories, opened.session_id(subject))
 
     def _confirm(self, receipts: Sequence[tuple[str, str, int]]) -> None:
         kafka = self.stores.kafka
@@ -98,6 +98,6 @@ def _subject_of(record: KafkaMessage) -> str | None:
         return UUID(orjson.loads(record.value)["after"]["id"]).hex
     except (ValueError, KeyError, TypeError, AttributeError):
         logger.warning(
-            "Passing over change record %d-%d, which names no subject", record.partition, record.offset
+            "Skipping change record %d-%d, which names no subject", record.partition, record.offset
         )
         return None

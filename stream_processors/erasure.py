@@ -20,7 +20,7 @@ from mnemolog.sinks.postgres import erasures
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.processor import Processor
 
-# Erasures take turns, so that a tenant's does not hold up a user's.
+# Erasures take turns, so that a tenant's does not delay a user's.
 _TURN_SECONDS = 0.5
 _RETRY_SECONDS = 1.0
 _SWEEP_SECONDS = 1800.0
@@ -35,7 +35,7 @@ class _Run:
     failure: str | None = None
 
 
-class Erase(Processor):
+class ErasureProcessor(Processor):
     name = "erasure"
     tick_seconds = 0.2
 
@@ -92,5 +92,5 @@ class Erase(Processor):
             if hmac.compare_digest(token.encode(), receipt.token.encode()):
                 return receipt
             cause = "its token is not the sink's"
-        logger.warning("Passing over receipt %d-%d: %s", record.partition, record.offset, cause)
+        logger.warning("Skipping receipt %d-%d: %s", record.partition, record.offset, cause)
         return None

@@ -13,11 +13,11 @@ def forget_vectors(stores: Stores, index: VectorIndex, removed: Removed) -> int:
     subject_id = removed.subject.id
     numbers = [memory.number for memory in removed.memories if memory.deleted]
     spaces = index.spaces() if removed.memories else []
-    count = sum(index.held(space, subject_id, numbers) for space in spaces)
+    count = sum(index.count(space, subject_id, numbers) for space in spaces)
     if removed.deletion.plain:
         for space in spaces if count else ():
             index.delete(space, subject_id, numbers)
-            if index.held(space, subject_id, numbers):
+            if index.count(space, subject_id, numbers):
                 raise ServiceUnavailable("Milvus still holds a deleted memory; retry.")
     elif spaces:
         # Before, so that a crash cannot leave Milvus empty and thought full. After, for a writer in between.

@@ -30,11 +30,11 @@ class MilvusSink(CdcProcessor):
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         for space in self._spaces():
             with self.stores.database.connection() as connection:
-                cursors = read_cursors(connection, space.milvus_follower, (head.id for _, head in subjects))
-            for subject, head in subjects:
-                cursor: int | None = cursors[head.id]
-                while cursor is not None and cursor < head.seq:
-                    cursor = self._write_page(space, subject, cursor, head.seq)
+                cursors = read_cursors(connection, space.milvus_follower, (row.id for _, row in subjects))
+            for subject, row in subjects:
+                cursor: int | None = cursors[row.id]
+                while cursor is not None and cursor < row.seq:
+                    cursor = self._write_page(space, subject, cursor, row.seq)
 
     def purge(self, subject_id: str) -> int:
         return self._index.purge(subject_id)

@@ -4,7 +4,7 @@ from mnemolog.schemas.integrity import MAX_LISTED, Damage
 from mnemolog.schemas.sealing import BrokenSeal, Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.acts import ActRow
-from mnemolog.sinks.postgres.chains import Place
+from mnemolog.sinks.postgres.chains import ChainEntry
 from mnemolog.sinks.postgres.rows import LogRow
 from mnemolog.sinks.postgres.subjects import SubjectRow
 
@@ -70,7 +70,7 @@ class ChainCheck:
         self._changes_gone: dict[int, int] = {}  # seq to position
         self._strays: list[int] = []
 
-    def add(self, place: Place) -> None:
+    def add(self, place: ChainEntry) -> None:
         row = place.row
         if row is None:
             self._strays.append(place.position)
@@ -107,7 +107,7 @@ class ChainCheck:
             links.report("dropped", position, "a change is emptied, and no deletion names it")
         return links.damage()
 
-    def _check_payload(self, row: LogRow, place: Place) -> None:
+    def _check_payload(self, row: LogRow, place: ChainEntry) -> None:
         expected = row.digests[:_DIGEST]
         if place.payload is None:
             if expected != rows.NO_PAYLOAD:
@@ -115,7 +115,7 @@ class ChainCheck:
         elif place.payload.digest() != expected:
             self.links.report("changed", row.position, "the payload does not match its digest")
 
-    def _check_changes(self, row: LogRow, place: Place) -> None:
+    def _check_changes(self, row: LogRow, place: ChainEntry) -> None:
         changes, expected = place.changes, len(row.digests) // _DIGEST - 2
         if len(changes) != expected:
             kind = "dropped" if len(changes) < expected else "added"

@@ -37,7 +37,7 @@ def make_checkpoint(stores: Stores, tenant: str, *, accept_damage: bool = False)
         connection.execute(sql["lock"], (tenant,))
         last, fault = read_checkpoint(connection, keyring, tenant, least_number(keyring, tenant))
         if accept_damage:
-            connection.execute(sql["forget_heads"], (tenant,))
+            connection.execute(sql["drop_heads"], (tenant,))
         elif fault is not None:
             raise SetupRequired(
                 f"The last checkpoint of tenant {tenant} is damaged: {fault}. See `mnemolog verify`. "

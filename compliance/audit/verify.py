@@ -32,8 +32,8 @@ def start_checks(connection: Connection, keyring: Keyring, ids: Sequence[str]) -
     """The keyring is asked after the snapshot is taken, so it knows of every erasure that shows there."""
     subjects = keyring.subjects
     return {
-        id: ChainCheck(head, None if head.fenced_at and subjects.is_erased(id) else subjects.by_id(id))
-        for id, head in read_subjects(connection, ids).items()
+        id: ChainCheck(row, None if row.fenced_at and subjects.is_erased(id) else subjects.by_id(id))
+        for id, row in read_subjects(connection, ids).items()
     }
 
 
@@ -46,7 +46,7 @@ def verify_tenant(stores: Stores, tenant: str, only: str | None = None) -> Verif
         if fault is not None:
             found.damage.append(Damage(kind="changed", tenant=tenant, chain="checkpoint", detail=fault))
         elif checkpoint is not None:
-            heads = [head for head in checkpoint.heads if only in (None, head[0])]
+            heads = [row for row in checkpoint.heads if only in (None, row[0])]
             found.damage += checkpoints.check_heads(connection, tenant, heads)
             found.checkpoints = 1
         if only is None:

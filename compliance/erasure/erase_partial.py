@@ -20,7 +20,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.postgres import erasures, removals, rows
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry, Logged, find_logged
+from mnemolog.sinks.postgres.log import Logged, NewEntry, find_logged
 from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, touch_subjects
 from mnemolog.sinks.stores import Stores
 
@@ -43,14 +43,14 @@ def remove_memory(stores: Stores, deletion: Deletion, *, again: bool) -> None:
         return delete_memory(record, state, now) if (record := state.by_id(id)) else _NOTHING
 
     with stores.database.transaction() as connection:
-        head = lock_subjects(connection, {deletion.subject: deletion.tenant})[deletion.subject]
-        if subject is not None and head.fenced_at is None:
+        subject_row = lock_subjects(connection, {deletion.subject: deletion.tenant})[deletion.subject]
+        if subject is not None and subject_row.fenced_at is None:
             first = _first_hash(deletion, subject)
             logged = _logged(connection, subject, first)
             if logged is None or again:
                 # Done again, it must leave its command's id free: the command may yet come after the memory.
                 hashed = None if again else first
-                _append(connection, head, _Removal(deletion, subject, now, [id], decide, hashed))
+                _append(connection, subject_row, _Removal(deletion, subject, now, [id], decide, hashed))
             elif removals.count_removed(connection, deletion.id, subject.id) is None:
                 taken = logged.outcome(subject, "").memories
                 deleted = sum(memory.action == "deleted" for memory in taken)
@@ -96,18 +96,22 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
         for at in range(0, len(ids), _MEMORIES_A_PAGE):
             page, now = ids[at : at + _MEMORIES_A_PAGE], stores.policies.now(deletion.tenant)
             with stores.database.transaction() as connection:
-                head = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
-                if head.fenced_at is not None:
+                subject_row = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
+                if subject_row.fenced_at is not None:
                     start = None
                     break
-                _append(connection, head, _Removal(deletion, subject, now, page, _erasing(page, now, writes)))
+                _append(
+                    connection,
+                    subject_row,
+                    _Removal(deletion, subject, now, page, _erasing(page, now, writes)),
+                )
             yield
     with stores.database.transaction() as connection:
-        head = lock_subjects(connection, {subject_id: deletion.tenant})[subject_id]
+        subject_row = lock_subjects(connection, {subject_id: deletion.tenant})[subject_id]
         # Last, since the survey tells a session's events by their payloads. These changed no memory.
-        if subject and start and not head.fenced_at:
+        if subject and start and not subject_row.fenced_at:
             rest = removals.payloads_of(connection, deletion, subject.id, start)
-            _append(connection, head, _Removal(deletion, subject, now, payloads=rest))
+            _append(connection, subject_row, _Removal(deletion, subject, now, payloads=rest))
         _tell_sinks(connection, deletion, subject_id)
 
 
@@ -115,13 +119,13 @@ def _begin(stores: Stores, deletion: Deletion, subject: Subject, now: datetime) 
     """The position of the deletion's first entry. It covers what lies before that, however often it runs."""
     first = _first_hash(deletion, subject)
     with stores.database.transaction() as connection:
-        head = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
-        if head.fenced_at is not None:
+        subject_row = lock_subjects(connection, {subject.id: subject.tenant})[subject.id]
+        if subject_row.fenced_at is not None:
             return None
         if logged := _logged(connection, subject, first):
             return logged.position
-        _append(connection, head, _Removal(deletion, subject, now, first_hash=first))
-        return head.log_position
+        _append(connection, subject_row, _Removal(deletion, subject, now, first_hash=first))
+        return subject_row.log_position
 
 
 def _survey(
@@ -180,11 +184,11 @@ class _Removal:
         reads.ids.update(self.ids)
         reads.descendants_of.update(self.ids)
 
-    def decide(self, state: State) -> Entry | None:
+    def decide(self, state: State) -> NewEntry | None:
         deletion, decision = self.deletion, self.rule(state)
         if not (self.first_hash or decision.changes or decision.redacts or self.payloads):
             return None
-        return Entry(
+        return NewEntry(
             event_hash=self.event_hash,
             body_hash=bytes.fromhex(deletion.id),
             writer=system_credential(deletion.tenant).model_copy(update={"agent": deletion.operator}),

@@ -28,12 +28,12 @@ def purge_rest(stores: Stores, deletion: Deletion, subject_id: str) -> bool:
     subject = stores.keyring.subjects.by_id(subject_id)
     outside = [sink.name for sink in stores.keyring.outside.of_tenant(deletion.tenant, deletion.scope)]
     with stores.database.transaction() as connection:
-        head = read_subjects(connection, [subject_id])[subject_id]
+        row = read_subjects(connection, [subject_id])[subject_id]
         count = removals.count_removed(connection, deletion.id, subject_id) or 0
-        if subject is not None and head.fenced_at is None:
+        if subject is not None and row.fenced_at is None:
             count += removals.drop_session_rows(connection, deletion, subject)
             erasures.owe(connection, deletion.id, subject_id, outside)
-        elif head.erasure_id is None:
+        elif row.erasure_id is None:
             return False
         erasures.add_receipt(connection, deletion.id, subject_id, "postgres", count)
     if subject is not None and deletion.memory_id is not None and not deletion.plain:

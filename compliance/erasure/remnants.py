@@ -10,7 +10,7 @@ from mnemolog.schemas.lease import LEASE_SECONDS
 # Kafka deletes a segment when its newest record is past the retention. A segment spans a day at most, and
 # the hour is for the broker's look at it.
 _SEGMENT = timedelta(days=1, hours=1)
-# A Milvus server is asked to compact once a day, may pass over a segment once, and then collects its garbage.
+# A Milvus server is asked to compact once a day, may skip a segment once, and then collects its garbage.
 _COMPACTION = timedelta(days=2, hours=6)
 
 

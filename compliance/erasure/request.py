@@ -48,7 +48,7 @@ def enter_request(stores: Stores, eraser: Credential, request: ErasureRequest) -
 
 
 def hide_now(stores: Stores, eraser: Credential, deletion: Deletion) -> None:
-    """If Postgres is away, the erasure stays `accepted` until the processor can take this step."""
+    """If Postgres is unavailable, the erasure stays `accepted` until the processor can take this step."""
     with suppress(ServiceUnavailable):
         if stores.keyring.ledger.result(deletion.id) is not None:
             return

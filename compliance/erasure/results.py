@@ -18,7 +18,7 @@ def still_owing(stores: Stores, deletion: Deletion, owing: Sequence[str]) -> lis
 
 
 def describe(stores: Stores, terms: Terms, deletion: Deletion) -> Erasure:
-    """While Postgres is away, an erasure that is not finished reads as `accepted`."""
+    """While Postgres is unavailable, an erasure that is not finished reads as `accepted`."""
     ledger, erasure = stores.keyring.ledger, _asked(deletion)
     if deletion.found_nothing:
         return erasure

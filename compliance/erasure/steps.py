@@ -16,7 +16,7 @@ from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks.keyring.cache import GRACE_SECONDS
 from mnemolog.sinks.keyring.ledger import Open
 from mnemolog.sinks.postgres import erasures
-from mnemolog.sinks.postgres.erasures import Progress, Step
+from mnemolog.sinks.postgres.erasures import ErasureProgress, Step
 from mnemolog.sinks.postgres.log import find_logged, read_offsets
 from mnemolog.sinks.postgres.subjects import touch_subjects
 from mnemolog.sinks.stores import Stores
@@ -168,12 +168,12 @@ def _await_command(stores: Stores, deletion: Deletion) -> Pauses:
         yield _LOOK_SECONDS if ends is None else 5.0
 
 
-def _read(stores: Stores, deletion: Deletion) -> Progress | None:
+def _read(stores: Stores, deletion: Deletion) -> ErasureProgress | None:
     with stores.database.connection() as connection:
         return erasures.read_progress(connection, deletion.id)
 
 
-def _progress(stores: Stores, deletion: Deletion) -> Progress:
+def _progress(stores: Stores, deletion: Deletion) -> ErasureProgress:
     if (progress := _read(stores, deletion)) is None:
         raise Rewound
     return progress

@@ -43,9 +43,9 @@ class Loading:
                 )
         chains = groupby(self._staged(connection), lambda each: (each[1].row.subject, each[1].tenant))
         for (id, tenant), staged in chains:
-            head = lock_subjects(connection, {id: tenant})[id]
-            self._extend(connection, head, staged)
-            save_subjects(connection, [head])
+            subject_row = lock_subjects(connection, {id: tenant})[id]
+            self._extend(connection, subject_row, staged)
+            save_subjects(connection, [subject_row])
         self._flush(connection)
         self._compare_lengths(connection, changes)
 
@@ -69,23 +69,31 @@ class Loading:
                 yield from ((arrival, _decode(entry)) for _, arrival, entry in page)
 
     def _extend(
-        self, connection: Connection, head: SubjectRow, staged: Iterator[tuple[int, LogEntry]]
+        self, connection: Connection, subject_row: SubjectRow, staged: Iterator[tuple[int, LogEntry]]
     ) -> None:
         """An erased subject gets its chain, which a checkpoint may name, and none of its content."""
-        erased = head.fenced_at is not None or self.stores.keyring.subjects.is_erased(head.id)
+        erased = subject_row.fenced_at is not None or self.stores.keyring.subjects.is_erased(subject_row.id)
         last_arrival = -1
         for arrival, entry in staged:
             row = entry.row
-            if row.position > head.log_position:
-                if row.position > head.log_position + 1 or row.link(head.chain_head) != row.hash:
+            if row.position > subject_row.log_position:
+                if (
+                    row.position > subject_row.log_position + 1
+                    or row.link(subject_row.chain_head) != row.hash
+                ):
                     # One that is older than the chain's end is of a branch that an earlier recovery left.
                     if arrival > last_arrival and not erased:
                         self._gap(
-                            head.id, head.log_position, row.position, row.position > head.log_position + 1
+                            subject_row.id,
+                            subject_row.log_position,
+                            row.position,
+                            row.position > subject_row.log_position + 1,
                         )
                     return
-                head.log_position, head.chain_head = row.position, row.hash
-                head.memory_seq = head.seq = max([head.seq, *(change.seq for change in entry.changes)])
+                subject_row.log_position, subject_row.chain_head = row.position, row.hash
+                subject_row.memory_seq = subject_row.seq = max(
+                    [subject_row.seq, *(change.seq for change in entry.changes)]
+                )
                 self._waiting.append(LogEntry(entry.tenant, row, None, []) if erased else entry)
                 if len(self._waiting) >= _BATCH:
                     self._flush(connection)
@@ -113,11 +121,11 @@ class Loading:
         """A chain that lacks its end links well. The change stream says how long each was."""
         found = filter(None, map(announced, changes.records(self.stores)))
         lengths = {each.subject: each.log_position for each in found}
-        heads = read_subjects(connection, lengths)
+        subject_rows = read_subjects(connection, lengths)
         for id, length in lengths.items():
-            held = heads[id].log_position if id in heads else 0
-            if held < length and id not in self._broken and not self.stores.keyring.subjects.is_erased(id):
-                self._gap(id, held, length + 1, True)
+            stored = subject_rows[id].log_position if id in subject_rows else 0
+            if stored < length and id not in self._broken and not self.stores.keyring.subjects.is_erased(id):
+                self._gap(id, stored, length + 1, True)
 
     def _apply_rows(self, connection: Connection, rows: list[TableRow]) -> None:
         keys = published_tables(connection)

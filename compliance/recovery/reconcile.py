@@ -24,16 +24,18 @@ def reconcile_subjects(
     stores: Stores, index: VectorIndex, ids: Sequence[str], *, dry_run: bool = False
 ) -> Reconciliation:
     with stores.database.connection() as connection:
-        heads = read_subjects(connection, ids).values()
-    report = Reconciliation(subjects=len(heads))
+        subject_rows = read_subjects(connection, ids).values()
+    report = Reconciliation(subjects=len(subject_rows))
     for space in stores.spaces.all(fresh=True):
-        for head in heads:
-            if head.fenced_at is None:
-                report.add(_reconcile(stores, index, space, head, dry_run))
-            elif head.erasure_id is not None and (left := len(index.versions(space.id, head.id))):
+        for subject_row in subject_rows:
+            if subject_row.fenced_at is None:
+                report.add(_reconcile(stores, index, space, subject_row, dry_run))
+            elif subject_row.erasure_id is not None and (
+                left := len(index.versions(space.id, subject_row.id))
+            ):
                 report.extra += left
                 if not dry_run:
-                    index.purge(head.id)
+                    index.purge(subject_row.id)
     if not dry_run:
         metrics.drift.inc(report.differences)
     return report
@@ -59,20 +61,20 @@ def reconcile_soon(stores: Stores) -> None:
 
 
 def _reconcile(
-    stores: Stores, index: VectorIndex, space: EmbeddingSpace, head: SubjectRow, dry_run: bool
+    stores: Stores, index: VectorIndex, space: EmbeddingSpace, subject_row: SubjectRow, dry_run: bool
 ) -> Reconciliation:
     # The cursors, then Milvus, then Postgres. A row that is not past the cursor in the last reading was
     # written before the first, and has not changed since: so a difference is a fault, never a lag.
     with stores.database.connection() as connection:
-        written = read_cursors(connection, space.milvus_follower, [head.id])[head.id]
-        embedded = read_cursors(connection, space.embed_follower, [head.id])[head.id]
-    held = index.versions(space.id, head.id)
+        written = read_cursors(connection, space.milvus_follower, [subject_row.id])[subject_row.id]
+        embedded = read_cursors(connection, space.embed_follower, [subject_row.id])[subject_row.id]
+    stored = index.versions(space.id, subject_row.id)
     with stores.database.connection() as connection:
-        parameters = {"subject": head.id, "space": space.id}
+        parameters = {"subject": subject_row.id, "space": space.id}
         rows = connection.execute(queries("chains")["indexed"], parameters, binary=True).fetchall()
     report, resend, extra = Reconciliation(), [], []
     for number, version, seq, wants_vector, has_vector, last_seq in rows:
-        found = held.pop(number, None)
+        found = stored.pop(number, None)
         report.vectors += has_vector
         report.unembedded += wants_vector and not has_vector and seq <= embedded
         if last_seq > written:
@@ -83,13 +85,13 @@ def _reconcile(
             report.stale += found is not None
         elif found is not None and not has_vector:
             extra.append(number)
-    extra += held
+    extra += stored
     report.extra = len(extra)
-    lagging = written < head.seq or embedded < head.memory_seq
+    lagging = written < subject_row.seq or embedded < subject_row.memory_seq
     if not dry_run and (report.differences or lagging):
-        index.delete(space.id, head.id, extra)
+        index.delete(space.id, subject_row.id, extra)
         # The extra ones too: one may have got its vector just before it was deleted here.
-        _resend(stores, space, head, resend + extra, bool(report.unembedded))
+        _resend(stores, space, subject_row, resend + extra, bool(report.unembedded))
     return report
 
 
@@ -98,11 +100,16 @@ def _resend(
 ) -> None:
     """The sink stays the only writer of rows. Saving the head wakes it, also if a change record was lost."""
     with stores.database.transaction() as connection:
-        head = lock_subjects(connection, {seen.id: seen.tenant})[seen.id]
-        if head.fenced_at is None:
-            parameters = {"subject": head.id, "space": space.id, "seq": head.seq, "numbers": numbers}
+        subject_row = lock_subjects(connection, {seen.id: seen.tenant})[seen.id]
+        if subject_row.fenced_at is None:
+            parameters = {
+                "subject": subject_row.id,
+                "space": space.id,
+                "seq": subject_row.seq,
+                "numbers": numbers,
+            }
             connection.execute(queries("chains")["resend_vectors"], parameters)
-            head.seq += len(numbers)
+            subject_row.seq += len(numbers)
             if embed_again:
-                rewind(connection, [head.id], [space.embed_follower])
-            save_subjects(connection, [head])
+                rewind(connection, [subject_row.id], [space.embed_follower])
+            save_subjects(connection, [subject_row])

@@ -59,7 +59,7 @@ def recover(
     loading = Loading(stores, progress)
     with stores.database.connection() as connection:
         if events.replaced:
-            connection.execute(queries("recovery")["forget_offsets"])
+            connection.execute(queries("recovery")["drop_offsets"])
         with connection.transaction():
             loading.run(connection)
             tail = _tail(stores, connection, events, loading.gaps)
@@ -88,7 +88,7 @@ def recover(
 
 
 def _tail(stores: Stores, connection: Connection, events: Stretch, gaps: list[str]) -> Stretch:
-    """Past a gap, the published mark counts events that are not here. Those that are, ingest passes over."""
+    """Past a gap, the published mark counts events that are not here. Those that are, ingest skips."""
     mark = connection.execute(queries("recovery")["mark"], ("events",)).fetchone()
     if mark is not None and mark[0] == events.topic_id and not gaps:
         save_offsets(connection, [(int(partition), offset - 1) for partition, offset in mark[1].items()])
@@ -114,7 +114,7 @@ def _settle_lost_keys(stores: Stores, tail: Stretch, losses: Losses) -> int:
     tenants: dict[str, str] = {}
     for ids in subject_groups(stores.database, None, None):
         with stores.database.connection() as connection:
-            tenants |= {id: head.tenant for id, head in read_subjects(connection, ids).items()}
+            tenants |= {id: row.tenant for id, row in read_subjects(connection, ids).items()}
     for record in tail.records(stores):
         with suppress(UnreadableEnvelope):
             if keyring.root.issued((envelope := Envelope.read(record.value)).subject):
@@ -144,7 +144,7 @@ def _replay(stores: Stores, *, dry_run: bool = False) -> Replay:
 
 
 def _trace(stores: Stores) -> None:
-    """Now, so that no user's first deletion holds up ingest with it."""
+    """Now, so that no user's first deletion delays ingest with it."""
     with stores.database.connection() as connection:
         for id in untraced_subjects(connection):
             if subject := stores.keyring.subjects.by_id(id):

@@ -25,10 +25,10 @@ _encode = msgspec.msgpack.Encoder().encode
 
 @dataclass(slots=True)
 class _Difference:
-    """One subject, as it stood at `head`. Digests are by memory id."""
+    """One subject, as it stood at `subject_row`. Digests are by memory id."""
 
     subject: Subject
-    head: SubjectRow
+    subject_row: SubjectRow
     stored: dict[str, int]
     logged: dict[str, int] = field(default_factory=dict)
     rebuilt: list[MemoryRow] = field(default_factory=list)
@@ -39,7 +39,7 @@ class _Difference:
 
 
 def replay_subjects(stores: Stores, ids: Sequence[str], *, dry_run: bool = False) -> Replay:
-    """An erased subject is passed over. One whose chain is damaged is reported, and left as it is."""
+    """An erased subject is skipped. One whose chain is damaged is reported, and left as it is."""
     last: defaultdict[str, dict[str, ChangeRow]] = defaultdict(dict)
     stored: defaultdict[str, dict[str, int]] = defaultdict(dict)
     # 1. Read one moment, with no lock.
@@ -87,7 +87,7 @@ def _compare(difference: _Difference, changes: Iterable[ChangeRow]) -> _Differen
 
 def _repair(stores: Stores, difference: _Difference) -> list[Damage]:
     """Brings `difference.stored` up to what is then read back."""
-    id, tenant = difference.head.id, difference.head.tenant
+    id, tenant = difference.subject_row.id, difference.subject_row.tenant
     try:
         with stores.database.transaction() as connection:
             written = _write(connection, lock_subjects(connection, {id: tenant})[id], difference)
@@ -104,24 +104,26 @@ def _repair(stores: Stores, difference: _Difference) -> list[Damage]:
     return []
 
 
-def _write(connection: Connection, head: SubjectRow, difference: _Difference) -> list[str]:
+def _write(connection: Connection, subject_row: SubjectRow, difference: _Difference) -> list[str]:
     """Gives the ids that it wrote or removed."""
-    if head.fenced_at is not None:
+    if subject_row.fenced_at is not None:
         return []
     sql = queries("chains")
     ids = difference.ids
-    if head.log_position > difference.head.log_position:
-        newer = connection.execute(sql["changed_since"], (head.id, difference.head.log_position))
+    if subject_row.log_position > difference.subject_row.log_position:
+        newer = connection.execute(
+            sql["changed_since"], (subject_row.id, difference.subject_row.log_position)
+        )
         ids -= {memory for (memory,) in newer}
     # New seqs, so that every index and cache that follows the subject takes the rows in again.
     wanted = sorted((row for row in difference.rebuilt if row.id in ids), key=lambda row: row.seq)
-    rebuilt = [row._replace(seq=seq) for seq, row in enumerate(wanted, head.seq + 1)]
-    head.memory_seq = head.seq = head.seq + max(len(rebuilt), 1)
-    head.last_number = max([head.last_number, *(row.number for row in rebuilt)])
-    connection.execute(sql["drop_memories"], (head.id, list(ids)))
+    rebuilt = [row._replace(seq=seq) for seq, row in enumerate(wanted, subject_row.seq + 1)]
+    subject_row.memory_seq = subject_row.seq = subject_row.seq + max(len(rebuilt), 1)
+    subject_row.last_number = max([subject_row.last_number, *(row.number for row in rebuilt)])
+    connection.execute(sql["drop_memories"], (subject_row.id, list(ids)))
     copy_rows(connection, "memories", rebuilt)
-    connection.execute(sql["drop_stray_vectors"], {"subject": head.id})
-    save_subjects(connection, [head])
+    connection.execute(sql["drop_stray_vectors"], {"subject": subject_row.id})
+    save_subjects(connection, [subject_row])
     return list(ids)
 
 

@@ -65,14 +65,14 @@ def republish_chains(stores: Stores, ids: Sequence[str]) -> None:
     if not ids:
         return
     with snapshot(stores.database) as reading, stores.database.connection() as writing:
-        heads = read_subjects(reading, ids)
+        subject_rows = read_subjects(reading, ids)
         entries, size = [], 0
-        for place in scan_places(reading, list(heads)):
+        for place in scan_places(reading, list(subject_rows)):
             if place.row is None:
                 continue
-            head = heads[place.subject]
-            payload, changes = (None, []) if head.fenced_at else (place.payload, place.changes)
-            entries.append(LogEntry(head.tenant, place.row, payload, changes))
+            subject_row = subject_rows[place.subject]
+            payload, changes = (None, []) if subject_row.fenced_at else (place.payload, place.changes)
+            entries.append(LogEntry(subject_row.tenant, place.row, payload, changes))
             size += _ROW_BYTES + sum(len(each.sealed or b"") for each in (payload, *changes) if each)
             if size > _MESSAGE_BYTES:
                 publish(writing, entries)

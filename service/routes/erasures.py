@@ -82,4 +82,4 @@ def _drop_passing_state(context: Context, subject_id: str, session_id: str) -> N
     """It is not in Postgres, so nothing else hides it before the cache sink comes by."""
     with suppress(ServiceUnavailable):
         if subject := context.stores.keyring.subjects.by_id(subject_id):
-            context.moods.drop(subject, session_id)
+            context.session_state.drop(subject, session_id)

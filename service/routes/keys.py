@@ -64,6 +64,8 @@ def _desk(context: Context, admin: Credential) -> KeyDesk:
         try:
             record_act(stores.database, admin, action, key=key.id, for_agent=key.agent, role=key.role)
         except ServiceUnavailable:
-            logger.warning("Postgres is away, so %s of %s by %s is not audited", action, key.id, admin.id)
+            logger.warning(
+                "Postgres is unavailable, so %s of %s by %s is not audited", action, key.id, admin.id
+            )
 
     return KeyDesk(stores.keyring, admin, partial(stores.kafka.offsets, stores.kafka.topics.events), record)

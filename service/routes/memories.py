@@ -78,7 +78,7 @@ async def update_memory(
 async def delete_memory(
     id: str, writer: Writer, context: Wired, if_match: IfMatch = None, idempotency_key: Idempotency = None
 ) -> None:
-    """Delete a memory with its history, and what was drawn from it alone."""
+    """Delete a memory with its history, and what was derived from it alone."""
     subject = await _writable(context, writer, id, deleted_too=idempotency_key is not None)
     command = DeleteMemory(id=idempotency_key or new_id(), memory_id=id, expected_version=_expected(if_match))
     deletion = await asyncio.to_thread(open_delete, context.stores, writer, subject, command)

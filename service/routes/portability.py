@@ -24,7 +24,7 @@ router = APIRouter(prefix="/v1", tags=["Erasure"])
 )
 def export(user_id: Annotated[Id, Query()], auditor: Auditor, context: Wired) -> StreamingResponse:
     """All that is held about a user, of any visibility, as JSON Lines. It is whole if it ends with `end`."""
-    lines = export_user(context.stores, context.audit, context.moods, auditor, user_id)
+    lines = export_user(context.stores, context.audit, context.session_state, auditor, user_id)
     return StreamingResponse(lines, media_type=MEDIA_TYPE, headers={"Cache-Control": "no-store"})
 
 

@@ -69,7 +69,7 @@ def get_session_state(
 ) -> SessionState:
     """A conversation session's passing state, such as the user's mood. It is empty if none is set."""
     subject = context.stores.keyring.subjects.find(reader.tenant, query.user_id)
-    return SessionState(state=context.moods.get(subject, query.session_id) if subject else {})
+    return SessionState(state=context.session_state.get(subject, query.session_id) if subject else {})
 
 
 @router.put("/session-state")
@@ -78,10 +78,10 @@ def put_session_state(request: SessionStateRequest, writer: Writer, context: Wir
     subjects = context.stores.keyring.subjects
     [subject] = subjects.ensure(writer.tenant, [request.user_id])
     state = redact_json(request.state, context.stores.policies.get(writer.tenant).guard.redact)
-    context.moods.put(subject, request.session_id, state)
+    context.session_state.put(subject, request.session_id, state)
     # After the write: an erasure that began before it may have purged Valkey already.
     if subjects.is_erased(subject.id):
-        context.moods.drop(subject, request.session_id)
+        context.session_state.drop(subject, request.session_id)
     return SessionState(state=state)
 
 
@@ -89,7 +89,7 @@ def put_session_state(request: SessionStateRequest, writer: Writer, context: Wir
 def clear_session_state(query: Annotated[SessionRequest, Query()], writer: Writer, context: Wired) -> None:
     """Drop the passing state."""
     if subject := context.stores.keyring.subjects.find(writer.tenant, query.user_id):
-        context.moods.drop(subject, query.session_id)
+        context.session_state.drop(subject, query.session_id)
 
 
 @router.post("/sessions/end")
@@ -98,7 +98,7 @@ async def end_session(request: SessionRequest, writer: Writer, context: Wired) -
     subject = await asyncio.to_thread(context.stores.keyring.subjects.find, writer.tenant, request.user_id)
     if subject is None:
         return Outcome(id=None, status="ignored", reason="the user has no events")
-    await asyncio.to_thread(context.moods.drop, subject, request.session_id)
+    await asyncio.to_thread(context.session_state.drop, subject, request.session_id)
     return await context.writes.command(writer, subject, EndSession(session_id=request.session_id))
 
 

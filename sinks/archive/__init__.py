@@ -11,7 +11,7 @@ from mnemolog.schemas.sealing import Subject
 
 
 class Shelf(Protocol):
-    """Objects by subject id and memory id. Every call raises ServiceUnavailable if the store is away."""
+    """Objects by subject id and memory id. In an outage every call raises `ServiceUnavailable`."""
 
     def put(self, subject_id: str, objects: Mapping[str, bytes]) -> None:
         """They are durable when this returns."""

@@ -109,4 +109,6 @@ class Bucket:
             advice = "check archive.bucket and its keys" if code in _REFUSALS else "retry later"
             raise ServiceUnavailable(f"The archive's store answered {code}; {advice}.") from None
         except BotoCoreError as error:
-            raise ServiceUnavailable(f"The archive's store is away ({type(error).__name__}).") from None
+            raise ServiceUnavailable(
+                f"The archive's store is unavailable ({type(error).__name__})."
+            ) from None

@@ -44,8 +44,8 @@ class TurnCache:
     def read(self, subject_id: str, session_hash: bytes, seq: int) -> list[SealedTurn] | None:
         """None unless it holds this session exactly as it stood at `seq`."""
         with reaching():
-            held, turns = self.client.hmget(self.key(subject_id), ["seq", session_hash.hex()])
-        if turns is None or held != b"%d" % seq:
+            stored, turns = self.client.hmget(self.key(subject_id), ["seq", session_hash.hex()])
+        if turns is None or stored != b"%d" % seq:
             return None
         try:
             return _decode(turns)
@@ -65,12 +65,12 @@ class TurnCache:
     def purge(self, subject_id: str) -> int:
         """Removes every key of the subject, looks again, and says how many there were."""
         with reaching():
-            held = self.keys_of(subject_id)
-            if held:
-                self.client.delete(*held)
-        if held and self.keys_of(subject_id):
+            stored = self.keys_of(subject_id)
+            if stored:
+                self.client.delete(*stored)
+        if stored and self.keys_of(subject_id):
             raise ServiceUnavailable("Valkey still holds keys of an erased subject; retry.")
-        return len(held)
+        return len(stored)
 
     def keys_of(self, subject_id: str) -> set[bytes]:
         with reaching():
@@ -92,4 +92,4 @@ def reaching() -> Iterator[None]:
     try:
         yield
     except valkey.ValkeyError as error:
-        raise ServiceUnavailable(f"Valkey is away ({type(error).__name__}); retry later.") from None
+        raise ServiceUnavailable(f"Valkey is unavailable ({type(error).__name__}); retry later.") from None

@@ -9,7 +9,7 @@ from mnemolog.sinks.keyring.store import Store
 
 
 class Keyring:
-    """Touches the store on first use. Any call raises `ServiceUnavailable` while the store is away."""
+    """Touches the store on first use. Any call raises `ServiceUnavailable` while the store is unavailable."""
 
     def __init__(self, store: Store) -> None:
         self.store = store

@@ -102,7 +102,7 @@ class Mirror:
 
 
 class Mirrored:
-    """A store that copies the ledger's entries as they are written. A mirror that is away fails none."""
+    """A store that copies the ledger's entries as they are written. An outage of the mirror fails none."""
 
     def __init__(self, store: Store, folder: Path) -> None:
         self.inner = store
@@ -116,9 +116,9 @@ class Mirrored:
         self._copy(path)
 
     def create(self, path: str, value: Value) -> Value:
-        held = self.inner.create(path, value)
+        stored = self.inner.create(path, value)
         self._copy(path)
-        return held
+        return stored
 
     def delete(self, path: str) -> None:
         self.inner.delete(path)

@@ -106,7 +106,7 @@ class SqliteStore:
             with closing(sqlite3.connect(self._path, timeout=5)) as connection:
                 return _moved_keyring(connection)
         except sqlite3.Error as error:
-            raise _away(error) from error
+            raise _unavailable(error) from error
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -135,7 +135,7 @@ class SqliteStore:
                 return self._connection.execute(sql, parameters).fetchall()
             except (sqlite3.Error, OSError) as error:
                 self.close()
-                raise _away(error) from error
+                raise _unavailable(error) from error
 
     def _connect(self) -> sqlite3.Connection:
         if not self._path.exists():
@@ -159,5 +159,5 @@ def _moved_keyring(connection: sqlite3.Connection) -> str | None:
     return str(connection.execute("SELECT keyring FROM moved").fetchone()[0])
 
 
-def _away(error: Exception) -> ServiceUnavailable:
-    return ServiceUnavailable(f"The keyring is away ({error}); retry later.")
+def _unavailable(error: Exception) -> ServiceUnavailable:
+    return ServiceUnavailable(f"The keyring is unavailable ({error}); retry later.")

@@ -41,9 +41,9 @@ class VaultStore:
                 self._write(path, value, {"cas": version})
                 stored: Value = orjson.loads(orjson.dumps(value))
                 return stored
-            held, version = self._read(path)
-            if held is not None:
-                return held
+            present, version = self._read(path)
+            if present is not None:
+                return present
 
     def delete(self, path: str) -> None:
         self._check()
@@ -52,8 +52,8 @@ class VaultStore:
 
     def discard(self, path: str, value: Value) -> None:
         self._check()
-        held, version = self._read(path)
-        if held == value:
+        present, version = self._read(path)
+        if present == value:
             # The path stays, so that whatever is written next gets another version than this one.
             self._api.call("POST", self._at("destroy", path), {"versions": [version]})
 

@@ -66,7 +66,7 @@ class VaultApi:
             return data
         if answer.status_code == 400 and "did not match the current version" in str(errors):
             raise Outdated
-        raise _away(self._explain(answer.status_code))
+        raise _unavailable(self._explain(answer.status_code))
 
     def close(self) -> None:
         self._http.close()
@@ -82,8 +82,8 @@ class VaultApi:
                 return self._http.request(method, path, content=content, headers=headers)
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise _away("its certificate is not trusted: check keyring.ca_file") from None
-            raise _away(type(error).__name__) from None
+                raise _unavailable("its certificate is not trusted: check keyring.ca_file") from None
+            raise _unavailable(type(error).__name__) from None
 
     def _current_token(self) -> str:
         token = self._token
@@ -91,9 +91,9 @@ class VaultApi:
             try:
                 token = self._address.token_file.read_text("latin-1").strip()
             except OSError as error:
-                raise _away(f"cannot read keyring.token_file: {error.strerror}") from None
+                raise _unavailable(f"cannot read keyring.token_file: {error.strerror}") from None
         if not token or not token.isascii() or not token.isprintable():
-            raise _away("its token is empty or malformed")
+            raise _unavailable("its token is empty or malformed")
         self._token = token
         return token
 
@@ -107,5 +107,5 @@ class VaultApi:
         return causes.get(status, f"it answered {status}")
 
 
-def _away(cause: str) -> ServiceUnavailable:
-    return ServiceUnavailable(f"The keyring is away (Vault: {cause}); retry later.")
+def _unavailable(cause: str) -> ServiceUnavailable:
+    return ServiceUnavailable(f"The keyring is unavailable (Vault: {cause}); retry later.")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.milvus import encoding, masking
+from mnemolog.sinks.milvus import columns, mask
 from mnemolog.sinks.milvus.compactions import Compactions
 from mnemolog.sinks.milvus.connection import Connection
 from mnemolog.sinks.milvus.layouts import TIMEOUT, LiteLayout, ServerLayout
@@ -78,7 +78,7 @@ class VectorIndex:
         if not rows:
             return
         # A server refuses two rows of one id in a call.
-        entities = encoding.entities(subject, list({row.number: row for row in rows}.values()))
+        entities = columns.entities(subject, list({row.number: row for row in rows}.values()))
         collection, width = self._collection(space), len(entities[0]["vector"])
         if self._widths.get(space, width) != width:
             raise InvalidRequest(f"space {space} holds vectors {self._widths[space]} wide, not {width}")
@@ -91,7 +91,7 @@ class VectorIndex:
             self._layout.write(client, collection, subject.id, entities)
 
     def delete(self, space: int, subject_id: str, numbers: Collection[int]) -> None:
-        ids = [encoding.row_id(encoding.checked(subject_id), number) for number in numbers]
+        ids = [columns.row_id(columns.checked(subject_id), number) for number in numbers]
         collection = self._collection(space)
         if ids and self._exists(collection):
             self._compactions.owe()
@@ -109,27 +109,27 @@ class VectorIndex:
         timeout: float = 1.0,
     ) -> list[tuple[int, float]]:
         """The numbers and cosines of the nearest rows that pass `where`, best first. It is exact."""
-        clauses = encoding.conditions(subject, where)
+        clauses = columns.conditions(subject, where)
         if clauses is None or limit < 1:
             return []
         hits = self._connection.searcher.search(
             self._collection(space),
             self._layout.partitions(subject.id),
             " and ".join(self._layout.scope(subject.id) + clauses),
-            encoding.masked_units(subject, [vector])[0],
+            columns.masked_units(subject, [vector])[0],
             min(limit, LARGEST_LIMIT),
             timeout,
         )
         # After a crash in mid-flush, Lite can hold a row twice.
-        return list({encoding.number_of(id): cosine for id, cosine in hits}.items())
+        return list({columns.number_of(id): cosine for id, cosine in hits}.items())
 
     def versions(self, space: int, subject_id: str, page: int = _PAGE) -> dict[int, tuple[int, int]]:
         """The version and seq of each of the subject's rows, by number."""
         return self._versions(space, subject_id, [], page)
 
-    def held(self, space: int, subject_id: str, numbers: Collection[int]) -> int:
+    def count(self, space: int, subject_id: str, numbers: Collection[int]) -> int:
         """How many of these rows exist, by a strong read."""
-        ids = [encoding.row_id(encoding.checked(subject_id), number) for number in set(numbers)]
+        ids = [columns.row_id(columns.checked(subject_id), number) for number in set(numbers)]
         return sum(
             len(
                 self._versions(
@@ -141,7 +141,7 @@ class VectorIndex:
 
     def purge(self, subject_id: str) -> int:
         """Removes the subject from every space, looks again, and says how many rows this call removed."""
-        encoding.checked(subject_id)
+        columns.checked(subject_id)
         self._compactions.owe()
         removed = 0
         for collection in self._collections():
@@ -185,7 +185,7 @@ class VectorIndex:
     def _versions(
         self, space: int, subject_id: str, clauses: list[str], page: int
     ) -> dict[int, tuple[int, int]]:
-        collection, scope = self._collection(space), self._layout.scope(encoding.checked(subject_id))
+        collection, scope = self._collection(space), self._layout.scope(columns.checked(subject_id))
         found: dict[int, tuple[int, int]] = {}
         if not self._exists(collection):
             return found
@@ -213,7 +213,7 @@ class VectorIndex:
                 client.compact(collection, timeout=TIMEOUT)
 
     def _collection(self, space: int) -> str:
-        return f"{self._family}{masking.VERSION}_{space:d}"
+        return f"{self._family}{mask.VERSION}_{space:d}"
 
     def _collections(self) -> list[str]:
         """Those of every version of the mask, so that a purge misses none."""

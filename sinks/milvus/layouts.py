@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mnemolog.sinks.milvus.encoding import LONGEST_STRING, checked, row_id
+from mnemolog.sinks.milvus.columns import LONGEST_STRING, checked, row_id
 
 TIMEOUT = 30.0
 

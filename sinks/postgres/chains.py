@@ -19,7 +19,7 @@ _place = attrgetter("subject", "position")
 
 
 @dataclass(slots=True)
-class Place:
+class ChainEntry:
     """All that the three tables hold at one position. Any part may be missing."""
 
     subject: str
@@ -60,7 +60,7 @@ def count_subjects(connection: Connection, tenant: str | None) -> int:
     return int(count)
 
 
-def scan_places(connection: Connection, ids: Sequence[str]) -> Iterator[Place]:
+def scan_places(connection: Connection, ids: Sequence[str]) -> Iterator[ChainEntry]:
     """By subject, then by position. It needs a transaction."""
     tables: list[Iterator[Any]] = [
         map(LogRow._make, scan_table(connection, "log", ids)),
@@ -68,7 +68,7 @@ def scan_places(connection: Connection, ids: Sequence[str]) -> Iterator[Place]:
         map(ChangeRow._make, scan_table(connection, "changes", ids)),
     ]
     for key, found in groupby(heapq.merge(*tables, key=_place), _place):
-        place = Place(*key)
+        place = ChainEntry(*key)
         for each in found:
             if isinstance(each, ChangeRow):
                 place.changes.append(each)

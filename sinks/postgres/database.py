@@ -76,7 +76,9 @@ class Database:
         except (psycopg.OperationalError, psycopg.errors.IdleInTransactionSessionTimeout) as error:
             # After a restart every idle connection is dead too; drop them now, not one call at a time.
             self._pool.check()
-            raise ServiceUnavailable(f"Postgres is away ({type(error).__name__}); retry later.") from error
+            raise ServiceUnavailable(
+                f"Postgres is unavailable ({type(error).__name__}); retry later."
+            ) from error
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:

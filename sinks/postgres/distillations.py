@@ -11,7 +11,7 @@ from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.subjects import SubjectRow
 
 
-class Claim(NamedTuple):
+class SessionClaim(NamedTuple):
     id: str
     subject: str
     session_hash: bytes
@@ -32,33 +32,33 @@ class Progress(NamedTuple):
 
 
 def note_sessions(connection: Connection, subjects: Sequence[tuple[SubjectRow, timedelta | None]]) -> None:
-    """Each comes with its tenant's idle time, or with None if its new turns are to be passed over."""
+    """Each comes with its tenant's idle time, or with None if its new turns are to be skipped."""
     parameters = {
-        "subjects": [head.id for head, _ in subjects],
-        "tenants": [head.tenant for head, _ in subjects],
-        "positions": [head.log_position for head, _ in subjects],
+        "subjects": [subject_row.id for subject_row, _ in subjects],
+        "tenants": [subject_row.tenant for subject_row, _ in subjects],
+        "positions": [subject_row.log_position for subject_row, _ in subjects],
         "idle": [idle for _, idle in subjects],
     }
     connection.execute(queries("distillations")["note"], parameters)
 
 
-def claim_session(connection: Connection, lease: timedelta) -> Claim | None:
+def claim_session(connection: Connection, lease: timedelta) -> SessionClaim | None:
     """One that is due. No other worker gets it until the lease runs out."""
     row = connection.execute(queries("distillations")["claim"], (lease,)).fetchone()
-    return Claim(*row) if row else None
+    return SessionClaim(*row) if row else None
 
 
 def extend_claims(connection: Connection, ids: Collection[str], lease: timedelta) -> None:
     connection.execute(queries("distillations")["extend"], (lease, list(ids)))
 
 
-def advance(connection: Connection, claim: Claim, number: int) -> None:
+def advance(connection: Connection, claim: SessionClaim, number: int) -> None:
     connection.execute(queries("distillations")["advance"], (number, claim.id))
 
 
 def finish(
     connection: Connection,
-    claim: Claim,
+    claim: SessionClaim,
     status: str,
     cause: str | None = None,
     due_at: datetime | None = None,
@@ -70,7 +70,7 @@ def finish(
     )
 
 
-def drop(connection: Connection, claim: Claim) -> None:
+def drop(connection: Connection, claim: SessionClaim) -> None:
     connection.execute(queries("distillations")["drop"], (claim.id,))
 
 

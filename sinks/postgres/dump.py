@@ -21,7 +21,7 @@ MANIFEST = "manifest.json"
 _BLOCK = 1 << 20
 
 
-class Table(BaseModel):
+class DumpedTable(BaseModel):
     name: str = Field(pattern=r"^\w+$")
     columns: list[str]
     rows: int
@@ -32,14 +32,14 @@ class Table(BaseModel):
         return folder / f"{self.name}.copy"
 
 
-class Manifest(BaseModel):
+class BackupManifest(BaseModel):
     """It is written last, so a folder without one is no backup."""
 
     format: Literal[1] = 1
     time: datetime
     keyring: str
     migrations: list[str]
-    tables: list[Table]
+    tables: list[DumpedTable]
     sequences: dict[str, int]
     tag: str = ""
 
@@ -47,10 +47,10 @@ class Manifest(BaseModel):
         return root.hash("backup", self.model_dump_json(exclude={"tag"}))
 
 
-def dump(connection: Connection, folder: Path, root: Root) -> Manifest:
+def dump(connection: Connection, folder: Path, root: Root) -> BackupManifest:
     """`connection` is in a snapshot, and `folder` is empty."""
     sql = queries("recovery")
-    manifest = Manifest(
+    manifest = BackupManifest(
         time=datetime.now(UTC),
         keyring=root.id,
         migrations=[name for (name,) in connection.execute("SELECT name FROM migrations ORDER BY name")],
@@ -64,16 +64,16 @@ def dump(connection: Connection, folder: Path, root: Root) -> Manifest:
     return manifest
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> BackupManifest:
     try:
-        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        return BackupManifest.model_validate_json((folder / MANIFEST).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         raise InvalidRequest(f"{folder} is not a finished backup: it has no {MANIFEST}") from None
     except ValidationError:
         raise InvalidRequest(f"{folder / MANIFEST} is damaged, or of a newer mnemolog") from None
 
 
-def check_backup(folder: Path, manifest: Manifest, root: Root) -> None:
+def check_backup(folder: Path, manifest: BackupManifest, root: Root) -> None:
     if manifest.keyring != root.id:
         raise SetupRequired(
             "The backup was sealed with another keyring. Give that one's backup, as --keyring."
@@ -88,7 +88,7 @@ def check_backup(folder: Path, manifest: Manifest, root: Root) -> None:
                 raise InvalidRequest(f"{table.file(folder)} is damaged: it does not match the manifest")
 
 
-def load(connection: Connection, folder: Path, manifest: Manifest) -> None:
+def load(connection: Connection, folder: Path, manifest: BackupManifest) -> None:
     """Replaces the whole schema in one transaction, and leaves it marked as not to be served."""
     sql = queries("recovery")
     with connection.transaction():
@@ -115,8 +115,8 @@ def set_triggers(connection: Connection, table: str, *, enabled: bool) -> None:
     connection.execute(SQL("ALTER TABLE {} {} TRIGGER USER").format(Identifier(table), switch), prepare=False)
 
 
-def _dump_table(connection: Connection, folder: Path, name: str, columns: list[str]) -> Table:
-    table, digest = Table(name=name, columns=columns, rows=0, size=0, sha256=""), hashlib.sha256()
+def _dump_table(connection: Connection, folder: Path, name: str, columns: list[str]) -> DumpedTable:
+    table, digest = DumpedTable(name=name, columns=columns, rows=0, size=0, sha256=""), hashlib.sha256()
     query = SQL("COPY (SELECT {} FROM {}) TO STDOUT (FORMAT binary)").format(
         _listed(columns), Identifier(name)
     )
@@ -132,7 +132,7 @@ def _dump_table(connection: Connection, folder: Path, name: str, columns: list[s
     return table
 
 
-def _load_table(connection: Connection, folder: Path, table: Table) -> None:
+def _load_table(connection: Connection, folder: Path, table: DumpedTable) -> None:
     name = Identifier(table.name)
     connection.execute(SQL("DELETE FROM {}").format(name), prepare=False)  # what a migration seeded
     query = SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(name, _listed(table.columns))

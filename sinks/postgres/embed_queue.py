@@ -21,7 +21,7 @@ def enqueue(connection: Connection, space: EmbeddingSpace, ids: Collection[str])
 
 
 def claim(connection: Connection, space: EmbeddingSpace) -> str | None:
-    """The subject that has waited longest. Other workers pass over it for a while."""
+    """The subject that has waited longest. Other workers skip it for a while."""
     found = connection.execute(queries("embed_queue")["claim"], {"space": space.id, "period": _CLAIM})
     return next((id for (id,) in found), None)
 

@@ -11,7 +11,7 @@ from mnemolog.sinks.postgres.subjects import lock_subjects
 Step = Literal["hidden", "announced", "shredded", "purged"]
 
 
-class Progress(NamedTuple):
+class ErasureProgress(NamedTuple):
     hidden_at: datetime
     announced_at: datetime | None
     shredded_at: datetime | None
@@ -48,9 +48,9 @@ def reached(connection: Connection, id: str, step: Step) -> None:
     connection.execute(queries("erasures")[step], (id,))
 
 
-def read_progress(connection: Connection, id: str) -> Progress | None:
+def read_progress(connection: Connection, id: str) -> ErasureProgress | None:
     row = connection.execute(queries("erasures")["progress"], (id,)).fetchone()
-    return Progress(*row) if row else None
+    return ErasureProgress(*row) if row else None
 
 
 def tidy(connection: Connection, id: str) -> None:
@@ -73,7 +73,7 @@ def owed_by(connection: Connection, sink: str, subjects: Iterable[str]) -> list[
 
 
 def add_receipt(connection: Connection, id: str, subject: str, sink: str, count: int) -> None:
-    """A sink's first receipt stands, and one that is not owed is passed over."""
+    """A sink's first receipt stands, and one that is not owed is skipped."""
     connection.execute(queries("erasures")["add_receipt"], (count, id, subject, sink))
 
 

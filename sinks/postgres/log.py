@@ -31,7 +31,7 @@ _COLUMN_TYPES = {
 }
 
 
-class Indexed(NamedTuple):
+class IndexedChange(NamedTuple):
     """A change, with what the indexes need of its record."""
 
     change: Change
@@ -40,7 +40,7 @@ class Indexed(NamedTuple):
 
 
 @dataclass(slots=True)
-class Entry:
+class NewEntry:
     """One decided event."""
 
     event_hash: bytes
@@ -51,7 +51,7 @@ class Entry:
     payload: bytes | None  # None for an event whose content must not be kept
     session_id: str | None
     outcome: dict[str, Any]  # an Outcome's fields, less its id
-    changes: Sequence[Indexed] = ()
+    changes: Sequence[IndexedChange] = ()
     redacts: Sequence[Change] = ()
     redacts_payloads: Sequence[int] = ()  # by position, beside those of `redacts`
 
@@ -84,12 +84,12 @@ class LogWriter:
     """Gathers rows for subjects whose heads the caller has locked, and writes them."""
 
     def __init__(self) -> None:
-        self._appended: list[tuple[Subject, SubjectRow, Entry, LogEntry]] = []
+        self._appended: list[tuple[Subject, SubjectRow, NewEntry, LogEntry]] = []
         self.memories: dict[tuple[str, str], MemoryRow] = {}
 
-    def append(self, subject: Subject, head: SubjectRow, entry: Entry) -> list[int]:
-        """Advances `head`, but for its hash, which `write` sets. Gives the seq of each change."""
-        head.log_position = position = head.log_position + 1
+    def append(self, subject: Subject, subject_row: SubjectRow, entry: NewEntry) -> list[int]:
+        """Advances `subject_row`, but for its hash, which `write` sets. Gives the seq of each change."""
+        subject_row.log_position = position = subject_row.log_position + 1
         payload = None
         if entry.payload is not None:
             sealed = subject.seal(entry.payload, f"payload/{position}")
@@ -97,8 +97,8 @@ class LogWriter:
         changes, when = [], entry.recorded_at
         for change, terms, text in entry.changes:
             record = change.record
-            head.memory_seq = head.seq = seq = head.seq + 1
-            head.last_number = max(head.last_number, record.number)
+            subject_row.memory_seq = subject_row.seq = seq = subject_row.seq + 1
+            subject_row.last_number = max(subject_row.last_number, record.number)
             sealed = rows.seal_record(subject, record)
             changes.append(
                 ChangeRow(subject.id, record.id, seq, position, record.version, change.action, when, sealed)
@@ -120,7 +120,9 @@ class LogWriter:
             rows.digests_of(payload, changes),
             b"",
         )
-        self._appended.append((subject, head, entry, LogEntry(subject.tenant, logged, payload, changes)))
+        self._appended.append(
+            (subject, subject_row, entry, LogEntry(subject.tenant, logged, payload, changes))
+        )
         return [change.seq for change in changes]
 
     def write(self, connection: Connection, read_seqs: Mapping[tuple[str, str], int]) -> None:
@@ -153,10 +155,10 @@ class LogWriter:
 
     def _chain(self, connection: Connection) -> None:
         """Carries out the entries' redactions, and gives each row its hash."""
-        for subject, head, entry, each in self._appended:
+        for subject, subject_row, entry, each in self._appended:
             row = _redact(connection, subject, entry, each.row) if entry.takes_content else each.row
-            head.chain_head = row.link(head.chain_head)
-            each.row = LogRow(*row[:-3], head.chain_head, *row[-2:])
+            subject_row.chain_head = row.link(subject_row.chain_head)
+            each.row = LogRow(*row[:-3], subject_row.chain_head, *row[-2:])
 
 
 def copy_contents(connection: Connection, entries: Sequence[LogEntry]) -> None:
@@ -199,7 +201,7 @@ def _as_json(value: Any) -> object:
     return value._asdict()
 
 
-def _redact(connection: Connection, subject: Subject, entry: Entry, row: LogRow) -> LogRow:
+def _redact(connection: Connection, subject: Subject, entry: NewEntry, row: LogRow) -> LogRow:
     """Takes the content out, and gives the log's row with what went."""
     parameters = {
         "subject": subject.id,

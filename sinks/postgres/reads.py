@@ -44,8 +44,8 @@ class StoredRead(NamedTuple):
 def add_reads(connection: Connection, reads: Sequence[Read]) -> None:
     """Under the subjects' locks, so that no row lands after an erasure's purge."""
     with connection.transaction():
-        heads = lock_subjects(connection, {read.subject.id: read.subject.tenant for read in reads})
-        rows = [_row(read) for read in reads if heads[read.subject.id].fenced_at is None]
+        subject_rows = lock_subjects(connection, {read.subject.id: read.subject.tenant for read in reads})
+        rows = [_row(read) for read in reads if subject_rows[read.subject.id].fenced_at is None]
         connection.cursor().executemany(queries("reads")["add"], rows)
 
 

@@ -35,9 +35,9 @@ def read_subjects(connection: Connection, ids: Iterable[str]) -> dict[str, Subje
     return {row[0]: SubjectRow(*row) for row in rows}
 
 
-def save_subjects(connection: Connection, heads: Iterable[SubjectRow]) -> None:
+def save_subjects(connection: Connection, subject_rows: Iterable[SubjectRow]) -> None:
     """Each saved row is a record on the change stream."""
-    rows = [(h.seq, h.memory_seq, h.last_number, h.log_position, h.chain_head, h.id) for h in heads]
+    rows = [(h.seq, h.memory_seq, h.last_number, h.log_position, h.chain_head, h.id) for h in subject_rows]
     if len(rows) == 1:
         connection.execute(queries("subjects")["save"], rows[0])
     elif rows:

@@ -28,7 +28,7 @@ class Vectored(NamedTuple):
     vector: NDArray[np.float32]
 
 
-class Changed(NamedTuple):
+class VectorChanges(NamedTuple):
     """What Milvus must hold, and must not, after a stretch of a subject's changes."""
 
     present: list[Vectored]
@@ -55,21 +55,21 @@ def read_unembedded(
 def store_vectors(
     connection: Connection,
     subject: Subject,
-    head: SubjectRow,
+    subject_row: SubjectRow,
     space: EmbeddingSpace,
     memories: Sequence[Unembedded],
     vectors: NDArray[np.float32],
 ) -> None:
-    """Advances `head`, which the caller has locked and will save."""
+    """Advances `subject_row`, which the caller has locked and will save."""
     numbers = [memory.record.number for memory in memories]
     sealed = [
         subject.seal(vector.tobytes(), f"vector/{space.id}/{number}")
         for number, vector in zip(numbers, vectors.astype(_STORED), strict=True)
     ]
     hashes = [memory.text_hash for memory in memories]
-    parameters = {"subject": subject.id, "space": space.id, "seq": head.seq, "numbers": numbers}
+    parameters = {"subject": subject.id, "space": space.id, "seq": subject_row.seq, "numbers": numbers}
     connection.execute(queries("vectors")["store"], parameters | {"hashes": hashes, "sealed": sealed})
-    head.seq += len(memories)
+    subject_row.seq += len(memories)
 
 
 def open_vectors(
@@ -82,7 +82,7 @@ def open_vectors(
 
 def read_changed(
     connection: Connection, subject: Subject, space: EmbeddingSpace, after: int, limit: int
-) -> Changed:
+) -> VectorChanges:
     parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
     found = connection.execute(queries("vectors")["changed"], parameters, binary=True).fetchall()
     present, absent = [], []
@@ -92,7 +92,7 @@ def read_changed(
             present.append(Vectored(record, seq, open_vectors(subject, space, [(number, vector)])[0]))
         elif once_indexed:
             absent.append(number)
-    return Changed(present, absent, found[-1][0] if len(found) == limit else None)
+    return VectorChanges(present, absent, found[-1][0] if len(found) == limit else None)
 
 
 def count_pending(connection: Connection) -> int:

@@ -100,7 +100,7 @@ def _load(connection: Connection, reads: Mapping[Subject, ReadSet], found: Worki
 
 
 def _family(connection: Connection, subject: Subject, roots: Collection[str]) -> list[Change]:
-    """The histories of the roots, of the memories they were drawn from, and of all drawn from either."""
+    """The histories of the roots, of the memories they were derived from, and of all derived from either."""
     _allow_long_reads(connection)
     trace_lineage(connection, subject)
     histories: defaultdict[str, list[Change]] = defaultdict(list)

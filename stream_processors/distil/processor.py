@@ -19,7 +19,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks import metrics
 from mnemolog.sinks.commands import SubjectErased, send
 from mnemolog.sinks.postgres import distillations
-from mnemolog.sinks.postgres.distillations import Claim
+from mnemolog.sinks.postgres.distillations import SessionClaim
 from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.stores import Stores
@@ -54,7 +54,7 @@ class Distil(CdcProcessor):
             policy = self.stores.policies.get(subject.tenant)
             return timedelta(seconds=policy.upkeep.distillation.idle) if is_on(policy) else None
 
-        noted = [(head, idle(subject)) for subject, head in subjects]
+        noted = [(row, idle(subject)) for subject, row in subjects]
         with self.stores.database.connection() as connection:
             distillations.note_sessions(connection, noted)
 
@@ -69,14 +69,14 @@ class Distil(CdcProcessor):
             self._threads.append(thread)
             thread.start()
 
-    def _claim(self) -> Claim | None:
+    def _claim(self) -> SessionClaim | None:
         with self.stores.database.connection() as connection:
             claim = distillations.claim_session(connection, _LEASE)
         if claim is not None:
             self._claimed.add(claim.id)
         return claim
 
-    def _work(self, claim: Claim | None) -> None:
+    def _work(self, claim: SessionClaim | None) -> None:
         try:
             while claim is not None:
                 try:
@@ -88,7 +88,7 @@ class Distil(CdcProcessor):
             # No fault of the session's: its lease runs out, and it is claimed again.
             logger.warning("distil will retry: %s", error)
 
-    def _attempt(self, claim: Claim) -> None:
+    def _attempt(self, claim: SessionClaim) -> None:
         subject = self.stores.keyring.subjects.by_id(claim.subject)
         try:
             if subject is None:
@@ -109,7 +109,7 @@ class Distil(CdcProcessor):
                 distillations.finish(connection, claim, "done")
             metrics.distillations.labels("done").inc()
 
-    def _failed(self, subject: Subject, claim: Claim, cause: str) -> None:
+    def _failed(self, subject: Subject, claim: SessionClaim, cause: str) -> None:
         logger.warning("Distillation %s failed: %s", claim.id, cause)
         metrics.distillations.labels("failed").inc()
         again = None
@@ -118,7 +118,7 @@ class Distil(CdcProcessor):
         with self.stores.database.connection() as connection:
             distillations.finish(connection, claim, "retrying" if again else "failed", cause, again)
 
-    def _distil(self, subject: Subject, claim: Claim) -> None:
+    def _distil(self, subject: Subject, claim: SessionClaim) -> None:
         """A part that has gained a turn is read again, whole. The others are not."""
         policies, memories = self.stores.policies, MemoryReader(self.stores.database, subject)
         with self.stores.database.connection() as connection:

@@ -10,7 +10,7 @@ from mnemolog.memory.state import Decision, State
 from mnemolog.memory.step import Step
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import Entry
+from mnemolog.sinks.postgres.log import NewEntry
 from mnemolog.sinks.postgres.removals import Barrier, read_barriers
 from mnemolog.sinks.postgres.subjects import lock_subjects
 
@@ -38,13 +38,13 @@ class _StepWrite:
         self.step, self.subject, self.event_hash = step, step.subject, step.event_hash
         self.follows_origins, self.add_reads = step.follows_origins, step.add_reads
 
-    def decide(self, state: State) -> Entry:
+    def decide(self, state: State) -> NewEntry:
         return _entry(self.step, self.step.decide(state))
 
 
-def _entry(step: Step, decision: Decision) -> Entry:
+def _entry(step: Step, decision: Decision) -> NewEntry:
     unused = step.op == "event" and decision.status == "ignored"
-    return Entry(
+    return NewEntry(
         step.event_hash,
         step.body_hash,
         step.context.writer,

@@ -1,7 +1,7 @@
 """Finds the live writes that wait behind a bulk, and may be decided ahead of their turn.
 
 Such a record keeps its place in the queue too. When its turn comes its events are already in the log, so it
-is passed over like any resend, and offsets still move in order.
+is skipped like any resend, and offsets still move in order.
 """
 
 import threading
@@ -15,7 +15,7 @@ SMALL_BYTES = 4 * 1024
 
 
 @dataclass(slots=True, eq=False)
-class Place:
+class QueuedRecord:
     record: KafkaMessage
     # Every record of its partition from this offset up to its own has come through the queue.
     unbroken_from: int
@@ -26,15 +26,15 @@ class Queue:
     """The records that have arrived and are not handled yet. Safe to share between threads."""
 
     def __init__(self) -> None:
-        self._places: deque[Place] = deque()
+        self._places: deque[QueuedRecord] = deque()
         self._last: dict[int, tuple[int, int]] = {}  # by partition: an offset, and its `unbroken_from`
         self._lock = threading.Lock()
 
-    def join(self, record: KafkaMessage) -> Place | None:
+    def join(self, record: KafkaMessage) -> QueuedRecord | None:
         """Gives its place if it is small and has something ahead of it."""
         with self._lock:
             last, start = self._last.get(record.partition, (None, 0))
-            place = Place(record, start if last == record.offset - 1 else record.offset)
+            place = QueuedRecord(record, start if last == record.offset - 1 else record.offset)
             self._last[record.partition] = record.offset, place.unbroken_from
             self._places.append(place)
             return place if len(self._places) > 1 and _size(record) <= SMALL_BYTES else None
@@ -45,7 +45,7 @@ class Queue:
                 if self._places and self._places[0].record is record:
                     self._places.popleft()
 
-    def may_overtake(self, place: Place) -> bool:
+    def may_overtake(self, place: QueuedRecord) -> bool:
         """The caller must also see that its partition is decided up to `unbroken_from`."""
         with self._lock:
             places = list(self._places)

@@ -22,9 +22,9 @@ from mnemolog.sinks.postgres.dead_letters import add_dead_letters
 from mnemolog.sinks.postgres.log import read_offsets, save_offsets
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.ingest.commit import commit_steps
-from mnemolog.stream_processors.ingest.priority_lane import Place, Queue
+from mnemolog.stream_processors.ingest.priority_lane import Queue, QueuedRecord
 from mnemolog.stream_processors.ingest.steps import to_steps
-from mnemolog.stream_processors.ingest.unseal import Opened, Unreadable, open_record
+from mnemolog.stream_processors.ingest.unseal import Opened, UnreadableRecord, open_record
 from mnemolog.stream_processors.processor import Processor
 
 # Faults of a store or of its set-up, not of a record: these are retried, and never dead-lettered.
@@ -61,7 +61,7 @@ class Ingest(Processor):
         self._queue.leave(batch)
 
     def _without_gaps(self, batch: Sequence[KafkaMessage]) -> Iterator[KafkaMessage]:
-        """Postgres knows how far each partition is decided. Whatever Faust has passed over since, in a
+        """Postgres knows how far each partition is decided. Whatever Faust has skipped since, in a
         rebalance or because Postgres was restored, is fetched and goes first."""
         expected = dict(self._next_offsets)
         for record in batch:
@@ -75,9 +75,9 @@ class Ingest(Processor):
             yield record
 
     def _commit_or_isolate(
-        self, found: Sequence[Opened | Unreadable], records: Sequence[KafkaMessage]
+        self, found: Sequence[Opened | UnreadableRecord], records: Sequence[KafkaMessage]
     ) -> None:
-        """An event on which the rules fail must not hold up the others, even those of its own record.
+        """An event on which the rules fail must not delay the others, even those of its own record.
 
         The offsets of `records` are saved with the last of `found`.
         """
@@ -91,22 +91,24 @@ class Ingest(Processor):
                 self._commit_or_isolate(halves[1], records)
             else:
                 detail = describe_failure(error)
-                self._commit(records, [Unreadable(f.record, "failed", detail, f.subject) for f in found])
+                self._commit(
+                    records, [UnreadableRecord(f.record, "failed", detail, f.subject) for f in found]
+                )
 
-    def _commit(self, records: Sequence[KafkaMessage], found: Sequence[Opened | Unreadable]) -> None:
+    def _commit(self, records: Sequence[KafkaMessage], found: Sequence[Opened | UnreadableRecord]) -> None:
         steps: list[Step] = []
-        unreadable = [one for one in found if isinstance(one, Unreadable)]
+        unreadable = [one for one in found if isinstance(one, UnreadableRecord)]
         for opened in (one for one in found if isinstance(one, Opened)):
             made, fault = self._steps(opened)
             steps += made
             if fault is not None:
-                unreadable.append(Unreadable(opened.record, fault.cause, str(fault), opened.subject))
+                unreadable.append(UnreadableRecord(opened.record, fault.cause, str(fault), opened.subject))
         letters = [_dead_letter(one, datetime.now(UTC)) for one in unreadable]
         # Dead letters go out first: a crash before the commit repeats them, and cannot lose them.
         self._publish(letters)
         self._write(steps, letters, records)
 
-    def _overtake(self, place: Place) -> None:
+    def _overtake(self, place: QueuedRecord) -> None:
         """Whatever goes wrong here is met again, and dealt with, in the record's own turn."""
         try:
             if not self._queue.may_overtake(place):
@@ -144,7 +146,7 @@ class Ingest(Processor):
         kafka.publish(kafka.topics.dead_letters, records)
 
 
-def _halves(found: Sequence[Opened | Unreadable]) -> list[Sequence[Opened | Unreadable]]:
+def _halves(found: Sequence[Opened | UnreadableRecord]) -> list[Sequence[Opened | UnreadableRecord]]:
     """None are left once it is down to one entry."""
     if len(found) > 1:
         return [found[: len(found) // 2], found[len(found) // 2 :]]
@@ -153,7 +155,7 @@ def _halves(found: Sequence[Opened | Unreadable]) -> list[Sequence[Opened | Unre
     return []
 
 
-def _dead_letter(unreadable: Unreadable, now: datetime) -> DeadLetter:
+def _dead_letter(unreadable: UnreadableRecord, now: datetime) -> DeadLetter:
     record, subject = unreadable.record, unreadable.subject
     return DeadLetter(
         id=f"{record.partition}-{record.offset}",

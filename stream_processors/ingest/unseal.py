@@ -20,15 +20,15 @@ class Opened:
 
 
 @dataclass(frozen=True, slots=True)
-class Unreadable:
+class UnreadableRecord:
     record: KafkaMessage
     cause: str
     detail: str
     subject: Subject | None = None
 
 
-def open_record(keyring: Keyring, record: KafkaMessage) -> Opened | Unreadable | None:
-    """None if its subject is erased. A keyring that is away raises, and the record is retried."""
+def open_record(keyring: Keyring, record: KafkaMessage) -> Opened | UnreadableRecord | None:
+    """None if its subject is erased. A keyring that is unavailable raises, and the record is retried."""
     subject = None
     try:
         envelope = Envelope.read(record.value)
@@ -42,7 +42,7 @@ def open_record(keyring: Keyring, record: KafkaMessage) -> Opened | Unreadable |
         if refusal := _refusal(keyring, envelope, subject, writer, entries):
             raise UnreadableEnvelope("not_permitted", refusal)
     except UnreadableEnvelope as error:
-        return Unreadable(record, error.cause, str(error), subject)
+        return UnreadableRecord(record, error.cause, str(error), subject)
     return Opened(record, subject, writer, entries)
 
 

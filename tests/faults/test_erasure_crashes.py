@@ -77,7 +77,7 @@ class Workers:
 
     def finish(self, subject_id):
         """As workers that have just started: they know only what the stores hold."""
-        erase, topic = processor.Erase(self.stores, self.terms), self.kafka.topics.delete_receipts
+        erase, topic = processor.ErasureProcessor(self.stores, self.terms), self.kafka.topics.delete_receipts
         change = KafkaMessage("", 0, 0, None, orjson.dumps({"after": {"id": subject_id}}))
         for _ in range(50):
             erase.tick()

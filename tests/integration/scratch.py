@@ -13,7 +13,7 @@ from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.log import Entry, LogWriter
+from mnemolog.sinks.postgres.log import LogWriter, NewEntry
 from mnemolog.sinks.postgres.migrations import migrate
 from mnemolog.sinks.postgres.subjects import lock_subjects, save_subjects
 
@@ -45,7 +45,9 @@ def stored(database, *changes, subject=None):
         head = lock_subjects(connection, {subject.id: "t"})[subject.id]
         for change in changes:
             heading = (os.urandom(16), b"", system_credential("t"), "event", NOW, None, None)
-            writer.append(subject, head, Entry(*heading, {"status": "applied"}, indexed(subject, [change])))
+            writer.append(
+                subject, head, NewEntry(*heading, {"status": "applied"}, indexed(subject, [change]))
+            )
         writer.write(connection, {})
         save_subjects(connection, [head])
     return subject

@@ -10,7 +10,7 @@ INSERT INTO checkpoints VALUES (%s, %s) ON CONFLICT (tenant) DO UPDATE SET check
 -- name: heads
 SELECT chain, position, encode(hash, 'hex') FROM signed_heads WHERE tenant = %s ORDER BY chain;
 
--- name: forget_heads
+-- name: drop_heads
 DELETE FROM signed_heads WHERE tenant = %s;
 
 -- name: advance_heads

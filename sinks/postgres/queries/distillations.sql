@@ -63,7 +63,7 @@ WHERE id = %(id)s;
 DELETE FROM distillations WHERE id = %s;
 
 -- name: turns
--- In order of arrival. A turn is a memory with no key that was not drawn from another.
+-- In order of arrival. A turn is a memory with no key that was not derived from another.
 SELECT id, version, sealed FROM memories
 WHERE subject = %(subject)s AND coalesce(session_hash, '') = %(session)s
   AND status = 'active' AND key_hash IS NULL AND origins = '{}'

@@ -6,7 +6,7 @@ INSERT INTO marks AS old VALUES (%s, %s, %s::jsonb)
 ON CONFLICT (name) DO UPDATE SET topic_id = excluded.topic_id, offsets = excluded.offsets
 WHERE (old.topic_id, old.offsets) IS DISTINCT FROM (excluded.topic_id, excluded.offsets);
 
--- name: forget_offsets
+-- name: drop_offsets
 -- They are places in a topic that is gone.
 WITH letters AS (DELETE FROM dead_letters), marked AS (DELETE FROM marks WHERE name = 'events')
 DELETE FROM offsets;

@@ -11,7 +11,7 @@ import pytest
 from mnemolog.infra.wiring import open_keyring
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.sinks.keyring import Keyring
-from mnemolog.sinks.keyring.moving import move
+from mnemolog.sinks.keyring.move_to_vault import move
 from mnemolog.sinks.keyring.store import SqliteStore
 from mnemolog.sinks.keyring.vault import VaultStore
 from tests.certificates import Certificates
@@ -136,7 +136,7 @@ def test_an_outage_is_a_fault_to_retry(vault, outage):
         store.put("erased/x", {"erasure": "1"})
         with getattr(vault, outage)():
             for call in (store.get, store.names, store.delete, lambda path: store.create(path, {})):
-                with pytest.raises(ServiceUnavailable, match="keyring is away"):
+                with pytest.raises(ServiceUnavailable, match="keyring is unavailable"):
                     call("erased/x")
         assert store.get("erased/x") == {"erasure": "1"}
 

@@ -14,7 +14,7 @@ import pytest
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex, VectorRow
-from mnemolog.sinks.milvus.masking import mask
+from mnemolog.sinks.milvus.mask import mask
 from tests.milvus_lite_server import LiteServer, once_available
 
 ANY = VectorFilter(audiences=None)

@@ -145,7 +145,7 @@ def test_any_mix_of_writes_leaves_the_last_state(index):
         assert index.versions(1, subject.id) == expected[subject]
     for subject in subjects:
         assert sorted(n for n, _ in search(index, subject, vector(0))) == sorted(expected[subject])
-        assert index.held(1, subject.id, range(10, 99)) == sum(n >= 10 for n in expected[subject])
+        assert index.count(1, subject.id, range(10, 99)) == sum(n >= 10 for n in expected[subject])
         assert index.purge(subject.id) == len(expected[subject])
 
 

@@ -5,18 +5,18 @@ import pytest
 from mnemolog.schemas.errors import RateLimited, ServiceUnavailable
 from mnemolog.schemas.policy.limits import LimitsPolicy
 from mnemolog.service import limits
-from mnemolog.service.limits import TURNS, Bucket, Limits, end_turn
+from mnemolog.service.limits import TURNS, Limits, TokenBucket, end_turn
 
 
 def test_a_bucket_grants_its_burst_and_then_its_rate():
-    bucket = Bucket()
+    bucket = TokenBucket()
     assert [bucket.take(10, 2, now=100) for _ in range(3)] == [0, 0, 5]
     assert bucket.take(10, 2, now=104) == 1
     assert bucket.take(10, 2, now=105) == 0
 
 
 def test_a_batch_above_the_burst_passes_once_and_is_paid_off():
-    bucket = Bucket()
+    bucket = TokenBucket()
     assert bucket.take(1000, 1, now=100) == 0
     assert bucket.take(1, 1, now=100) == 991
 

@@ -13,7 +13,7 @@ import pyarrow.parquet
 from confluent_kafka import Consumer, TopicPartition
 
 from mnemolog.infra.wiring import build_cache
-from mnemolog.sinks.milvus.encoding import masked_units
+from mnemolog.sinks.milvus.columns import masked_units
 from mnemolog.sinks.postgres.vectors import open_vectors
 
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{24,}")

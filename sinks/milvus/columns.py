@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.milvus.masking import mask
+from mnemolog.sinks.milvus.mask import mask
 from mnemolog.sinks.milvus.rows import Tag, VectorFilter, VectorRow
 
 LONGEST_STRING = 65_535

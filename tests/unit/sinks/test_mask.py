@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.milvus import masking
-from mnemolog.sinks.milvus.masking import mask
+from mnemolog.sinks.milvus.mask import _masks, mask
 
 # The first two and last two coordinates of (1/w, 2/w, ... 1) under the key 00 01 ... 1f, by width w.
 VERSION_1 = {
@@ -49,9 +48,9 @@ def test_two_subjects_vectors_of_one_text_are_unrelated():
 def test_the_mask_is_made_once_and_goes_with_its_subject():
     alice = subject()
     mask(alice, np.ones((1, 8), np.float32))
-    made = weakref.ref(masking._masks[alice][8])
+    made = weakref.ref(_masks[alice][8])
     mask(alice, np.ones((1, 8), np.float32))
-    assert masking._masks[alice][8] is made()
+    assert _masks[alice][8] is made()
     del alice
     gc.collect()
     assert made() is None
