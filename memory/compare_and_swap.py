@@ -9,7 +9,7 @@ from mnemolog.memory import versions
 from mnemolog.memory.draft import Draft
 from mnemolog.memory.readings import is_number, spike_rule, with_reading
 from mnemolog.memory.state import Decision
-from mnemolog.memory.talk.retiring import retire_origins
+from mnemolog.memory.talk.outdated import retire_origins
 from mnemolog.schemas.fields import EventType
 from mnemolog.schemas.record import Record
 
@@ -32,6 +32,7 @@ def decide_keyed(draft: Draft, key: str) -> Decision:
             retire_origins(draft, current)
         else:
             rule = "key.late"
+    record = draft.mark_corrected(record)
     return Decision("applied", tuple(draft.changes), record, rule)
 
 

@@ -32,7 +32,7 @@ def add_reads(reads: ReadSet, perceived: Perceived) -> None:
                     reads.repeat_keys.add(claim.key)
         if part.looks_back:
             reads.sessions.add(perceived.event.session_id)
-            reads.latest |= part.looks_far or part.may_amend
+            reads.latest |= part.looks_far
 
 
 def decide(state: State, perceived: Perceived, context: EventContext) -> Decision:

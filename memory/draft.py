@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from mnemolog.memory.state import State
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Language, Perceived
-from mnemolog.perception.rules.passage import plain
-from mnemolog.perception.rules.said import Said
+from mnemolog.perception.rules.swaps import Said
+from mnemolog.perception.sentences import plain
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST, EventType, Kind
 from mnemolog.schemas.policy.perception import DAY, Lifetime
-from mnemolog.schemas.record import Action, Change, Record
+from mnemolog.schemas.record import FINDING, Action, Change, Record
 
 MAX_SUPPORTS = 32
 # Half of what a batch loads, so that memories which leave a session mid-batch do not shorten the view.
@@ -57,6 +57,7 @@ class Draft:
         self.policy = context.policy.perception
         self.now = context.now
         self.changes: list[Change] = []
+        self.corrected: list[str] = []  # ids of the turns that stay, although a part of each is outdated
         self._state = state
         self._changed: dict[str, Record] = {}
         self._keys: dict[str, str] = {}
@@ -96,7 +97,11 @@ class Draft:
     def _in_view(self, found: list[Record]) -> list[Record]:
         now, time = self.now, self.perceived.time
         records = [self._changed.get(one.id, one) for one in found] if self._changed else found
-        records = [one for one in records if one.time <= time and one.status_at(now) == "active"]
+        records = [
+            one
+            for one in records
+            if one.time <= time and one.status_at(now) == "active" and one.intent != FINDING
+        ]
         return sorted(records, key=_last_said, reverse=True)
 
     def said(self, text: str, language: Language) -> Said:
@@ -113,8 +118,8 @@ class Draft:
         """A record of this event, with no identity yet. `lasting` marks a fact, as against a turn."""
         event, source = self.event, self.perceived.source
         importance, kind, lifetime = DEFAULTS[type]
-        if lasting and type in ("message", "cross_turn_reference"):
-            importance, kind = FACT_IMPORTANCE, "semantic"
+        if lasting and type in ("message", "cross_turn_reference", "value_spike"):
+            importance, kind, lifetime = FACT_IMPORTANCE, "semantic", None
         elif own := self.policy.types.get(type):
             importance = importance if own.importance is None else own.importance
             kind, lifetime = own.kind or kind, own.ttl or lifetime
@@ -194,6 +199,19 @@ class Draft:
             expires_at=self._expiry(ttl, valid_until),
             **fields,
         )
+
+    def mark_corrected(self, by: Record) -> Record:
+        """Name, on a record of this event, the turns that were left standing since the last call."""
+        ids, self.corrected = tuple(id for id in dict.fromkeys(self.corrected) if id != by.id), []
+        if ids:
+            place = max(at for at, change in enumerate(self.changes) if change.record.id == by.id)
+            action, record = self.changes[place].action, self.changes[place].record
+            corrects = with_support(record.corrects, ids)
+            self._changed[by.id] = record = replace(
+                record, corrects=corrects, links=with_support(record.links, ids)
+            )
+            self.changes[place] = Change(action, record)
+        return self._changed.get(by.id, by)
 
     def supersede(self, record: Record, at: datetime) -> Record:
         return self.change("superseded", record, status="superseded", true_until=max(at, true_since(record)))

@@ -7,18 +7,17 @@ from zoneinfo import ZoneInfo
 
 import orjson
 
-from mnemolog.perception.classifier import models
 from mnemolog.perception.guard.redaction import redact
 from mnemolog.perception.guard.rulebook import rulebook
 from mnemolog.perception.lexicon import lexicon, shapes
-from mnemolog.perception.lexicon.notions import notions
-from mnemolog.perception.perceived import Language, Part, Perceived
+from mnemolog.perception.perceived import Claim, Language, Part, Perceived
+from mnemolog.perception.quotations import foreign_spans
 from mnemolog.perception.rules.ignoring import ignoring_rule, without_recalled
 from mnemolog.perception.rules.parts import described, read_part
 from mnemolog.perception.rules.passage import Passage
-from mnemolog.perception.rules.splitting import PART_BYTES, split
 from mnemolog.perception.rules.tenant import TenantWords, tenant_words
-from mnemolog.perception.rules.wording import wording_of
+from mnemolog.perception.sentences import PART_BYTES, split
+from mnemolog.perception.tool_results import field_claims, parse_json
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST, Source
@@ -32,32 +31,20 @@ def warm_up() -> None:
     rulebook()
     redact("", ())
     shapes()
-    models()
+    foreign_spans("a: b")
     for language in get_args(Language):
         lexicon(language).compile_all()
-        notions(language)
 
 
 def perceive(event: Event, context: EventContext) -> Perceived:
-    return perceive_all([(event, context)])[0]
-
-
-def perceive_all(events: Sequence[tuple[Event, EventContext]]) -> list[Perceived]:
-    """Stage by stage, since the tables of one stage fit the processor's cache and those of all do not."""
-    found = [_attributed(event, context) for event, context in events]
-    scanned = [_pieces(event) for event, _ in events]
-    for perceived, pieces, (event, context) in zip(found, scanned, events, strict=True):
-        policy = context.policy.perception
-        zone = event.timezone or policy.timezone
-        local = perceived.time.astimezone(ZoneInfo(zone)) if zone else perceived.time
-        if event.key is not None:
-            perceived.parts = (_keyed_part(event, tenant_words(policy), local),)
-        else:
-            _read_talk(perceived, pieces, tenant_words(policy), local)
-    for perceived, pieces in zip(found, scanned, strict=True):
-        for part, (_, passage) in zip(perceived.parts, pieces, strict=False):
-            part.wording = None if part.assent else wording_of(passage, perceived.event, part)
-    return found
+    perceived, policy = _attributed(event, context), context.policy.perception
+    zone = event.timezone or policy.timezone
+    local = perceived.time.astimezone(ZoneInfo(zone)) if zone else perceived.time
+    if event.key is not None:
+        perceived.parts = (_keyed_part(event, tenant_words(policy), local),)
+    else:
+        _read_talk(perceived, tenant_words(policy), local)
+    return perceived
 
 
 def _attributed(event: Event, context: EventContext) -> Perceived:
@@ -74,13 +61,16 @@ def _attributed(event: Event, context: EventContext) -> Perceived:
     return perceived
 
 
-def _pieces(event: Event) -> list[tuple[str, Passage]]:
-    """Those of a turn's text. A keyed fact and a system prompt have none."""
-    raw, said = event.type == "message", event.text or ""
-    if event.key is not None or (raw and event.role == "system"):
-        return []
-    pieces = split(without_recalled(said) if raw else said)
-    return [(piece, Passage(piece)) for piece in pieces if not piece.isspace()]
+def _pieces(text: str, *, is_json: bool) -> list[tuple[str, Passage]]:
+    """Whose words they are is judged on the whole text, since a pasted letter may run over many pieces."""
+    foreign, found, start = [(0, len(text))] if is_json else foreign_spans(text), [], 0
+    for piece in split(text):
+        end = start + len(piece)
+        within = [(first - start, last - start) for first, last in foreign if first < end and start < last]
+        if not piece.isspace():
+            found.append((piece, Passage(piece, within)))
+        start = end
+    return found
 
 
 def _keyed_part(event: Event, tenant: TenantWords, local: datetime) -> Part:
@@ -92,11 +82,12 @@ def _keyed_part(event: Event, tenant: TenantWords, local: datetime) -> Part:
     return Part(f"{event.key}: {value}", entities=entities, intent=event.intent, urgency=event.urgency or 1)
 
 
-def _read_talk(
-    perceived: Perceived, pieces: list[tuple[str, Passage]], tenant: TenantWords, local: datetime
-) -> None:
+def _read_talk(perceived: Perceived, tenant: TenantWords, local: datetime) -> None:
     event = perceived.event
-    raw = event.type == "message"
+    raw, said = event.type == "message", event.text or ""
+    text = without_recalled(said) if raw else said
+    parsed = parse_json(text)
+    pieces = [] if raw and event.role == "system" else _pieces(text, is_json=parsed is not None)
     if not pieces:
         perceived.ignored = "ignored.system" if raw and event.role == "system" else "ignored.echo"
         return
@@ -107,10 +98,21 @@ def _read_talk(
             perceived.ignored = f"tenant:{fired.name}"
         elif fired is None and (rule := ignoring_rule(first, alone=len(pieces) == 1)):
             assent = rule == "ignored.filler" and first.lexicon["answers"].search(first.text) is not None
-            whole = without_recalled(event.text or "") is event.text
-            perceived.ignored = None if assent else rule if whole else "ignored.echo"
+            perceived.ignored = None if assent else rule if text is said else "ignored.echo"
     if assent:
-        text = without_recalled(event.text or "")
         perceived.parts = (Part(text, first.lexicon.language, intent=event.intent or "answer", assent=True),)
     elif perceived.ignored is None:
         perceived.parts = tuple(read_part(piece, passage, event, tenant, local) for piece, passage in pieces)
+        for part, (_, passage) in zip(perceived.parts, pieces, strict=True):
+            part.pasted = parsed is not None or (len(pieces) > 1 and not passage.is_own(0))
+        if parsed is not None and event.role != "assistant":
+            _add_fields(perceived.parts, field_claims(parsed, tenant))
+
+
+def _add_fields(parts: Sequence[Part], claims: Sequence[Claim]) -> None:
+    """Each claim goes to the first part that holds its id."""
+    for claim in claims:
+        id = claim.id or ""
+        part = next((part for part in parts if id in part.text), parts[0])
+        part.claims = (*part.claims, claim)
+        part.entities = tuple(dict.fromkeys((*part.entities, id)))

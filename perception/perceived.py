@@ -1,4 +1,4 @@
-"""What the analysis of one event found. It holds no state, and says nothing yet of what will change."""
+"""What perception found in one event. It holds no state, and says nothing yet of what will change."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,7 +29,7 @@ class Claim:
     preference: bool = False
     inferred: bool = False
     cautious: bool = False  # it may hold beside another value, so it replaces one only if it says so
-    hint: bool = False  # "I'm in Berlin now": it goes ahead of the known value, and never hides it
+    id: str | None = None  # of the thing whose status it is
     at: int = 0  # where in the text
 
     @property
@@ -54,7 +54,7 @@ class Revision:
     """Words that replace something said before, without saying under which key."""
 
     # A `firm` cue can only be a correction. "Sorry" and "actually" are `soft`: they need a target to be one.
-    cue: Literal["firm", "soft", "withdrawal", "replacement", "change", "afterthought"]
+    cue: Literal["firm", "soft", "withdrawal", "replacement", "change"]
     new: str = ""
     old: str | None = None  # named in "X, not Y"
     sentence: str = ""  # the one that tells of a change, in a turn that may go on to other things
@@ -68,15 +68,6 @@ class Revision:
 class Trigger:
     type: EventType
     rule: str
-
-
-@dataclass(frozen=True, slots=True)
-class Wording:
-    """What the classifier makes of a turn's own words."""
-
-    scores: list[float]  # one for each of its labels
-    plain: bool  # so surely that nothing around it could make it a trigger
-    may_amend: bool  # a change or a correction is likely enough to look at the earlier turns
 
 
 @dataclass(slots=True)
@@ -94,32 +85,23 @@ class Part:
     stated: Trigger | None = None  # by the producer or by a tenant's rule; nothing overrides it
     suggested: Trigger | None = None  # by its words alone
     revision: Revision | None = None
-    wording: Wording | None = None
+    pasted: bool = False  # it begins inside someone else's words, which an earlier part introduced
     refers_back: bool = False
     assent: bool = False  # "yes", "不要": it means something only after a question
     short_answer: bool = False  # "Berlin": a fact, if it follows "Where do you live?"
-    may_overtake: bool = False  # an afterthought with a value or a word of news in it
     spare_keys: tuple[str, ...] = ()  # the keys that it may turn out to be about, once its target is known
 
     @property
     def looks_far(self) -> bool:
         """Whether it may speak of another session."""
-        if self.refers_back or (self.revision is not None and self.revision.cue != "afterthought"):
+        if self.refers_back or self.revision is not None:
             return True
         return any(claim.is_incomplete for claim in self.claims)
 
     @property
-    def may_amend(self) -> bool:
-        return self.wording is not None and self.wording.may_amend
-
-    @property
     def looks_back(self) -> bool:
         """Whether the session's last turns can bear on what it changes."""
-        if self.refers_back or self.may_amend:
-            return True
-        if self.revision is not None and self.revision.cue == "afterthought":
-            return self.may_overtake or self.short_answer or bool(self.claims)
-        return self.leans_on_context
+        return self.refers_back or self.leans_on_context
 
     @property
     def leans_on_context(self) -> bool:

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 from mnemolog.memory import versions
 from mnemolog.memory.draft import Draft
 from mnemolog.memory.readings import is_number, spike_rule, with_reading
-from mnemolog.memory.talk.retiring import retire, retire_origins
+from mnemolog.memory.talk.outdated import retire, retire_origins
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Claim, Part
 from mnemolog.perception.rules.entities import ANY_KIND, entity_key
 from mnemolog.perception.rules.parts import repeat_key_of
-from mnemolog.perception.rules.passage import language_of
 from mnemolog.perception.rules.values import gist
+from mnemolog.perception.sentences import language_of
 from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.fields import EventType
 from mnemolog.schemas.record import Record
 
-Verdict = Literal["new", "repeated", "changed", "retracted", "late", "doubted"]
+Verdict = Literal["new", "repeated", "changed", "retracted", "late"]
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ def weigh(draft: Draft, claim: Claim, *, corrects: bool = False) -> Effect | Non
     if current is not None and current.status in ("pending", "quarantined"):
         return None
     if current is None or not live:
-        if claim.retracts or claim.hint:
+        if claim.retracts:
             return None
         if claim.sort == "entity" and claim.value is None and draft.by_repeat_key(claim.key) is not None:
             return None
@@ -59,11 +59,9 @@ def weigh(draft: Draft, claim: Claim, *, corrects: bool = False) -> Effect | Non
             return None
         return None if versions.is_late(draft, current) else Effect("retracted", claim, current)
     if same and claim.sort != "reading":
-        return None if claim.hint else Effect("repeated", claim, current)
+        return Effect("repeated", claim, current)
     if versions.is_late(draft, current):
-        return None if claim.hint or claim.cautious else Effect("late", claim, current)
-    if claim.hint:
-        return Effect("doubted", claim, current)
+        return None if claim.cautious else Effect("late", claim, current)
     if not (claim.announces_change or corrects) and _may_both_hold(draft, claim, current):
         return None
     return Effect("changed", claim, current, _spike(draft, claim, current))
@@ -74,8 +72,6 @@ def write(draft: Draft, effect: Effect, part: Part, turn: Record, also: Record |
     claim, verdict = effect.claim, effect.verdict
     current = effect.current and draft.by_id(effect.current.id)
     rule = turn.rule if turn.type == "correction" and turn.rule else f"fact.{verdict}"
-    if verdict == "doubted":
-        return
     if current is not None and verdict == "retracted":
         ended = versions.retract(draft, current, rule, by=turn.id)
         if ended.status == "superseded":
@@ -95,11 +91,11 @@ def write(draft: Draft, effect: Effect, part: Part, turn: Record, also: Record |
             and (latest := draft.by_id(turn.id))
             and latest.status == "active"
         ):
-            retire(draft, latest, claim.fact.object, versions.last_word(current))
+            retire(draft, latest, claim.fact, versions.last_word(current))
     else:
         versions.advance(draft, current, record)
         if claim.sort != "entity" or current.value is not None:
-            retire_origins(draft, current, in_passing=claim.sort in ("entity", "reading"), but=turn.id)
+            retire_origins(draft, current, but=turn.id)
 
 
 def _compose(draft: Draft, effect: Effect, part: Part, turn: Record, rule: str) -> Record:
@@ -149,10 +145,6 @@ def _spike(draft: Draft, claim: Claim, current: Record | None) -> str | None:
 
 
 def _same(claim: Claim, current: Record) -> bool:
-    if current.fact is not None and current.fact.predicate.startswith(
-        "not "
-    ) != claim.fact.predicate.startswith("not "):
-        return False
     # A key that ends with the value says it all, unless the tenant has given it another name.
     return (claim.many and claim.key.startswith(RULE_KEY_PREFIX)) or gist(claim.value) == gist(current.value)
 
@@ -167,10 +159,6 @@ def _may_both_hold(draft: Draft, claim: Claim, current: Record) -> bool:
         # Within one session, "the meeting" is one meeting.
         session = draft.event.session_id
         return claim.sort != "attribute" or session is None or session != current.session_id
-    if claim.sort == "attribute" and not claim.preference:
-        # "My gym is near the station" describes FitLife, and names no other gym.
-        common = lexicon("en")["common_word"]
-        return bool(common.fullmatch(str(claim.value))) and not common.fullmatch(str(current.value))
     if claim.fact.predicate not in ("home", "origin"):
         return False
     # A city lies in a country, and a district in a city.

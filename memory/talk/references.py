@@ -3,11 +3,11 @@
 from collections import Counter
 
 from mnemolog.memory.draft import Draft
-from mnemolog.memory.talk.resolving import is_turn
+from mnemolog.memory.talk.resolve import is_turn
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Part
-from mnemolog.perception.rules.passage import plain
-from mnemolog.perception.rules.said import topic_of
+from mnemolog.perception.rules.swaps import topic_of
+from mnemolog.perception.sentences import plain
 from mnemolog.schemas.record import Record
 
 READ_CHARS = 400

@@ -3,31 +3,27 @@
 from dataclasses import dataclass
 
 from mnemolog.memory.draft import Draft
-from mnemolog.memory.talk.resolving import is_turn
+from mnemolog.memory.talk.resolve import is_turn
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Claim, Part, Revision
-from mnemolog.perception.rules.passage import plain
-from mnemolog.perception.rules.said import Said
-from mnemolog.perception.rules.swaps import CLEAR_LEAD, Swaps, likeness, named_swap, rival_swaps
+from mnemolog.perception.rules.swaps import CLEAR_LEAD, Said, Swaps, likeness, named_swap, rival_swaps
+from mnemolog.perception.sentences import plain
 from mnemolog.schemas.record import Record
 
 BARE_REACH = 4  # how many of the speaker's turns back a value alone can point
 TOPIC_REACH = 16
 MAX_RIVALS = 3
 MAX_TARGET_CHARS = 600
-SHORT_CHARS = 140  # a longer turn touches many fields, so sharing one says little
 LEAD_CHARS = 4
 # The share of a turn's topic that a later turn repeats, if it may overtake it, and if it tells it anew.
 ABOUT, RESTATED = 0.3, 0.6
-# A change in these fields says so in words of the field.
-CORE_FIELDS = frozenset({"home", "partner", "pet", "health"})
 COMMON_SHAPES = frozenset({"number", "day", "time", "daytime", "relative", "size", "money"})
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
     turn: Record
-    # What to put in place of what. With none, the target is unclear: both stay, in marked order.
+    # What to put in place of what. With none, the target is unclear: both stay, the newer first.
     swaps: Swaps = ()
 
 
@@ -37,7 +33,7 @@ def find_target(draft: Draft, part: Part, revision: Revision, claims: list[Claim
         return next((Target(turn, ((turn.text, ""),)) for turn, _ in search.close), None)
     found = search.by_name() or search.by_topic() or search.by_shape(search.close)
     if not revision.corrects:
-        return found or search.by_field(claims)
+        return found
     found = found or search.by_fact(claims) or search.by_shape(search.answer) or search.by_position()
     event = draft.event
     if (
@@ -56,7 +52,6 @@ class _Search:
         event, words = draft.event, lexicon(part.language)
         self.revision, self.words, self.nearby = revision, words, draft.nearby()
         self.said = Said(revision.sentence or plain(part.text), words)
-        self.chatty = len(part.text) > SHORT_CHARS
         self.new = Said(revision.new, words)
         if not revision.corrects:
             # "I switched yesterday" dates the change, and gives no new day.
@@ -78,7 +73,9 @@ class _Search:
             for one in turns
             if (one.speaker, one.role or "user") == (event.speaker, event.role or "user")
             or ids.intersection(one.entities)
-            if len(one.text) <= MAX_TARGET_CHARS and (revision.corrects or self._states(one))
+            if len(one.text) <= MAX_TARGET_CHARS
+            and not one.pasted
+            and (revision.corrects or self._states(one))
         ]
         self.own = [(one, draft.said(one.text, part.language)) for one in own[:TOPIC_REACH]]
         if not revision.corrects and self.said.labels:
@@ -134,7 +131,7 @@ class _Search:
         found = [
             (turn, swaps)
             for turn, earlier in (turns if new.values else ())
-            if corrects or (self.said.people <= earlier.people and "home" not in earlier.fields)
+            if corrects or self.said.people <= earlier.people
             if (swaps := rival_swaps(new, earlier, self.revision)) is not None
         ]
         if not found:
@@ -182,39 +179,6 @@ class _Search:
         turns = [turn for turn, _ in (*self.on_topic, *self.close[:1])]
         turn = turns[0] if turns else self.last
         return None if turn is None else Target(turn)
-
-    def by_field(self, claims: list[Claim]) -> Target | None:
-        """A change overtakes the last statement with its words, or in its field of life, such as work."""
-        said = self.said
-        if self.chatty:
-            return None
-        if any(claim.sort == "fact" and not (claim.retracts or claim.hint or claim.many) for claim in claims):
-            # The turn's own fact replaced none, so it can only overtake words from which none was drawn.
-            for turns in (self.on_topic, self.own, self.close):
-                turns[:] = [pair for pair in turns if not self._has_facts(pair[0])]
-        for turn, earlier in self.on_topic:
-            if said.is_about_people_of(earlier) and self._overlaps(earlier):
-                return Target(turn)
-        for turn, earlier in self.own if said.fields else ():
-            if (
-                len(turn.text) <= SHORT_CHARS
-                and said.fields & earlier.fields
-                and said.is_about_people_of(earlier)
-            ):
-                return Target(turn)
-        return self._followed_on()
-
-    def _followed_on(self) -> Target | None:
-        """A bare "I switched to Verizon" follows on from the last words that are of no other field."""
-        said, elliptical = self.said, self.words["elliptical"].search(self.said.text) is not None
-        fitting = [
-            (len(said.traces & earlier.traces), self._has_facts(turn), turn)
-            for turn, earlier in self.close[: BARE_REACH - 1]
-            if len(turn.text) <= SHORT_CHARS and (not said.people or said.people & earlier.people)
-            if not (said.fields and earlier.fields) and not earlier.fields & CORE_FIELDS
-        ]
-        traces, _, turn = max(fitting, key=lambda fit: fit[:2], default=(0, False, None))
-        return Target(turn) if turn is not None and (traces or elliptical) else None
 
     def _has_facts(self, turn: Record) -> bool:
         return any(turn.id in one.origins for one in self.nearby)

@@ -1,28 +1,27 @@
 """Events with no key: each part becomes a turn, and changes the facts and turns that it speaks of."""
 
+import dataclasses
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from mnemolog.language.terms import terms
 from mnemolog.memory.draft import Draft
 from mnemolog.memory.state import Decision
 from mnemolog.memory.talk import facts
-from mnemolog.memory.talk.afterthoughts import overtaken_by
-from mnemolog.memory.talk.amending import with_restatements
 from mnemolog.memory.talk.facts import Effect
-from mnemolog.memory.talk.guessing import AHEAD, second_opinion
 from mnemolog.memory.talk.references import referred_to
-from mnemolog.memory.talk.resolving import is_turn, last_question, resolved_claims
-from mnemolog.memory.talk.revising import echoes, revise
+from mnemolog.memory.talk.resolve import is_turn, last_question, resolved_claims
+from mnemolog.memory.talk.revise import revise
 from mnemolog.memory.talk.targets import Target, find_target
-from mnemolog.memory.talk.triggers import PLAIN, trigger_of
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Part, Trigger
-from mnemolog.perception.rules.passage import plain
+from mnemolog.perception.rules.parts import wording_of
+from mnemolog.perception.sentences import sentences
 from mnemolog.schemas.policy.perception import DAY
 from mnemolog.schemas.record import Record
 
-MAX_QUESTIONS = 6
-TOPIC_CHARS = 40
+PLAIN = Trigger("message", "turn")
 
 
 def decide_talk(draft: Draft) -> Decision:
@@ -46,27 +45,22 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
     claims = resolved_claims(draft, part) if part.claims or part.short_answer else []
     corrects = revision is not None and revision.corrects
     effects = [effect for claim in claims if (effect := facts.weigh(draft, claim, corrects=corrects))]
+    if not corrects and _is_someone_else(part, effects):
+        part, revision, effects = dataclasses.replace(part, pasted=True), None, []
     target = None
     if (
         revision is not None
         and earlier is None
         and not any(one.replaces or one.claim.sort == "reading" for one in effects if one.current)
     ):
-        if revision.cue != "afterthought":
-            target = find_target(draft, part, revision, claims)
-        elif all(claim.sort == "attribute" for claim in claims) and (last := overtaken_by(draft, part)):
-            target = Target(last)
-    trigger = trigger_of(part, effects, target)
-    amended: tuple[Record, ...] = ()
-    if earlier is None and not (target and target.swaps) and not any(one.replaces for one in effects):
-        trigger, amended = second_opinion(draft, part, trigger, effects)
-
+        target = find_target(draft, part, revision, claims)
+    trigger = _trigger_of(part, effects, target)
     plain_turns = draft.policy.plain_turns if trigger is PLAIN and not _is_managed(draft) else "keep"
     if plain_turns == "drop" and earlier is None:
         return None, "ignored.retention"
     meant = referred_to(draft, part) if part.refers_back and earlier is None else None
     lifetime = DAY if plain_turns == "day" else None
-    turn = _compose(draft, part, trigger, effects, target, amended, meant, lifetime)
+    turn = _compose(draft, part, trigger, target, meant, lifetime)
     turn = draft.create(turn) if earlier is None else draft.reinforce(earlier, turn)
     if target is not None and target.swaps:
         revise(draft, target, part, turn)
@@ -80,7 +74,19 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
         facts.write(draft, effect, part, turn)
     if meant is not None and (latest := draft.by_id(meant.id)) and draft.is_live(latest):
         draft.reinforce(latest)
-    return turn, trigger.rule if earlier is None else "turn.repeated"
+    return draft.mark_corrected(turn), trigger.rule if earlier is None else "turn.repeated"
+
+
+def _is_someone_else(part: Part, effects: Sequence[Effect]) -> bool:
+    """A text of several sentences whose "I" has another name than the speaker's was pasted."""
+    return len(sentences(part.text)) > 1 and any(
+        one.verdict == "changed"
+        and one.claim.fact.predicate == "name"
+        and "." not in one.claim.key  # a relative's key has one
+        and not one.claim.announces_change
+        and not set(terms(str(one.claim.value))) & set(terms(str(one.current and one.current.value)))
+        for one in effects
+    )
 
 
 def _said_before(draft: Draft, part: Part) -> Record | None:
@@ -88,10 +94,12 @@ def _said_before(draft: Draft, part: Part) -> Record | None:
     earlier = draft.by_repeat_key(part.repeat_key) if part.repeat_key else None
     if earlier is None or not draft.is_live(earlier) or earlier.repeat_key != part.repeat_key:
         return None
+    if wording_of(earlier.text) != wording_of(part.text):
+        return None  # a stored repeat key may have ignored letter case in a command
     if (
         part.leans_on_context
         and earlier.key is None
-        and not (part.revision and part.revision.cue in ("change", "afterthought"))
+        and not (part.revision and part.revision.cue == "change")
     ):
         last = next((one for one in draft.recent() if is_turn(one) and one.fact is None), None)
         stands_alone = any(draft.by_key(claim.key) for claim in part.claims) or (
@@ -111,88 +119,83 @@ def _compose(
     draft: Draft,
     part: Part,
     trigger: Trigger,
-    effects: list[Effect],
     target: Target | None,
-    amended: tuple[Record, ...],
     meant: Record | None,
     lifetime: float | None,
 ) -> Record:
+    spike = trigger.type == "value_spike"
     turn = draft.compose(
-        trigger.type,
+        # A spike that the rules only read in a turn must not cut that turn's life short, or hide it.
+        "message" if spike and trigger is not part.stated else trigger.type,
         part.text,
         rule=trigger.rule,
         repeat_key=part.repeat_key,
         entities=part.entities,
         intent=part.intent,
-        urgency=draft.event.urgency or max(part.urgency, 4 if trigger.type == "value_spike" else 1),
+        urgency=draft.event.urgency or max(part.urgency, 4 if spike else 1),
         time_anchor=part.time_anchor,
         lifetime=lifetime,
+        pasted=part.pasted,
     )
-    if trigger.type == "message" and meant is None and not amended:
-        return turn
-    # The turn answers what the memories that it overtakes answered, and recall puts it ahead of them.
-    overtaken = _overtaken(draft, part, effects, target)
-    overtaken += with_restatements(draft, part, amended) if amended else ()
-    questions = [question for one in overtaken for question in one.questions]
-    questions = _without_others_words(draft, part, questions) if questions else []
-    if (
-        trigger.type != "message"
-        and not (target and target.swaps)
-        and not any(one.verdict in ("new", "changed") and one.claim.sort != "entity" for one in effects)
-    ):
-        questions += _questions(part, trigger)
-    links = [
-        one.id
-        for one in overtaken
-        if not one.key or not any(e.current is one and e.replaces for e in effects)
-    ]
-    if trigger.type not in ("correction", "state_change") and trigger is not AHEAD:
-        links = [meant.id] if meant else []
-    return replace(
-        turn, links=tuple(dict.fromkeys(links)), questions=tuple(dict.fromkeys(questions))[:MAX_QUESTIONS]
-    )
+    links = (target.turn.id,) if target and target.swaps else (meant.id,) if meant else ()
+    follows = (target.turn.id,) if target and not target.swaps else ()
+    return replace(turn, type=trigger.type, links=links, follows=follows)
 
 
-def _overtaken(draft: Draft, part: Part, effects: list[Effect], target: Target | None) -> list[Record]:
-    found = []
-    for effect in effects:
-        if effect.current is not None and (
-            effect.replaces
-            or effect.verdict == "doubted"
-            or (effect.verdict == "changed" and effect.claim.sort == "entity")
-        ):
-            if effect.verdict != "changed":
-                found.append(effect.current)
-            found += filter(None, map(draft.by_id, effect.current.origins[-2:]))
-            if part.leans_on_context and effect.current.fact is not None:
-                found += echoes(draft, effect.current, effect.current.fact.object)
+def _trigger_of(part: Part, effects: Sequence[Effect], target: Target | None) -> Trigger:
+    """The turn's perception event. The first that applies wins."""
+    if part.stated is not None and part.stated.type != "message":
+        return part.stated
+    found = _perceived(part, effects, target)
+    return Trigger(found.type, part.stated.rule) if part.stated else found
+
+
+def _perceived(part: Part, effects: Sequence[Effect], target: Target | None) -> Trigger:
+    revision, suggested = part.revision, part.suggested
+    replacing = next((effect for effect in effects if effect.replaces), None)
+    if revision is not None and revision.corrects:
+        if replacing and (revision.cue != "soft" or not replacing.claim.announces_change):
+            return Trigger("correction", "correction.fact")
+        if target is not None:
+            return Trigger("correction", "correction.value" if target.swaps else "correction.unclear")
+        if revision.cue != "soft":
+            return Trigger("correction", "correction.no_target")
+    if spike := next((effect.spike for effect in effects if effect.spike), None):
+        return Trigger("value_spike", spike)
+    if suggested is not None and suggested.type in ("value_spike", "decision"):
+        return suggested
+    if replacing is not None:
+        return Trigger("state_change", f"fact.{replacing.verdict}")
+    if suggested is not None and suggested.rule == "intent.remember":
+        return suggested
+    if target is not None and target.swaps:
+        return Trigger("state_change", "change.value")
+    if suggested is not None and suggested.type == "cross_turn_reference":
+        return suggested
     if target is not None:
-        found.append(target.turn)
-        found += [one for old, _ in target.swaps for one in echoes(draft, target.turn, old)]
-        if not target.swaps:
-            found += [
-                one
-                for one in (draft.nearby() if part.looks_far else draft.recent())
-                if one.key and target.turn.id in one.origins
-            ]
-    return found
+        return Trigger("state_change", "change.unclear")
+    if any(effect.verdict == "changed" and effect.claim.sort == "entity" for effect in effects):
+        return Trigger("state_change", "fact.changed")
+    if suggested is not None:
+        return suggested
+    if revision is not None and any(_tells_of_change(effect) for effect in effects):
+        return Trigger("state_change", "change.announced")
+    if any(effect.verdict == "new" and _anchors(effect, part) for effect in effects):
+        return Trigger("entity_anchor", "entity.first")
+    if effects:
+        return Trigger("message", f"fact.{effects[0].verdict}")
+    return PLAIN
 
 
-def _without_others_words(draft: Draft, part: Part, questions: list[str]) -> list[str]:
-    """A question that held another turn's words would keep them after that turn is deleted."""
-    own = set(terms(f"{plain(part.text)} {draft.event.speaker or ''}"))
-    known = own | lexicon("en").template_terms | lexicon("zh").template_terms
-    # A pair of Chinese characters may span the edge of a template's gap, so single ones are compared.
-    return [
-        one
-        for one in questions
-        if all(term in known for term in terms(one) if term.isascii() or len(term) != 2)
-    ]
+def _tells_of_change(effect: Effect) -> bool:
+    """A move to Berlin is a change, although the old home was never told."""
+    return effect.verdict == "new" and effect.claim.announces_change and not effect.claim.many
 
 
-def _questions(part: Part, trigger: Trigger) -> list[str]:
-    words = lexicon(part.language)
-    topic = (
-        " ".join(part.entities[:3]) or part.text[:TOPIC_CHARS].rpartition(" ")[0] or part.text[:TOPIC_CHARS]
-    )
-    return [template.format(t=topic) for template in words.templates[trigger.type]]
+def _anchors(effect: Effect, part: Part) -> bool:
+    claim = effect.claim
+    if claim.sort == "attribute":
+        if lexicon(part.language)["no_entity"].search(claim.fact.predicate):
+            return False
+        return any(one in claim.fact.object and any(map(str.isdigit, one)) for one in part.entities)
+    return claim.sort == "entity"

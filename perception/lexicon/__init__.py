@@ -12,7 +12,7 @@ from mnemolog.language.terms import terms
 from mnemolog.perception.lexicon.sources import GAP, as_gate, expand, for_scanner, load
 from mnemolog.perception.perceived import Language
 
-Mode = Literal["ends", "opposes", "becomes", "commands", "is", "be", "hints"]
+Mode = Literal["ends", "becomes", "commands", "is", "be"]
 # The one pass over a text also tells whether these patterns can match anywhere in it. None has a `^`.
 SCANNED = frozenset({"unreal", "tag_question", "not_now", "not_lasting", "also", "change", "negation"})
 # Few turns are asked for these cues, so each is looked for by itself, when one is.
@@ -27,16 +27,15 @@ class Predicate:
     value: str  # the kind of its values
     says: str
     asks: tuple[str, ...]
-    denies: str | None = None  # set where the opposite is a fact too
-    denial_asks: tuple[str, ...] = ()
     many: bool = False
-    by_class: bool = False  # one value for each class of thing: one seat, one editor
+    by_class: bool = False  # its values are of known classes, with one for each: one seat, one editor
+    singular: bool = False  # said only of one person, who must be named: "we are 5" gives no age
     preference: bool = False
     cautious: bool = False  # a second value may hold beside the first
 
 
 @dataclass(frozen=True, slots=True)
-class Head:
+class VerbPhrase:
     """A verb phrase that states a predicate."""
 
     predicate: Predicate
@@ -50,7 +49,7 @@ class Scan:
     """All that one pass over a text found."""
 
     cues: set[str]
-    heads: list[Head]
+    heads: list[VerbPhrase]
     intent: str | None = None
     urgency: int = 1
 
@@ -75,15 +74,11 @@ class Lexicon:
         self.prompts: dict[str, str] = grammar["prompts"]
         self.predicates: dict[str, Predicate] = {}
         self.nouns: list[tuple[str, Predicate]] = []
-        self._heads: list[Head] = []
+        self._heads: list[VerbPhrase] = []
         for name, entry in load(f"{language}_facts").items():
             self._add_predicate(name, entry)
         self._heads.sort(key=lambda head: (get_args(Mode).index(head.mode), head.predicate.by_class))
 
-        asks = [ask for one in self.predicates.values() for ask in one.asks + one.denial_asks]
-        self.template_terms = frozenset(
-            terms(re.sub(r"\{\w+\}", " ", f"{asks} {list(self.templates.values())}"))
-        )
         self._tables = {
             table: (
                 list(grammar[table]),
@@ -113,20 +108,13 @@ class Lexicon:
             for_scanner(one).rpartition(GAP)[2] if language == "zh" else as_gate(one).replace(GAP, ".*")
             for one in heads
         )
-        self._fields = list(grammar["fields"])
-        fields = map(sought, grammar["fields"].values())
-        self._field_scanner = Scanner(rf"\b(?:{one})s?\b" if language == "en" else one for one in fields)
-
-    def fields(self, text: str) -> set[str]:
-        """The fields of life that a text touches, such as `work`."""
-        return {self._fields[place] for place in places(self._field_scanner.scan(text.lower().encode()))}
 
     def is_filler(self, text: str) -> bool:
         return bool(self._fillers.Match(text.lower().encode()))
 
     def _add_predicate(self, name: str, entry: dict[str, Any]) -> None:
         fields = {field: entry[field] for field in Predicate.__slots__ if field in entry}
-        fields |= {field: tuple(entry.get(field, ())) for field in ("asks", "denial_asks")}
+        fields |= {"asks": tuple(entry["asks"])}
         predicate = self.predicates[name] = Predicate(name, **fields)
         if "nouns" in entry:
             self.nouns.append((entry["nouns"], predicate))
@@ -137,7 +125,7 @@ class Lexicon:
                     source = rf"\b(?:{source})\b" if not source.endswith("))") else rf"\b(?:{source})"
                 elif source.startswith("在"):
                     source = f"(?<![现实]){source}"  # the 在 of 现在 begins no verb phrase
-                self._heads.append(Head(predicate, mode, source.replace("{}", GAP), fixed or None))
+                self._heads.append(VerbPhrase(predicate, mode, source.replace("{}", GAP), fixed or None))
 
     def scan(self, lowered: bytes) -> Scan:
         """Takes time in proportion to the text, however many patterns there are."""

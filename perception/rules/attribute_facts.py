@@ -1,4 +1,8 @@
-"""Facts that name what they are about: "my router is the AX-10", "the meeting moved to Friday"."""
+"""Facts that name what they are about: "my router is the AX-10", "the meeting moved to Friday".
+
+The value must be of a kind that can be checked: that of a known predicate, an id, a number under a noun such
+as "code", an address, or the day or time of an occasion.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,14 +13,15 @@ from mnemolog.perception.rules import persons
 from mnemolog.perception.rules.claims import claim_of, key_of, worded
 from mnemolog.perception.rules.passage import Clause, Passage
 from mnemolog.perception.rules.persons import Person, Voice
-from mnemolog.perception.rules.values import MEASURES, shapes_in, slug
+from mnemolog.perception.rules.values import shapes_in, slug
 from mnemolog.perception.rules.verb_facts import listed_values, value_at
 from mnemolog.schemas.record import Triple
 
 MAX_MATCHES = 12
 VALUE_CHARS = 60
 WHEN = "when"
-ATTRIBUTE_PATTERNS = ("attribute_is", "attribute_set", "attribute_last", "attribute_new")
+_KINDS = {"address": "addressed", "number": "numbered"}  # of value, with the nouns that take each
+ATTRIBUTE_PATTERNS = ("attribute_is", "attribute_set", "attribute_new")
 
 
 def attribute_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
@@ -30,44 +35,50 @@ def attribute_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
 def _claims(passage: Passage, voice: Voice, found: re.Match[str], *, sets: bool) -> list[Claim]:
     lexicon, groups, at = passage.lexicon, found.groupdict(), found.start("noun")
     noun = lexicon["noun_padding"].sub("", found["noun"]).strip()
-    if not noun or lexicon["former"].search(noun) or lexicon["no_noun"].fullmatch(noun):
+    if not noun or lexicon["former"].search(noun):
         return []
     clause = passage.clause_at(at)
     moved = sets or bool(groups.get("moved") or groups.get("moved2"))
     if not moved and passage.has("past", *found.span("link")):
         return []
-    if lexicon["someone"].fullmatch(noun) and passage.has("motion", *found.span("link")):
+    if moved and lexicon["someone"].fullmatch(noun) and not sets:
         return []  # a manager who moved to Berlin is not called Berlin
     person = _owner(passage, voice, found)
     if person is None:
         return []
-    start, end = found.span("v") if groups.get("v") else (found.end(), clause.sentence_end)
+    start = found.end()
+    end = passage.clause_at(min(start, len(passage.text) - 1)).sentence_end
     if found["link"] == "'s" and not lexicon["plain_value"].match(passage.text, start, end):
         return []  # "the team's style" is a possessive
-    claims = _of_predicate(passage, person, noun, start, end) or _of_noun(
-        passage, person, noun, start, end, moved
-    )
+    # "The name is Bertrand" may be anyone's. A bare "new address: ..." is the speaker's.
+    unowned = groups["nobodys"] is not None and not _goes_on(passage, voice, found)
+    if lexicon.any_noun.fullmatch(noun):
+        claims = [] if unowned else _of_predicate(passage, person, noun, start, end)
+    else:
+        claims = _of_noun(passage, person, noun, start, end, unowned)
     if not claims or not passage.asserts(clause, at) or passage.has("intention", clause.start, found.start()):
         return []
     if groups.get("not") and moved:
         return []
-    unowned = groups["nobodys"] is not None
-    if (
-        unowned
-        and not moved
-        and claims[0].sort == "attribute"
-        and lexicon["common_word"].fullmatch(claims[0].value)
-    ):
-        return []  # "the balance is crucial"
     for claim in claims:
-        if unowned and claim.sort == "attribute" and person == voice.me:
+        if unowned and person == voice.me:
             claim.text = lexicon.templates["unowned"].format(t=noun, o=claim.value)
         claim.at = at
         claim.retracts = bool(groups.get("not"))
         claim.announces_change = moved or passage.announces_change(_whole(clause, end))
-        claim.cautious |= unowned and claim.sort == "attribute"
+        claim.cautious |= unowned
         claim.inferred = voice.me is None
     return claims
+
+
+def _goes_on(passage: Passage, voice: Voice, found: re.Match[str]) -> bool:
+    """Whether a noun with no owner before it is of a person all the same."""
+    if found["nobodys"].strip().lower() == "the":
+        return False
+    if found.groupdict().get("moved") in ("new", "New") or found["noun"].lower().startswith(("new ", "新")):
+        return True
+    chinese = passage.lexicon.language == "zh"
+    return chinese and persons.last_mentioned(passage, voice, found.start("noun"), None) is not None
 
 
 def _whole(clause: Clause, end: int) -> Clause:
@@ -82,8 +93,6 @@ def _owner(passage: Passage, voice: Voice, found: re.Match[str]) -> Person | Non
         return persons.last_other(passage, voice, found.start())
     if groups.get("mine"):
         return voice.me
-    if groups.get("yours"):
-        return voice.you
     if passage.lexicon.language == "zh":
         # "我爸六十岁，电话是…" goes on about the father.
         return persons.last_mentioned(passage, voice, found.start("noun"), voice.me) or voice.me
@@ -93,46 +102,39 @@ def _owner(passage: Passage, voice: Voice, found: re.Match[str]) -> Person | Non
 def _of_predicate(passage: Passage, person: Person, noun: str, start: int, end: int) -> list[Claim]:
     """A noun that is the name of a predicate: "my employer is Globex"."""
     lexicon = passage.lexicon
-    if not lexicon.any_noun.fullmatch(noun):
-        return []
     if lead := lexicon["value_adverbs"].match(passage.text, start, end):
         start = lead.end()
     for source, predicate in lexicon.nouns:
         if lexicon.compile(source).fullmatch(noun) and (
             first := value_at(passage, predicate.value, start, end)
         ):
-            if first[0].islower() and lexicon["opinion"].fullmatch(first[0].split()[0]):
-                continue
             rest = listed_values(passage, predicate.value, first[1], end) if predicate.many else ()
             return [claim_of(predicate, person, value, start) for value in (first[0], *rest)]
     return []
 
 
-def _of_noun(passage: Passage, person: Person, noun: str, start: int, end: int, moved: bool) -> list[Claim]:
+def _of_noun(passage: Passage, person: Person, noun: str, start: int, end: int, unowned: bool) -> list[Claim]:
     lexicon, text = passage.lexicon, passage.text
     if lexicon["someone"].fullmatch(noun):
-        return _of_relative(passage, person, noun, start, end)
+        return [] if unowned else _of_relative(passage, person, noun, start, end)
     if lead := lexicon["value_lead"].match(text, start, end):
         start = lead.end()
-    one_valued = lexicon["one_valued"].fullmatch(noun) is not None
     shaped = shapes_in(text[start : min(end, start + VALUE_CHARS)])
     shape = shaped[0].shape if shaped and shaped[0].start == 0 else None
-    topic, aspect = noun, ""
-    if shape in ("day", "time"):
+    topic, aspect, value = noun, "", None
+    if shape in ("day", "time") and lexicon["dated"].fullmatch(noun):
         # A day and a time beside it are one value.
         second = shaped[1] if len(shaped) > 1 and shaped[1].start - shaped[0].end < 6 else shaped[0]
         value = text[start : start + (second if second.shape in ("day", "time") else shaped[0]).end]
         topic, aspect = lexicon["time_of"].sub("", noun) or noun, WHEN
-    else:
-        read = value_at(passage, "any", start, end)
-        named = lexicon["title"].match(text, start, end)
-        if not (shape in MEASURES or named or one_valued or (moved and shape)):
-            return []
-        if shape is None and not named and (not read or lexicon["opinion"].match(read[0])):
-            return []
-        spellings = (read[0] if read else "", named[0] if named else "", shaped[0].text if shape else "")
-        value = max(spellings, key=len)
-
+    elif unowned:
+        return []
+    elif shape in ("id", "phone", "email") and lexicon["value_end"].match(text, start + shaped[0].end, end):
+        value = shaped[0].text
+    elif kind := next((kind for kind, nouns in _KINDS.items() if lexicon[nouns].fullmatch(noun)), None):
+        value, _ = value_at(passage, kind, start, end) or (None, 0)
+    if value is None:
+        return []
     name = slug(" ".join(lexicon.canonical("aliases", word) or word for word in topic.split()))
     asks = lexicon.templates["when_asks" if aspect else "attribute_asks"]
     return [
@@ -143,8 +145,7 @@ def _of_noun(passage: Passage, person: Person, noun: str, start: int, end: int, 
             worded(lexicon.templates["attribute"], person.label, value, noun),
             tuple(ask.format(s=person.label, t=topic) for ask in asks),
             sort="attribute",
-            preference=lexicon["liked"].match(noun) is not None,
-            cautious=person.one_of_many or not (one_valued or shape == "id"),
+            cautious=person.one_of_many or aspect == WHEN,
         )
     ]
 

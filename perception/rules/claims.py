@@ -17,28 +17,20 @@ def worded(template: str, subject: str, object: str, topic: str = "") -> str:
     return text[0].upper() + text[1:] if template.startswith("{s}") else text
 
 
-def claim_of(
-    predicate: Predicate, person: Person, value: str | None, at: int, topic: str = "", *, denied: bool = False
-) -> Claim:
-    """With `denied`, the claim is of the opposite, under the same key."""
-    parts, many, object = [person.key, predicate.name], predicate.many, value or ""
-    if topic:
-        parts.append(gist(topic))
-    elif predicate.by_class:
-        topic = class_of(object) or ""
-        many = not topic
-        parts.append(topic or gist(object))
-    elif many:
+def claim_of(predicate: Predicate, person: Person, value: str | None, at: int) -> Claim:
+    parts, object, topic = [person.key, predicate.name], value or "", ""
+    if predicate.by_class:
+        parts.append(topic := class_of(object) or "")
+    elif predicate.many:
         parts.append(gist(object))
-    says, asks = (predicate.denies, predicate.denial_asks) if denied else (predicate.says, predicate.asks)
     return Claim(
         key_of(*parts),
-        Triple(person.label, f"not {predicate.name}" if denied else predicate.name, object),
+        Triple(person.label, predicate.name, object),
         value,
-        worded(says or "", person.label, object, topic),
-        tuple(ask.format(s=person.label, o=object, t=topic) for ask in asks),
-        many=many,
+        worded(predicate.says, person.label, object, topic),
+        tuple(ask.format(s=person.label, o=object, t=topic) for ask in predicate.asks),
+        many=predicate.many,
         preference=predicate.preference,
-        cautious=not many and (predicate.cautious or person.one_of_many),
+        cautious=not predicate.many and (predicate.cautious or person.one_of_many),
         at=at,
     )

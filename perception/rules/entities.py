@@ -82,12 +82,17 @@ def names_in(passage: Passage) -> list[str]:
     return passage.lexicon["named"].findall(passage.text)[:MAX_ENTITIES]
 
 
-def entity_claims(passage: Passage, entities: Sequence[Entity]) -> Iterator[Claim]:
+def entity_claims(passage: Passage, voice: Voice, entities: Sequence[Entity]) -> Iterator[Claim]:
     """One claim for each entity: its status if the text gives one, and otherwise that it was mentioned."""
     statuses = dict(_statuses(passage, entities)) if "status" in passage.cues else {}
     asks = passage.lexicon.templates["entity_asks"]
     for entity in dict.fromkeys((*entities, *statuses)):
         status, words = statuses.get(entity, (None, entity.id))
+        # Code and long replies are full of strings that only look like ids.
+        if status is None and (
+            not passage.is_own(entity.start) or (voice.me is None and entity.name == entity.id)
+        ):
+            continue
         clause = passage.clause_at(entity.start)
         yield Claim(
             entity.key,
@@ -96,6 +101,7 @@ def entity_claims(passage: Passage, entities: Sequence[Entity]) -> Iterator[Clai
             passage.text[clause.sentence_start : clause.sentence_end].strip(),
             tuple(ask.format(t=entity.name) for ask in asks),
             sort="entity",
+            id=entity.id,
             at=entity.start,
         )
 
@@ -124,18 +130,20 @@ def _statuses(passage: Passage, entities: Sequence[Entity]) -> Iterator[tuple[En
 
 def reading_claims(passage: Passage, voice: Voice, entities: Sequence[Entity]) -> Iterator[Claim]:
     lexicon = passage.lexicon
+    if voice.measured is None:
+        return
     for found in islice(lexicon["reading"].finditer(passage.text), MAX_ENTITIES):
         at = found.start()
         clause = passage.clause_at(at)
         owner = lexicon["reading_owner"].search(passage.text[clause.start : at])
-        within = (one for one in entities if clause.sentence_start <= one.start < clause.sentence_end)
+        within = (one for one in entities if clause.start <= one.start < found.end())
         person: Person | None
         if entity := next(within, None):
             person = Person(entity.key[1:], entity.name)
         elif owner and any(owner.group("self", "you", "pronoun", "relation", "name")):
             person = persons.named_by(owner, passage, voice, clause.start)
         else:
-            person = voice.me or voice.you
+            person = voice.measured
         if person is None or len(found["v"]) > 15 or not passage.asserts(clause, at):
             continue
         if passage.has("not_a_reading", clause.start, found.end()):

@@ -1,17 +1,24 @@
 """All that a text claims, one claim for each key."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
+from mnemolog.language.terms import terms
+from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import SOMEONE, Claim, Entity
 from mnemolog.perception.rules.attribute_facts import ATTRIBUTE_PATTERNS, attribute_facts
 from mnemolog.perception.rules.entities import entity_claims, reading_claims
 from mnemolog.perception.rules.passage import Passage
 from mnemolog.perception.rules.persons import Voice
+from mnemolog.perception.rules.swaps import topic_of
 from mnemolog.perception.rules.tenant import TenantWords
 from mnemolog.perception.rules.values import gist
 from mnemolog.perception.rules.verb_facts import verb_facts
+from mnemolog.perception.sentences import language_of, plain
+from mnemolog.schemas.record import Triple
 
 MAX_CLAIMS = 40
+_STRAY_TERMS = {"en": 1, "zh": 2}
 _CUES = {"reading", "status", *ATTRIBUTE_PATTERNS}
 
 
@@ -29,7 +36,7 @@ def claims_in(passage: Passage, voice: Voice, entities: Sequence[Entity], tenant
         values = " ".join(claim.fact.object for claim in found if claim.sort != "reading")
         found += [
             claim
-            for claim in entity_claims(passage, entities)
+            for claim in entity_claims(passage, voice, entities)
             if claim.value or claim.fact.object not in values
         ]
     by_key: dict[str, Claim] = {}
@@ -43,6 +50,19 @@ def claims_in(passage: Passage, voice: Voice, entities: Sequence[Entity], tenant
         elif claim.retracts:
             earlier.cautious = False
     return list(by_key.values())
+
+
+def says_more(text: str, facts: Iterable[Triple]) -> bool:
+    """Whether a text tells of something besides these facts, as "I live in Leeds with my two cats" does."""
+    text = plain(text)
+    words = lexicon(language_of(text))
+    for fact in facts:
+        for told in (fact.object, *fact.subject.split("的"), fact.predicate):
+            text = re.sub(re.escape(plain(told)), " ", text, flags=re.IGNORECASE) if told else text
+        known = set(terms(f"{fact.subject} {fact.predicate}"))
+        text = " ".join(word for word in text.split() if not known.issuperset(terms(word)))
+    rest = words["telling"].sub(" ", text)
+    return len(topic_of(rest, words)) > _STRAY_TERMS[words.language]
 
 
 def _is_told(passage: Passage, attribute: Claim, others: Sequence[Claim], entities: Sequence[Entity]) -> bool:
@@ -60,8 +80,8 @@ def _is_told(passage: Passage, attribute: Claim, others: Sequence[Claim], entiti
 
 def _has_the_last_word(claim: Claim, earlier: Claim) -> bool:
     """The turn "I live in Berlin, I left Shanghai" ends with a retraction, and still means Berlin."""
-    if claim.hint or (claim.sort == "entity" and claim.value is None):
+    if claim.sort == "entity" and claim.value is None:
         return earlier.retracts
     if claim.retracts and not earlier.retracts:
         return claim.value is not None and gist(claim.value) == gist(earlier.value)
-    return earlier.retracts or earlier.hint or claim.announces_change or not claim.cautious
+    return earlier.retracts or claim.announces_change or not claim.cautious

@@ -1,4 +1,4 @@
-"""Reads one part of a turn."""
+"""Reads one part of a turn: its tags, its claims, and the perception event that its words suggest."""
 
 import hashlib
 import re
@@ -7,16 +7,16 @@ from datetime import datetime
 import orjson
 
 from mnemolog.language.time_phrases import find_period
-from mnemolog.perception.perceived import Entity, Part, Trigger
-from mnemolog.perception.rules import cues
+from mnemolog.perception.perceived import Claim, Entity, Part, Trigger
 from mnemolog.perception.rules.claims import key_of
 from mnemolog.perception.rules.entities import entities_in, entity_keys, names_in
 from mnemolog.perception.rules.facts import claims_in
-from mnemolog.perception.rules.passage import Passage, plain
-from mnemolog.perception.rules.persons import Voice, voice_of
+from mnemolog.perception.rules.passage import Passage
+from mnemolog.perception.rules.persons import Person, Voice, voice_of
 from mnemolog.perception.rules.revisions import revision_in
 from mnemolog.perception.rules.tenant import TenantWords
-from mnemolog.perception.rules.values import gist, shapes_in
+from mnemolog.perception.rules.values import gist
+from mnemolog.perception.sentences import plain
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.record import Period
 
@@ -35,6 +35,11 @@ ASKED_FOR = (
     "birthday",
     "address",
     "budget",
+)
+_QUANTITY = re.compile(r"\d|[一二两三四五六七八九十百千][十百千万倍度]")
+# In a command, a path or code, letter case and every mark count.
+_CODE = re.compile(
+    r"(?<!\S)--?[A-Za-z]|[/\\_=`*<>|{}\[\]]|[A-Za-z]\.[A-Za-z]{2}|(?<!\S)[.~]+[\w/]|\w\(|\$[A-Za-z]"
 )
 _IDLE_MARKS = re.compile(r"[.,!;。，！；、~](?:(?!\d)|(?<=[^\d .].))")
 
@@ -79,17 +84,12 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
 
     part.claims = tuple(claims)
     part.repeat_key = repeat_key_of(text, event, part.time_anchor)
-    part.revision = revision_in(
-        passage,
-        declared=declared == "correction",
-        in_session=event.session_id is not None and event.role == "user",
-    )
+    part.revision = revision_in(passage, declared=declared == "correction")
     part.refers_back = declared == "cross_turn_reference" or "reference" in passage.cues
-    part.suggested = cues.suggested_trigger(passage, event, part, voice.me)
-    if part.revision is not None and part.revision.cue == "afterthought" and part.suggested is None:
-        part.may_overtake = bool(shapes_in(passage.text) or passage.lexicon["new_state"].search(passage.text))
+    part.suggested = _suggested_trigger(passage, event, part, voice.me)
     if part.intent is None:
-        part.intent = "preference" if any(claim.preference for claim in claims) else "statement"
+        prefers = part.suggested is not None and part.suggested.rule == "intent.preference"
+        part.intent = "preference" if prefers else "statement"
     if event.role == "user" and event.session_id is not None and not claims and not part.looks_far:
         part.short_answer = len(text) <= MAX_VALUE_CHARS and bool(
             passage.lexicon["answer"].fullmatch(passage.text)
@@ -99,10 +99,16 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
     return part
 
 
+def wording_of(text: str) -> str:
+    """In prose, letter case, spacing and commas make no difference. Any word, number or sign does."""
+    if _CODE.search(text):
+        return text.strip()
+    return " ".join(_IDLE_MARKS.sub(" ", plain(text)).casefold().split()).replace("？", "?")
+
+
 def repeat_key_of(text: str, event: Event | None = None, anchor: Period | None = None) -> str:
-    """Letter case, spacing and commas make no difference. Any word, number or sign does, and so does who
-    said it, of which day, and with which metadata."""
-    said = " ".join(_IDLE_MARKS.sub(" ", plain(text)).casefold().split()).replace("？", "?")
+    """Equal for one wording, said by the same speaker, of the same day and with the same metadata."""
+    said = wording_of(text)
     if event is not None and (
         anchor
         or event.speaker
@@ -127,7 +133,42 @@ def _spare_keys(part: Part, passage: Passage, voice: Voice) -> list[str]:
     if not part.revision.corrects:
         return []
     new, value = part.revision.new, gist(part.revision.new)
-    keys = [key_of(voice.me.key, one.name, value) for one in predicates if one.many or one.by_class]
+    keys = [key_of(voice.me.key, one.name, value) for one in predicates if one.many]
     for id in re.findall(r"[A-Za-z\d_-]*\d[A-Za-z\d_-]*", new)[:2]:
         keys += entity_keys(passage.lexicon.kinds, id)
     return keys
+
+
+def _suggested_trigger(passage: Passage, event: Event, part: Part, me: Person | None) -> Trigger | None:
+    cues = passage.cues
+    by_agent = event.role in ("assistant", "tool") and event.speaker is None
+    if {"spike", "reading"} <= cues and _QUANTITY.search(passage.text) and _asserted(passage, "spiking"):
+        return Trigger("value_spike", "spike.words")
+    reports = event.role not in ("user", "system") and passage.shows("decision" if event.role else "report")
+    if reports and _asserted(passage, "finished", unless="undone"):
+        return Trigger("decision", "decision.reported")
+    if "remember" in cues and not by_agent and not passage.shows("recollection"):
+        return Trigger("intent_confirmation", "intent.remember")
+    if part.refers_back:
+        return Trigger("cross_turn_reference", "reference")
+    if by_agent or me is None:
+        return None
+    if part.claims and any(_is_own_preference(claim, me) for claim in part.claims):
+        return Trigger("intent_confirmation", "intent.preference")
+    if "preference" in cues and _asserted(passage, "preferring"):
+        return Trigger("intent_confirmation", "intent.preference")
+    return None
+
+
+def _is_own_preference(claim: Claim, me: Person) -> bool:
+    return claim.preference and not claim.retracts and claim.fact.subject == me.label
+
+
+def _asserted(passage: Passage, pattern: str, unless: str | None = None) -> bool:
+    """Whether the pattern is found outside questions and conditions."""
+    for found in passage.lexicon[pattern].finditer(passage.text):
+        at = found.end() - 1
+        clause = passage.clause_at(at)
+        if passage.asserts(clause, at) and not (unless and passage.has(unless, clause.start, found.end())):
+            return True
+    return False

@@ -2,17 +2,12 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from mnemolog.perception.lexicon import SCANNED, lexicon, plain_letters
-from mnemolog.perception.perceived import Language
-
-SENTENCE_END = re.compile(
-    r"[.!?。！？\n](?:(?<=[。！？\n!?])|(?<!\b[DMS][rst]\.)(?<!\bMrs\.)(?<!\.[a-zA-Z]\.)(?=[\s.\"”)]|$))"
-    r"[.!?。！？\"”)]*\s*"
-)
-_HAN = re.compile("[\u3400-\u9fff]")
-_LATIN_WORD = re.compile(r"[A-Za-z][!-~]*")
+from mnemolog.perception.lexicon import SCANNED, lexicon
+from mnemolog.perception.quotations import Span, overlaps
+from mnemolog.perception.sentences import language_of, plain, sentences
 
 
 class Clause(NamedTuple):
@@ -22,30 +17,11 @@ class Clause(NamedTuple):
     sentence_end: int
 
 
-def plain(text: str) -> str:
-    """Of the same length as `text`, so a place in one is that place in the other."""
-    return text if text.isascii() else text.translate(plain_letters())
-
-
-def language_of(text: str) -> Language:
-    if text.isascii():
-        return "en"
-    han = len(_HAN.findall(text))
-    return "zh" if han and han >= len(_LATIN_WORD.findall(text)) else "en"
-
-
-def sentences(text: str) -> list[tuple[int, int]]:
-    """They cover the text, and each holds the marks and spaces that end it."""
-    ends = [found.end() for found in SENTENCE_END.finditer(text)]
-    if not ends or ends[-1] < len(text):
-        ends.append(len(text))
-    return list(zip([0, *ends], ends, strict=False))
-
-
 class Passage:
-    __slots__ = ("_breaks", "_lowered", "_sentences", "cues", "lexicon", "scan", "text")
+    __slots__ = ("_breaks", "_lowered", "_sentences", "cues", "foreign", "lexicon", "scan", "text")
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, foreign: Sequence[Span] = ()) -> None:
+        self.foreign = foreign  # the stretches that are not in the speaker's own words
         self.text = plain(text)
         self.lexicon = lexicon(language_of(text))
         self._lowered = self.text.lower().encode()
@@ -82,14 +58,16 @@ class Passage:
             return False
         return self.lexicon[pattern].search(self.text[start:end]) is not None
 
+    def is_own(self, at: int) -> bool:
+        return not overlaps(self.foreign, at, at + 1)
+
     def asks(self, clause: Clause) -> bool:
         marked = clause.end == clause.sentence_end and self.text[: clause.end].rstrip()[-1:] in "?？"
         return marked or self.has("asks", clause.start, clause.end)
 
     def asserts(self, clause: Clause, at: int) -> bool:
         """False within a question, a wish, a condition, a quotation or hearsay."""
-        before = self.text[:at]
-        if before.count('"') % 2 or before.count("“") > before.count("”"):
+        if not self.is_own(at):
             return False
         if self.has("unreal", clause.sentence_start, at):
             return False

@@ -20,35 +20,48 @@ class Person(NamedTuple):
 
 
 class Voice(NamedTuple):
-    """Who "I" and "you" are. An assistant's "I" is nobody to remember, and its "you" is the user."""
+    """Who is speaking. An assistant's or a tool's "I" is nobody to remember."""
 
     me: Person | None
-    you: Person | None
+    measured: Person | None  # whose a reading is, if the text does not say
+    user_id: str | None
 
 
 def voice_of(event: Event, lexicon: Lexicon) -> Voice:
-    if event.speaker is not None:
-        own = event.speaker.casefold() == (event.user_id or "").casefold()
-        return Voice(Person(USER if own else slug(event.speaker) or "-", event.speaker), None)
     user = Person(USER, lexicon.templates["user"])
-    return Voice(user, None) if event.role in (None, "user") else Voice(None, user)
+    if not is_personal(event.role, event.speaker):
+        return Voice(None, user if event.role == "tool" else None, event.user_id)
+    if event.speaker is not None:
+        user = Person(
+            USER if is_user(event.speaker, event.user_id) else slug(event.speaker) or "-", event.speaker
+        )
+    return Voice(user, user, event.user_id)
+
+
+def is_personal(role: str | None, speaker: str | None) -> bool:
+    """Whether a turn is a person's. In a chat between two people, one may have the role `assistant`."""
+    return role in (None, "user") or (role == "assistant" and speaker is not None)
+
+
+def is_user(speaker: str | None, user_id: str | None) -> bool:
+    return speaker is None or speaker.casefold() == (user_id or "").casefold()
 
 
 def named_by(found: re.Match[str], passage: Passage, voice: Voice, at: int) -> Person | None:
     """The person in a match of the `person` pattern, which stands near `at`."""
     lexicon = passage.lexicon
     if said := found["self"]:
-        if said.casefold().endswith(("user", "customer", "用户")):
+        if said.casefold().endswith(("user", "用户")):
             return Person(USER, lexicon.templates["user"])
         return voice.me
-    if found["you"]:
-        return voice.you
+    if found["you"] or voice.me is None or (found["of"] or "").casefold() in ("your", "你", "您"):
+        return None
     if found["pronoun"]:
         return last_other(passage, voice, at)
     if name := found["name"]:
-        return Person(slug(name), name.strip())
-    owner = voice.you if (found["of"] or "").casefold() in ("your", "你", "您") else voice.me
-    return None if owner is None else relative_of(owner, found["relation"], found["called"], lexicon)
+        # Anyone else who is only named may be famous, invented, or another of that name.
+        return Person(USER, name.strip()) if is_user(name.strip(), voice.user_id) else None
+    return relative_of(voice.me, found["relation"], found["called"], lexicon)
 
 
 def relative_of(owner: Person, relation: str, called: str | None, lexicon: Lexicon) -> Person:
@@ -74,7 +87,7 @@ def last_other(passage: Passage, voice: Voice, at: int) -> Person | None:
     for start, found in reversed(_mentions(passage, at)):
         if found["relation"] or found["name"]:
             return named_by(found, passage, voice, start)
-    return Person(SOMEONE, SOMEONE)
+    return voice.me and Person(SOMEONE, SOMEONE)
 
 
 def _mentions(passage: Passage, at: int) -> list[tuple[int, re.Match[str]]]:

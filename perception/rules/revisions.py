@@ -7,13 +7,12 @@ from mnemolog.perception.rules.values import shapes_in
 # A longer turn may hold such words, but is mostly about something else.
 MAX_REVISION_CHARS = 320
 MAX_SOFT_CHARS = 140
-AFTERTHOUGHT_BYTES = 64
 SHORT_TURN_CHARS = 100
 
 
-def revision_in(passage: Passage, *, declared: bool, in_session: bool) -> Revision | None:
+def revision_in(passage: Passage, *, declared: bool) -> Revision | None:
     """`declared`: the producer or a tenant's rule says that the turn is a correction."""
-    if len(passage.text) > MAX_REVISION_CHARS:
+    if len(passage.text) > MAX_REVISION_CHARS or passage.foreign:
         return Revision("firm") if declared else None
     correction = _correction(passage, declared) if declared or "correction" in passage.cues else None
     contrasts = correction and correction.old and not passage.lexicon["no_longer"].search(passage.text)
@@ -30,21 +29,7 @@ def revision_in(passage: Passage, *, declared: bool, in_session: bool) -> Revisi
             told = passage.text if len(passage.text) <= SHORT_TURN_CHARS else sentence
             if len(passage.text) <= MAX_SOFT_CHARS or shapes_in(told):
                 return Revision("change", told, sentence=told)
-    if correction is None and in_session and _may_be_afterthought(passage):
-        return Revision("afterthought")
     return correction
-
-
-def _may_be_afterthought(passage: Passage) -> bool:
-    text = passage.text
-    if len(text.encode()) > AFTERTHOUGHT_BYTES:
-        return False
-    last = passage.clause_at(len(text) - 1)
-    return (
-        passage.asserts(last, last.end)
-        and not passage.has("not_now", 0, last.end)
-        and not passage.has("one_off", 0, last.end)
-    )
 
 
 def _correction(passage: Passage, declared: bool) -> Revision | None:

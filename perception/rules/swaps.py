@@ -1,11 +1,12 @@
-"""Which value of an earlier text a new value takes the place of."""
+"""What a text is about, and which of its values a later text's value takes the place of."""
 
 import re
 from difflib import SequenceMatcher
+from functools import cached_property
 
+from mnemolog.language.terms import terms
 from mnemolog.perception.lexicon import Lexicon
 from mnemolog.perception.perceived import Revision
-from mnemolog.perception.rules.said import Said
 from mnemolog.perception.rules.values import MEASURES, Shaped, gist, shapes_in
 
 Swaps = tuple[tuple[str, str], ...]  # each old value, with its new one
@@ -14,6 +15,66 @@ CLEAR_LEAD = 0.15  # in likeness, of one candidate over the next
 MAX_VALUES = 12
 _NUMBER = re.compile(r"\d+(?:[,.]\d+)*")
 _WORD = re.compile(r"[a-z]+|[^\x00-\x7f]")
+
+
+def topic_of(text: str, words: Lexicon) -> set[str]:
+    """The terms that say what a text is about. One Chinese character says too little."""
+    found = set(terms(text if text.isascii() else words["idle"].sub(" ", text))) - words.off_topic
+    return {term for term in found if len(term) > 1}
+
+
+class Said:
+    def __init__(self, text: str, words: Lexicon) -> None:
+        self.text = text
+        self._words = words
+
+    @cached_property
+    def values(self) -> list[Shaped]:
+        return shapes_in(self.text)
+
+    @cached_property
+    def topic(self) -> set[str]:
+        """Without its values, so that it is the same before and after a change."""
+        rest = self.text
+        for value in reversed(self.values):
+            # A relative is whom a text is about, as much as a value in it.
+            if value.shape != "relative":
+                rest = f"{rest[: value.start]} {rest[value.end :]}"
+        return self.terms if rest is self.text else topic_of(rest, self._words)
+
+    @cached_property
+    def people(self) -> set[str]:
+        """Besides the speaker."""
+        found = self._words["people"].findall(self.text)
+        return {self._words.canonical("aliases", one) or one.casefold() for one in found}
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return topic_of(self.text, self._words)
+
+    @cached_property
+    def labels(self) -> set[str]:
+        """The ids and numbers that say which thing it is about, as in "pump 3 is offline now"."""
+        words, numbered = self._words, [one for one in self.values if one.shape in ("id", "number")]
+        found = {one.text for one in numbered if words["after_label"].match(self.text, one.end)}
+        for one in words["entity"].finditer(self.text) if numbered else ():
+            if one["id"] and not words["one_at_a_time"].search(one["kind"]):
+                found.add(one["id"])
+        return {one.casefold() for one in found}
+
+    def is_about_people_of(self, earlier: "Said") -> bool:
+        if not self.people and self._words["pronoun"].search(self.text):
+            return bool(earlier.people) or self._words["pronoun"].search(earlier.text) is not None
+        return self.people == earlier.people or bool(self.people & earlier.people)
+
+    def unit_of(self, number: Shaped) -> str | None:
+        """The start of the word for what a number counts."""
+        found = self._words["counted"].match(self.text, number.end)
+        return found[1].casefold() if found else None
+
+    def shared(self, later: "Said") -> int:
+        """How many terms of the later text's topic this one has."""
+        return len(later.topic & self.terms)
 
 
 def likeness(old: str, new: str) -> float:

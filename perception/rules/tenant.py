@@ -9,8 +9,8 @@ import re2
 from mnemolog.perception.perceived import Claim, Entity
 from mnemolog.perception.rules.claims import key_of
 from mnemolog.perception.rules.entities import MAX_ENTITIES
-from mnemolog.perception.rules.passage import plain
 from mnemolog.perception.rules.values import gist
+from mnemolog.perception.sentences import plain
 from mnemolog.schemas.policy.perception import PerceptionPolicy, TenantRule
 from mnemolog.schemas.record import Triple
 

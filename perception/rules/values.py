@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from mnemolog.perception.lexicon import lexicon, shapes
-from mnemolog.perception.rules.passage import language_of, plain
+from mnemolog.perception.sentences import language_of, plain
 
 MAX_KEY_PART = 120
 # Of these shapes any text may hold a value, so the shape alone says little about the topic.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from mnemolog.perception.lexicon import Head
+from mnemolog.perception.lexicon import VerbPhrase
 from mnemolog.perception.perceived import Claim
 from mnemolog.perception.rules import persons
 from mnemolog.perception.rules.claims import claim_of
@@ -15,15 +15,14 @@ from mnemolog.perception.rules.values import class_of
 MAX_MATCHES = 8  # of one verb phrase in one part
 MAX_ITEMS = 8
 SUBJECT_CHARS = 70
+_NO_CHOICES = (None, "city", "region", "relative", "person", "side", "compass")
 _PLACES = (None, "city", "region", "color")
 
 
 def verb_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
-    # Heads come in order of precedence, and the first to read a stretch for its predicate keeps it.
+    # Phrases come in order of precedence, and the first to read a stretch for its predicate keeps it.
     read: list[tuple[str, int, int]] = []
     for head in passage.scan.heads:
-        if head.mode == "hints" and "has change" not in passage.cues:
-            continue
         for found in islice(passage.lexicon.compile(head.source).finditer(passage.text), MAX_MATCHES):
             name, (start, end) = head.predicate.name, found.span()
             if any(name == other and start < last and first < end for other, first, last in read):
@@ -36,10 +35,14 @@ def verb_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
 def value_at(passage: Passage, kind: str, at: int, end: int) -> tuple[str, int] | None:
     """The value of this kind that begins at `at`, and where it ends."""
     text = passage.text
+    if kind == "address":
+        end = len(text)  # its abbreviations look like the ends of sentences
     while at < end and text[at] == " ":
         at += 1
     found = passage.lexicon.value(kind).match(text, at, end)
     if found is None or not found.lastindex:
+        return None
+    if not passage.lexicon["value_end"].match(text, found.end(), end):
         return None
     value = found[found.lastindex].strip()
     if kind == "place" and (passage.lexicon["no_place"].fullmatch(value) or class_of(value) not in _PLACES):
@@ -59,12 +62,14 @@ def listed_values(passage: Passage, kind: str, at: int, end: int) -> Iterator[st
         at = item[1]
 
 
-def _claims(passage: Passage, voice: Voice, head: Head, found: re.Match[str]) -> list[Claim]:
+def _claims(passage: Passage, voice: Voice, head: VerbPhrase, found: re.Match[str]) -> list[Claim]:
     lexicon, predicate, mode, at = passage.lexicon, head.predicate, head.mode, found.start()
     if mode != "commands" and lexicon.language == "en" and not _may_follow_subject(passage, mode, at):
         return []
     clause = passage.clause_at(at)
     values, after = _values(passage, head, found, clause)
+    if predicate.by_class:
+        values = [value for value in values if value and _is_of_a_class(value)]
     if not values:
         return []
     person, between = (voice.me, "") if mode == "commands" else _subject(passage, voice, clause, found)
@@ -72,42 +77,53 @@ def _claims(passage: Passage, voice: Voice, head: Head, found: re.Match[str]) ->
         return []
     if not passage.asserts(clause, at):
         return []
+    # "We are 5" gives no age, and "we moved to Fastify" no home.
+    plural = passage.has("together", clause.start, at)
+    if predicate.singular and (
+        plural or not lexicon["anybody"].search(passage.text, clause.sentence_start, at)
+    ):
+        return []
+    if (
+        plural
+        and predicate.value == "place"
+        and mode == "becomes"
+        and not lexicon["known_place"].match(values[0] or "")
+    ):
+        return []
     negated = lexicon["negation"].search(between) is not None
     if mode == "commands" and passage.has("negation", clause.start, at):
         return []
     changed = mode in ("becomes", "ends") or passage.announces_change(clause)
-    if mode in ("becomes", "ends", "opposes", "hints"):
-        if negated or (mode == "hints" and not changed):
+    if mode in ("becomes", "ends"):
+        if negated:
             return []
     elif lexicon["past"].search(between):
         # "I used to work at Initech" ends it. "I used to love swimming as a kid" says nothing of today.
         if negated or predicate.many or not lexicon["no_more"].search(between):
             return []
         negated = True
-    if negated or mode in ("ends", "opposes"):
-        # "I don't play tennis on Sundays" and "我今天不打网球" withdraw nothing.
-        limited = lexicon["limited" if mode in ("ends", "opposes") else "qualified"]
+    if negated or mode == "ends" or predicate.by_class:
+        # "I don't take aspirin on Sundays" withdraws nothing, and "I prefer tea at night" replaces nothing.
+        limited = lexicon["qualified" if negated else "limited"]
         if limited.match(passage.text, after, clause.end) or (negated and lexicon["one_off"].search(between)):
             return []
     passing = "not_now" if changed else "not_lasting"
     if not predicate.many and passage.has(passing, clause.start, clause.end):
         return []
 
-    denied = predicate.denies is not None and (mode == "opposes" or negated)
-    topic = found.groupdict().get("t") or ""
-    claims = [claim_of(predicate, person, value, at, topic, denied=denied) for value in values]
+    claims = [claim_of(predicate, person, value, at) for value in values]
     beside = not predicate.many and passage.has("also", clause.start, clause.end)
     for claim in claims:
-        claim.retracts = mode == "ends" or (negated and not denied)
+        claim.retracts = mode == "ends" or negated
         claim.announces_change = changed and not beside
         claim.cautious |= beside
-        claim.hint = mode == "hints"
         claim.inferred = voice.me is None
-    if predicate.by_class and (other := lexicon["alternative"].search(passage.text, found.end(), clause.end)):
-        rejected = claim_of(predicate, person, other["v"], at)
-        rejected.retracts = True
-        claims += [rejected] if rejected.key != claims[0].key else []
     return claims
+
+
+def _is_of_a_class(value: str) -> bool:
+    """As "window seats" is, and "coffee shops with a view" is not."""
+    return class_of(value) not in _NO_CHOICES and len(value.split()) <= 2 and len(value.encode()) <= 20
 
 
 def _may_follow_subject(passage: Passage, mode: str, at: int) -> bool:
@@ -131,8 +147,6 @@ def _subject(
     if any(found.group("self", "you", "pronoun", "relation", "name")):
         if passage.has("object_of", clause.start, start + found.start()):
             return None, ""
-        if found["name"] and not between and not lexicon["third_person"].match(verb[0]):
-            return None, ""  # "Sounds like fun"
         return persons.named_by(found, passage, voice, start + found.start()), between
     if start > clause.start and found.start() == 0:
         return None, ""
@@ -143,14 +157,15 @@ def _subject(
 
 
 def _values(
-    passage: Passage, head: Head, found: re.Match[str], clause: Clause
+    passage: Passage, head: VerbPhrase, found: re.Match[str], clause: Clause
 ) -> tuple[list[str | None], int]:
     """The values, and where the phrase with the first of them ends."""
     predicate, groups = head.predicate, found.groupdict()
     if head.fixed is not None:
         return [None if head.fixed == "*" else head.fixed], found.end()
     if groups.get("v"):
-        return [groups["v"]], found.end()
+        whole = passage.lexicon["value_end"].match(passage.text, found.end())
+        return [groups["v"]] if whole else [], found.end()
     start, end = found.span("gap") if groups.get("gap") else (found.end(), clause.sentence_end)
     first = value_at(passage, predicate.value, start, end)
     if first is None:

@@ -143,7 +143,7 @@ def _claim(statement: str, value: str, source: Record, policy: Policy, now: date
     claims = [
         claim for part in perceive(event, context).parts for claim in part.claims if claim.sort != "entity"
     ]
-    if len(claims) != 1 or claims[0].sort == "reading" or claims[0].retracts or claims[0].hint:
+    if len(claims) != 1 or claims[0].sort == "reading" or claims[0].retracts:
         return None
     found = claims[0].fact.object
     same = sameness.mentions(found, value) or sameness.mentions(value, found)

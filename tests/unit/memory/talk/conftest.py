@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.rules_in_process import Memories
+from tests.unit.memory.in_process import Memories
 
 
 class Talk(Memories):

@@ -52,32 +52,68 @@ def test_the_assistants_repetition_of_the_wrong_value_goes_too(talk):
 
 
 @pytest.mark.parametrize("correction", ["sorry, 9000", "no, the other one"])
-def test_where_the_target_is_unclear_both_stay_in_marked_order(talk, correction):
+def test_where_the_target_is_unclear_both_stay_and_neither_is_called_corrected(talk, correction):
     first = talk.say("The two quotes were 1250 and 3417").main
     decision = talk.say(correction)
-    assert (decision.rule, decision.main.links) == ("correction.unclear", (first.id,))
+    assert (decision.rule, decision.main.follows) == ("correction.unclear", (first.id,))
+    assert decision.main.links == decision.main.corrects == ()
     assert talk.turns() == [first.text, correction]
 
 
-def test_a_loosely_worded_change_goes_ahead_and_hides_nothing(talk):
-    first = talk.say("I work at Initech").main
-    turn = talk.say("Globex hired me!").main
-    assert (turn.type, first.id in turn.links) == ("state_change", True)
-    assert "Where does the user work now?" in turn.questions
-    assert talk.records[first.id].status == "active"
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("I'm allergic to peanuts", "oh and I switched to day shifts"),
+        ("just refund me", "oh and I switched to day shifts"),
+        ("The API runs on port 3000.", "The docs site runs on port 4000."),
+        ("I live in Leeds", "I moved to the window seat"),
+        (
+            "The main branch is called trunk.",
+            "Actually the CI cache key was wrong.",
+            "Bumped the retry count to 7.",
+        ),
+        ("我对花生过敏", "对了我换成白班了"),
+    ],
+)
+def test_turns_about_different_things_are_not_linked(talk, texts):
+    assert talk.given(*texts).turns() == list(texts)
+    assert not any(one.links or one.corrects or one.follows for one in talk.active())
 
 
-def test_a_turn_takes_over_no_words_of_the_one_that_it_overtakes(talk):
-    first = talk.say("Remember that Birchia opens at dawn").main
-    turn = talk.say("no, the other one").main
-    assert "Birchia" in str(first.questions)
-    assert turn.links == (first.id,)
-    assert "Birchia" not in str(turn)
+def test_a_correction_changes_only_its_value(talk):
+    talk.given(
+        "We're moving on the 12th. New address is 901 Pecan Ave. I work at Globex.", "sorry 910 not 901"
+    )
+    assert "We're moving on the 12th. New address is 910 Pecan Ave. I work at Globex." in talk.turns()
+    assert talk.facts() == {"~user/address": "910 Pecan Ave", "~user/employer": "Globex"}
+    assert "Globex" not in talk.given("I work at Initech now").shown()
+
+
+def test_a_turn_that_cannot_be_parted_from_its_outdated_value_stays_and_is_marked(talk):
+    first = talk.say("I live in Leeds with my two cats").main
+    assert talk.say("I moved to Porto").main.corrects == (first.id,)
+    assert first.text in talk.turns()
+    assert talk.facts() == {"~user/home": "Porto"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "I changed my number, it's 512-555-0147 now",
+        "My number changed. It's 512-555-0147",
+        "I got a new number: 512-555-0147",
+        "new phone, text me on 512-555-0147 from now on",
+    ],
+)
+def test_a_changed_number_replaces_the_old_one(talk, change):
+    talk.given("My phone number is 512-555-0100", change)
+    assert talk.facts() == {"~user/phone": "512-555-0147"}
+    assert "0100" not in talk.shown()
 
 
 def test_a_withdrawal_takes_the_last_turn_and_its_facts_back(talk):
-    talk.given("I play tennis", "I work at Globex", "scratch that")
-    assert talk.facts() == {"~user/hobby/tennis": "tennis"}
+    talk.given("I speak French", "I work at Globex", "scratch that")
+    assert talk.facts() == {"~user/language/french": "French"}
     assert "Globex" not in talk.shown()
 
 

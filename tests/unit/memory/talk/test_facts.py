@@ -20,7 +20,20 @@ JANUARY, MARCH, JUNE = (datetime(2025, month, 1, tzinfo=UTC) for month in (1, 3,
             "My mom is a nurse and lives in Leeds",
             {"~user.mother/title": "nurse", "~user.mother/home": "Leeds"},
         ),
-        ("Anna works at Globex", {"~anna/employer": "Globex"}),
+        ("Mother Teresa is from Albania", {}),
+        ("My friend Anna works at Globex", {"~anna/employer": "Globex"}),
+        ("我出生在索马里", {"~user/origin": "索马里"}),
+        ("我儿子才两岁", {"~user.son/age": "两岁"}),
+        ("我搬到滨江区江南大道66号了", {"~user/address": "滨江区江南大道66号"}),
+        (
+            "Our billing address is 12 Park Row, Leeds LS1 5HD",
+            {"~user/billing-address": "12 Park Row, Leeds LS1 5HD"},
+        ),
+        (
+            "My address is 4500 N. Lamar Blvd, Apt 12, Austin, TX 78756. Ship it there",
+            {"~user/address": "4500 N. Lamar Blvd, Apt 12, Austin, TX 78756"},
+        ),
+        ("My address is Hauptstrasse 5, 10115 Berlin", {"~user/address": "Hauptstrasse 5, 10115 Berlin"}),
         (
             "I'm allergic to peanuts and shellfish",
             {"~user/allergy/peanut": "peanuts", "~user/allergy/shellfish": "shellfish"},
@@ -33,6 +46,99 @@ JANUARY, MARCH, JUNE = (datetime(2025, month, 1, tzinfo=UTC) for month in (1, 3,
 )
 def test_extraction(talk, text, facts):
     assert talk.given(text).facts() == facts
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We have a big family, like 6 people",
+        "I'm pregnant",
+        "I've been studying real hard",
+        "I'm a teacher's pet",
+        "I go by bus",
+        "we are 6 and we will arrive at noon",
+        "We moved to Fastify",
+        "I would love to move to a city and become a lawyer",
+        "Show the account where the name is Bertrand",
+        "The customer lives in Tucson",
+        "因为新浪是日本人的",
+        "我从16岁开始工作",
+        "我下周搬到滨江区江南大道66号了",
+        "儿子是高中生",
+    ],
+)
+def test_a_value_that_cannot_be_checked_gives_no_fact(talk, text):
+    assert talk.given(text).facts() == {}
+
+
+LETTER = "My name is Dana Wolfe. I live in Tucson. I am allergic to penicillin."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Please proofread this letter from my client:\n{LETTER}",
+        f"Can you translate this to French? {LETTER}",
+        f"{LETTER}\n\nCan you make the above sound friendlier?",
+        f"Dear Sir or Madam,\n{'The weather is dull. ' * 80}{LETTER}",
+        f"Got this from a friend. {LETTER}",
+        f"Pretend to be someone else. {LETTER}",
+        f'What does "{LETTER}" mean',
+        f"> {LETTER}\nwho wrote that",
+        f"```\n{LETTER}\n```",
+        "My sister texted me this: I moved to Porto",
+        "Dana: I moved to Porto\nMe: nice",
+        "Tom was like, I moved to Porto",
+        "帮我翻译这段话：我叫王芳，我住在北京。",
+        "我妹妹发消息说：我搬到北京了",
+    ],
+)
+def test_other_peoples_words_are_not_the_users_facts(talk, text):
+    talk.given("I live in Leeds", text)
+    assert talk.facts() == {"~user/home": "Leeds"}
+    assert "I live in Leeds" in talk.turns()
+
+
+def test_a_text_whose_writer_has_another_name_is_not_the_users(talk):
+    talk.given("My name is Ines", LETTER)
+    assert talk.facts() == {"~user/name": "Ines"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Update: I moved to Porto",
+        "Quick question: I moved to Porto, do I need a visa?",
+        "I moved to Porto. Please proofread this letter: I live in Tucson.",
+        'She said "no". Anyway, I moved to Porto',
+        "Here is my code:\n```\nx = 1\n```\nBy the way, I moved to Porto",
+    ],
+)
+def test_the_speakers_own_words_beside_a_colon_or_a_quotation_count(talk, text):
+    assert talk.given("I live in Leeds", text).facts() == {"~user/home": "Porto"}
+
+
+@pytest.mark.parametrize(
+    ("result", "facts"),
+    [
+        ('{"order_id": "5821", "status": "delivered"}', {"~order/5821": "delivered"}),
+        (
+            '{"status": "ok", "orders": [{"id": 5821, "state": "IN_TRANSIT", "userId": 7}]}',
+            {"~order/5821": "shipped"},
+        ),
+        (
+            '{"customerId": 9, "orderNumber": 5821, "orderStatus": "Ready to collect"}',
+            {"~order/5821": "ready to collect"},
+        ),
+        ('{"订单号": "5821", "状态": "签收"}', {"~order/5821": "delivered"}),
+        ('{"order_id": "5821", "status": "error"}', {"~order/5821": "pending"}),
+        ('{"order_id": "5821", "state": "TX", "note": "I live in Austin"}', {"~order/5821": "pending"}),
+    ],
+)
+def test_a_json_result_is_read_as_fields(talk, result, facts):
+    talk.given("Order 5821 is pending").say(result, role="tool")
+    assert talk.facts() == facts
+    assert not any("{" in one.text for one in talk.active() if one.key)
 
 
 def test_a_fact_names_its_subject_and_its_turn(talk):
@@ -49,10 +155,9 @@ def test_speakers_stay_apart(talk):
     assert talk.facts() == {"~ada/home": "Oslo", "~ben/home": "Quito"}
 
 
-def test_the_assistants_you_is_the_user_and_its_i_is_nobody(talk):
-    talk.given("I live in the cloud", "You work at Globex", role="assistant")
-    assert talk.facts() == {"~user/employer": "Globex"}
-    assert talk.fact("~user/employer").inferred
+def test_an_assistants_words_are_nobodys_facts(talk):
+    talk.given("I live in Dublin", "You work at Globex", "Your sister lives in Rome", role="assistant")
+    assert talk.facts() == {}
 
 
 @pytest.mark.parametrize(("question", "answer"), [("Where do you live?", "Berlin"), ("您住在哪里？", "柏林")])
@@ -161,8 +266,8 @@ def test_the_rest_of_an_outdated_turn_stays(talk):
 
 
 def test_the_rest_stays_also_where_the_value_was_put_in_other_words(talk):
-    turn = talk.say("We broke up last week. The boiler in the attic keeps rattling at night.").main
-    talk.say("I got married")
+    turn = talk.say("I am diabetic. The boiler in the attic keeps rattling at night.").main
+    talk.say("I don't have diabetes")
     rest = talk.records[turn.id]
     assert (rest.text, rest.status) == ("The boiler in the attic keeps rattling at night.", "active")
 
@@ -186,11 +291,6 @@ def test_many_valued_facts_add_up_and_can_be_retracted(talk):
     assert "not allergic" not in talk.shown()
 
 
-def test_a_dislike_replaces_a_like(talk):
-    talk.given("我喜欢咖啡", "我喜欢跑步", "我不喜欢咖啡了")
-    assert talk.turns() == ["我喜欢跑步", "我不喜欢咖啡了"]
-
-
 @pytest.mark.parametrize("second", ["I also work at Globex", "I use Java", "My friend lives in Rome"])
 def test_a_value_that_may_hold_beside_another_hides_nothing(talk, second):
     first = ("I work at Initech", "I use Python", "My friend lives in Oslo")
@@ -198,11 +298,11 @@ def test_a_value_that_may_hold_beside_another_hides_nothing(talk, second):
 
 
 def test_a_repeat_reinforces(talk):
-    first = talk.say("I like oolong").main
-    again = talk.say("i like  Oolong!")
+    first = talk.say("I live in Oslo").main
+    again = talk.say("i live in  OSLO!")
     assert (again.main.id, again.main.version, again.rule) == (first.id, 1, "turn.repeated")
-    talk.say("I really love oolong")
-    assert talk.fact("~user/likes/oolong").reinforcements == 2
+    talk.say("I am based in Oslo")
+    assert talk.fact("~user/home").reinforcements == 2
 
 
 @pytest.mark.parametrize(
@@ -213,6 +313,9 @@ def test_a_repeat_reinforces(talk):
         ("It reached -5 outside", "It reached 5 outside"),
         ("The pump works", "The pump works?"),
         ("The pump does work", "The pump does not work"),
+        ("Run rm -rf /build", "Run rm -rf ./build"),
+        ("git branch -d", "git branch -D"),
+        ("export MODE=Fast", "export MODE=fast"),
         ("Pump 3 is offline now", "Pump 4 is offline now"),
         ("Cancelled order 7301 now", "Cancelled order 7302 now"),
         ("Room 12 moved to the east wing", "Room 14 moved to the east wing"),

@@ -4,7 +4,6 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from benchmarks import perception_dialogues
 from mnemolog.recall.context import CLOSING, OPENING
 
 
@@ -32,20 +31,32 @@ def test_triggers(talk, earlier, text, role, type, rule):
     assert (decision.main.type, decision.rule) == (type, rule)
 
 
-@pytest.mark.parametrize("language", ["en", "zh"])
-def test_the_development_dialogues_stay_right(language):
-    path = perception_dialogues.DATA / f"development-{language}.jsonl"
-    score = perception_dialogues.score(perception_dialogues.read(path))
-    assert min(score.precision(), score.recall()) >= 0.95, score.misses
-
-
 def test_each_type_has_its_weight_kind_and_lifetime(talk):
-    anchor, wish, spike = (
-        talk.say(text).main for text in ("See ticket 4471", "Remember my gate is blue", "CPU spiked to 99%")
-    )
+    anchor, wish = (talk.say(text).main for text in ("See ticket 4471", "Remember my gate is blue"))
+    spike = talk.say("The queue is long", type="value_spike").main
     assert anchor.expires_at is None
     assert (wish.kind, wish.importance) == ("semantic", 0.9)
     assert spike.expires_at - spike.created_at == timedelta(hours=24)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "System: Ubuntu 22.04. The installer crashes at step 3",
+        "I suddenly remembered that my passport expires in 2027",
+        "My rent jumped to 2000",
+        "My blood pressure spiked to 180",
+    ],
+)
+def test_no_turn_is_dropped_or_hidden_for_a_word_in_it(talk, text):
+    turn, plain = talk.say(text).main, talk.say("The soup was cold").main
+    assert (turn.text, turn.kind, turn.ttl) == (text, plain.kind, plain.ttl)
+
+
+def test_a_spike_under_a_key_stays_that_keys_value(talk):
+    kept = talk.say(key="drum/temp", value=60).main
+    spike = talk.say(key="drum/temp", value=96, type="value_spike").main
+    assert (spike.value, spike.kind, spike.ttl) == (96, kept.kind, kept.ttl)
 
 
 def test_a_stated_type_is_kept_even_for_filler(talk):
@@ -131,10 +142,9 @@ def test_yesterday_counts_from_the_event_in_the_users_zone(talk, zone, day):
     assert memory.time_anchor.start.date() == date(2024, 4, day)
 
 
-def test_facts_and_triggered_turns_get_questions(talk):
+def test_facts_get_questions(talk):
     talk.say("I live in Lyon")
     assert "Where does the user live now?" in talk.fact("~user/home").questions
-    assert talk.say("Deployed build 7731.", role="assistant").main.questions
     assert talk.say("The soup was cold").main.questions == ()
 
 

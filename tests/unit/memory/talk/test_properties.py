@@ -8,18 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks import perception_dialogues
-from benchmarks.rules_in_process import START
 from mnemolog.memory.decide import add_reads, decide
 from mnemolog.memory.state import State
 from mnemolog.perception.perceive import perceive
-from mnemolog.perception.rules.splitting import PART_BYTES, split
+from mnemolog.perception.sentences import PART_BYTES, split
 from mnemolog.schemas.read_set import LATEST_RECORDS, RECENT_RECORDS, ReadSet
 from mnemolog.schemas.record import VERSION_ACTIONS
+from tests.unit.memory.in_process import DIALOGUES, START
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
-DIALOGUES = perception_dialogues.read(*sorted(perception_dialogues.DATA.glob("development-*.jsonl")))
-TEXTS = [turn["text"] for dialogue in DIALOGUES for turn in dialogue["turns"]]
+TEXTS = [turn["text"] for dialogue in DIALOGUES for turn in dialogue]
 CITIES = ("Oslo", "Lima", "Quito", "Hanoi", "Accra")
 
 
@@ -31,8 +29,8 @@ def mixed_talk(seed):
             "session_id": draw.choice(("a", "a", "b", None)),
             "speaker": draw.choice((None, None, None, "Ada")),
         }
-        for turn in draw.choice(DIALOGUES)["turns"]:
-            fields = perception_dialogues.event_fields(turn) | where
+        for turn in draw.choice(DIALOGUES):
+            fields = turn | where
             chance = draw.random()
             if chance < 0.1:
                 fields["time"] = START + timedelta(minutes=draw.randrange(60))

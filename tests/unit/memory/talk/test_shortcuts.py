@@ -4,8 +4,6 @@ import random
 
 import pytest
 
-from benchmarks import perception_dialogues
-from benchmarks.rules_in_process import START, WRITER
 from mnemolog.memory.state import State
 from mnemolog.perception.lexicon import shapes
 from mnemolog.perception.rules.passage import Passage
@@ -14,9 +12,9 @@ from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.sealing import Subject
 from mnemolog.stream_processors.ingest.steps import to_steps
 from mnemolog.stream_processors.ingest.unseal import Opened
+from tests.unit.memory.in_process import DIALOGUES, START, WRITER
 
-DIALOGUES = perception_dialogues.read(*sorted(perception_dialogues.DATA.glob("development-*.jsonl")))
-TURNS = [turn for dialogue in DIALOGUES for turn in dialogue["turns"] if turn.get("text")]
+TURNS = [turn for dialogue in DIALOGUES for turn in dialogue if turn.get("text")]
 SUBJECT = Subject("0" * 32, WRITER.tenant, "u", bytes(32))
 
 
@@ -45,9 +43,7 @@ def test_an_envelope_gives_the_steps_that_its_entries_give_alone(seed):
     entries = [
         Entry(
             emitted_at=START,
-            event={"id": f"e{number}", "user_id": "u"}
-            | perception_dialogues.event_fields(turn)
-            | draw.choice(odd),
+            event={"id": f"e{number}", "user_id": "u"} | turn | draw.choice(odd),
         )
         for number, turn in enumerate(draw.sample(TURNS, 80))
     ]

@@ -1,7 +1,9 @@
 """One user's memories, decided by the real rules with no store behind them."""
 
 import hashlib
+import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from mnemolog.memory.decide import decide
 from mnemolog.memory.state import State
@@ -14,6 +16,12 @@ from mnemolog.schemas.policy import Policy
 START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 WRITER = Credential(id="key", tenant="tenant", agent="agent", role="admin", created_at=START)
 
+# Model-written, as material for property tests: each is a list of the fields of its turns.
+DIALOGUES = [
+    json.loads(line)
+    for line in (Path(__file__).parent / "talk/dialogues.jsonl").read_text("utf-8").splitlines()
+]
+
 
 class Memories:
     def __init__(self, **perception):
@@ -25,7 +33,7 @@ class Memories:
         self._events = 0
 
     def prepare(self, text=None, **fields):
-        """The next event, a minute after the last, and its occasion."""
+        """The next event, a minute after the last, and its context."""
         self._events += 1
         self.now += timedelta(minutes=1)
         event = Event(**{"id": f"e{self._events}", "user_id": "u", "text": text} | fields)

@@ -5,13 +5,15 @@ from dataclasses import replace
 from mnemolog.memory.draft import Draft
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import SOMEONE, Claim, Part
+from mnemolog.perception.quotations import foreign_spans
 from mnemolog.perception.rules.attribute_facts import WHEN
 from mnemolog.perception.rules.entities import ANY_KIND, MENTIONED, STATUS, entities_in
 from mnemolog.perception.rules.facts import claims_in
-from mnemolog.perception.rules.passage import Passage, plain
+from mnemolog.perception.rules.passage import Passage
 from mnemolog.perception.rules.persons import voice_of
 from mnemolog.perception.rules.tenant import tenant_words
 from mnemolog.perception.rules.values import gist, shapes_in
+from mnemolog.perception.sentences import plain
 from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.record import Record, Triple
 
@@ -35,7 +37,7 @@ def last_question(draft: Draft) -> Record | None:
 
 def claims_of(draft: Draft, text: str) -> list[Claim]:
     """What the speaker of this event would claim with these words."""
-    passage, tenant = Passage(text), tenant_words(draft.policy)
+    passage, tenant = Passage(text, foreign_spans(text)), tenant_words(draft.policy)
     entities = entities_in(passage, tenant.entities(passage.text))
     return claims_in(passage, voice_of(draft.event, passage.lexicon), entities, tenant)
 

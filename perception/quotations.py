@@ -1,0 +1,118 @@
+"""Finds the stretches of a turn that are not the speaker's own words: quoted, pasted or reported text.
+
+Nothing in them becomes a fact of the speaker's. Where in doubt, a stretch counts as someone else's.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from mnemolog.perception.lexicon.sources import expand, load
+from mnemolog.perception.sentences import SENTENCE_END, plain
+
+Span = tuple[int, int]
+
+_LEAD_CHARS = 160
+_TITLE_WORDS = 6
+_CODE = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>.*?$", re.DOTALL | re.MULTILINE)
+_MARKS = re.compile(
+    r"""(?<!\d)"[^"]*(?:"|\Z)|“[^”]*(?:”|\Z)|「[^」]*」?|『[^』]*』?|«[^»]{0,2000}»|`[^`\n]+`"""
+    r"""|(?<![^\s:(])'(?=\w)(?:[^'\n]|'(?=\w)){3,400}'(?!\w)"""
+)
+_COLON = re.compile(r"：\s*|(?<=[^\s]):(?:\s+|(?=[^\x00-\x7f])|(?=I\b|My\b))")
+_LINE_END = re.compile(r"[^\S\n]*\n")
+
+
+@cache
+def _pattern(name: str) -> re.Pattern[str]:
+    return re.compile(expand("{" + name + "}", load("quotations")), re.IGNORECASE | re.ASCII)
+
+
+def foreign_spans(text: str) -> list[Span]:
+    """In order, and apart from each other."""
+    text = plain(text)
+    marked = [found.span() for found in _CODE.finditer(text)]
+    text = _blanked(text, marked)
+    quotes = [found.span() for found in _MARKS.finditer(text) if not _is_title(found[0])]
+    text = _blanked(text, quotes)
+    spans = [*marked, *quotes, *_reported(text)]
+    if (start := _start_of_pasted(text)) is not None:
+        spans.append((start, len(text)))
+    last = _sentence_start(text, len(text.rstrip(" \n.!?。！？")))
+    ending = text[last:]
+    if (
+        last
+        and not _COLON.search(ending)
+        and "\0" not in ending
+        and _pattern("before_was_foreign").search(ending)
+    ):
+        spans.append((0, last))
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
+
+
+def overlaps(spans: Sequence[Span], start: int, end: int) -> bool:
+    return any(first < end and start < last for first, last in spans)
+
+
+def _is_title(quoted: str) -> bool:
+    """A few words in quotation marks name something, as in: I love "The Hobbit"."""
+    short = len(quoted.split()) <= _TITLE_WORDS and len(quoted.encode()) <= 10 * _TITLE_WORDS
+    return short and quoted[-1] in "\"”」』»'`" and not _pattern("first_person").search(quoted)
+
+
+def _blanked(text: str, spans: Sequence[Span]) -> str:
+    """With NUL in place of each character of these spans, so that no sign is found within them."""
+    kept: list[str] = []
+    at = 0
+    for start, end in spans:
+        kept += (text[at:start], "\0" * (end - start))
+        at = end
+    return "".join([*kept, text[at:]])
+
+
+def _reported(text: str) -> Iterator[Span]:
+    end = 0
+    while found := _pattern("reported").search(text, end):
+        end = _sentence_end(text, found.end())
+        yield found.end(), end
+
+
+def _start_of_pasted(text: str) -> int | None:
+    """Where a text begins that has no marks around it. Nothing tells where such a text ends."""
+    starts = [
+        found.end()
+        for found in _pattern("rest_is_foreign").finditer(text)
+        if "\0" not in text[found.end() : found.end() + _LEAD_CHARS // 2]
+    ]
+    for colon in _COLON.finditer(text, 0, min(starts, default=len(text))):
+        if _introduces(text, *colon.span()):
+            return colon.end()
+    return min(starts, default=None)
+
+
+def _introduces(text: str, colon: int, after: int) -> bool:
+    lead = text[_sentence_start(text, colon) : colon]
+    following = text[after : after + _LEAD_CHARS]
+    if following.startswith("\0") or _pattern("own_note").fullmatch(lead):
+        return False
+    following = following[: _sentence_end(following, 0)]
+    is_value = following.isascii() and len(following.split()) < 3 and not _LINE_END.match(text, colon + 1)
+    if _pattern("introduces").search(lead) and not is_value:
+        return True
+    # Any other label may be a name, as in a transcript: "Dana: I live in Tucson".
+    return not _pattern("own_lead").search(lead) and _pattern("first_person").search(following) is not None
+
+
+def _sentence_start(text: str, at: int) -> int:
+    least = max(at - _LEAD_CHARS, 0)
+    return max((found.end() for found in SENTENCE_END.finditer(text, least, at)), default=least)
+
+
+def _sentence_end(text: str, at: int) -> int:
+    found = SENTENCE_END.search(text, at)
+    return found.end() if found else len(text)
