@@ -12,6 +12,11 @@ from mnemolog.cli.options import AsJson, connect
 if TYPE_CHECKING:
     from mnemolog.producers.importers.importer import ImportReport
 
+MapOption = Annotated[
+    str | None,
+    typer.Option("--map", metavar="FILE", help="A mapping, for any other shape; or a shipped one's name."),
+]
+
 
 class DateOrder(StrEnum):
     dmy = "dmy"
@@ -40,13 +45,14 @@ def import_command(
     timezone: Annotated[str | None, typer.Option(help="The IANA zone of times with no offset.")] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2026.")] = None,
     decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark of a CSV's numbers.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="In place of the one that is detected.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="If not UTF-8 or UTF-16: gb18030, cp1252...")] = None,
+    mapping: MapOption = None,
     format: Annotated[Format | None, typer.Option(help="In place of the one that is detected.")] = None,
     window: Annotated[int, typer.Option(min=1, max=1000, help="The most undecided events.")] = 250,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the events, and send nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Import events, chat logs, mem0's memories or a `mnemolog export`.
+    """Import events, chat logs, traces, other products' memories or a `mnemolog export`.
 
     A second run adds nothing. Bad rows give exit status 1.
     """
@@ -59,15 +65,16 @@ def import_command(
     from rich.console import Console
     from rich.progress import Progress
 
+    from mnemolog.producers.importers.files import FileReader
     from mnemolog.producers.importers.importer import Importer
-    from mnemolog.producers.importers.reader import FileReader, Found
-    from mnemolog.producers.importers.rows import BadRow
+    from mnemolog.producers.importers.rows import BadRow, Found
 
     options: dict[str, Any] = {
         "user_id": user,
         "session_id": session,
         "timezone": timezone,
         "encoding": encoding,
+        "map": mapping,
     }
     chosen = {"date_order": date_order, "decimal": decimal, "format": format}
     options |= {name: choice.value for name, choice in chosen.items() if choice}
@@ -100,9 +107,7 @@ def _summary(report: "ImportReport", dry_run: bool) -> str:
     parts = [f"{'Read' if dry_run else 'Sent'} {report.events:,} event(s)"]
     parts[0] += f": {', '.join(counts)}." if counts else "."
     if report.skipped:
-        parts.append(f"Skipped {report.skipped:,} message(s) with no text.")
+        parts.append(f"Skipped {report.skipped:,} row(s): empty, deleted or bookkeeping.")
     if report.bad:
         parts.append(f"{report.bad:,} bad row(s): mend them and run it again.")
-    if report.encoding in ("gb18030", "cp1252"):
-        parts.append(f"The file was read as {report.encoding}.")
     return " ".join(parts)

@@ -33,29 +33,6 @@ def end_of(day: date | str) -> datetime:
         raise InvalidRequest("expiration_date: must be a date such as 2026-03-01") from None
 
 
-def is_exported(given: Mapping[str, Any]) -> bool:
-    return isinstance(given.get("memory"), str) and "text" not in given and "content" not in given
-
-
-def fields_of_export(given: Mapping[str, Any]) -> dict[str, Any]:
-    """One result of mem0's `get_all`. It is a fact already, so a key has it stored just as it is."""
-    metadata = given.get("metadata") or {}
-    if isinstance(metadata, dict):
-        metadata = metadata | {name: given[name] for name in ("agent_id", "categories") if given.get(name)}
-    name = given.get("id") or hashlib.sha256(ascii(given["memory"]).encode()).hexdigest()[:32]
-    return {
-        "user_id": owner_of(*map(given.get, ENTITIES)),
-        "session_id": given.get("run_id"),
-        "key": f"{KEY_PREFIX}{name}",
-        "text": given["memory"],
-        "speaker": given.get("actor_id"),
-        "role": given.get("role"),
-        "time": given.get("updated_at") or given.get("created_at"),
-        "valid_until": end_of(day).isoformat() if (day := given.get("expiration_date")) else None,
-        "metadata": metadata,
-    }
-
-
 def events_of(messages: Any, infer: bool) -> Iterator[dict[str, Any]]:
     """The fields of an event for each message in which something is said. mem0 skips system prompts."""
     if isinstance(messages, str):

@@ -5,13 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
 
 from mnemolog.producers.importers.cells import cell_value
-from mnemolog.producers.importers.decoding import Text
-from mnemolog.producers.importers.lines import numbered_lines
+from mnemolog.producers.importers.mapping import Mapping
 from mnemolog.producers.importers.names import assign, folded
 from mnemolog.producers.importers.rows import FENCE, TOO_LONG, BadRow, Decimal, Row, Unreadable
+from mnemolog.producers.importers.text import TextFile
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.fields import MAX_EVENT_BYTES
 
@@ -35,14 +35,15 @@ class _Header:
         ]
 
 
-def csv_rows(text: Text, decimal: Decimal | None) -> Iterator[Row | BadRow]:
+def csv_rows(text: TextFile, decimal: Decimal | None, mapping: Mapping | None) -> Iterator[Row | BadRow]:
+    """For a mapping, the columns keep their names and the cells stay text."""
     # The module's limit is one for the whole process, and by default below the length of an event's text.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_EVENT_BYTES))
-    header = _find_header(text.head)
+    header = _find_header(text.head, mapping)
     folded_names = [folded(name) for name in header.names]
     if len(set(header.metadata)) < len(header.names):
         raise InvalidRequest(f"line {header.line}: two columns have the same name")
-    for record in _records(islice(numbered_lines(text), header.line, None), header.delimiter):
+    for record in _records(islice(text.lines(), header.line, None), header.delimiter):
         if isinstance(record, BadRow):
             yield record
             continue
@@ -54,12 +55,12 @@ def csv_rows(text: Text, decimal: Decimal | None) -> Iterator[Row | BadRow]:
             folded(cells[0]) == folded_names[0] and list(map(folded, cells)) == folded_names
         ):
             try:
-                yield Row(line, _as_object(header, cells, decimal))
+                yield Row(line, _as_object(header, cells, decimal, typed=mapping is None), from_table=True)
             except Unreadable as error:
                 yield BadRow(line, str(error))
 
 
-def _find_header(head: str) -> _Header:
+def _find_header(head: str, mapping: Mapping | None) -> _Header:
     """The line that names the most fields, text or key among them. What lies above it is a title."""
     best: _Header | None = None
     for number, line in enumerate(head.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES], 1):
@@ -67,12 +68,17 @@ def _find_header(head: str) -> _Header:
             names = [
                 _trim(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             ]
-            fields = assign(names)
-            if {"text", "key"} & set(fields.values()) and len(fields) > (len(best.fields) if best else 0):
+            fields = {name: name for name in names if name in mapping.names} if mapping else assign(names)
+            if (mapping or {"text", "key"} & set(fields.values())) and len(fields) > (
+                len(best.fields) if best else 0
+            ):
                 best = _Header(number, delimiter, names, fields)
+    if best is None and mapping:
+        raise InvalidRequest("the file is not JSON, and has no CSV header with a column that --map names")
     if best is None:
         raise InvalidRequest(
-            "the file is not JSON, and has no CSV header with a column `text` (or `content`) or `key`"
+            "this form of file is not read: it is not JSON, and has no CSV header with a column `text` (or "
+            "`content`) or `key`. For a table with other columns, name them with --map"
         )
     return best
 
@@ -109,11 +115,13 @@ def _records(
             taken.clear()
 
 
-def _as_object(header: _Header, cells: list[str], decimal: Decimal | None) -> dict[str, object]:
+def _as_object(header: _Header, cells: list[str], decimal: Decimal | None, typed: bool) -> dict[str, object]:
     if any(cells[len(header.names) :]):
         raise Unreadable(
             f"has more cells than the header: put text that holds {header.delimiter!r} in quotes"
         )
+    if not typed:
+        return dict(zip_longest(header.names, cells[: len(header.names)], fillvalue=""))
     found: dict[str, object] = {}
     for place, (name, cell) in enumerate(zip(header.names, cells, strict=False)):
         # A first column with no name is a data frame's row numbers.

@@ -10,8 +10,8 @@ from typing import Unpack
 from mnemolog.producers.http.base import UNCONFIRMED
 from mnemolog.producers.http.client import Client
 from mnemolog.producers.http.plan import Plan, Send
-from mnemolog.producers.importers.reader import File, FileReader, Found
-from mnemolog.producers.importers.rows import BadRow, ReadOptions
+from mnemolog.producers.importers.files import File, FileReader
+from mnemolog.producers.importers.rows import BadRow, Found, ReadOptions
 from mnemolog.schemas.errors import InvalidRequest, RateLimited, ServiceUnavailable
 from mnemolog.schemas.event import fingerprint
 from mnemolog.schemas.outcome import Outcome
@@ -30,7 +30,7 @@ class ImportReport:
 
     events: int = 0
     outcomes: dict[str, int] = field(default_factory=dict)  # how many got each status
-    skipped: int = 0  # messages in which nothing is said
+    skipped: int = 0  # messages in which nothing is said, and rows that a mapping leaves out
     bad: int = 0  # rows that could not be read, and events that were rejected
     bad_rows: list[BadRow] = field(default_factory=list)  # the first thousand of them
     encoding: str | None = None

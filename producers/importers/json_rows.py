@@ -1,213 +1,213 @@
-"""Reads JSON Lines, and JSON of any size, a row at a time. A row that is broken is passed over alone."""
+"""Reads JSON Lines, and JSON of any size, a row at a time."""
 
 import json
+import os
 import re
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
-from mnemolog.producers.importers.decoding import Text
-from mnemolog.producers.importers.lines import numbered_lines
-from mnemolog.producers.importers.names import LISTS, folded
-from mnemolog.producers.importers.rows import ASIDES, FENCE, MAX_ROW_CHARS, TOO_LONG, BadRow, Row
+import ijson
+
+from mnemolog.producers.importers.rows import ASIDES, MAX_ROW_CHARS, TOO_LONG, BadRow, Row, Stream
+from mnemolog.producers.importers.text import TextFile
 from mnemolog.schemas.errors import InvalidRequest
 
-# Not orjson, which can neither stop at the end of a value nor say which field holds half a surrogate pair.
+# Not orjson, which refuses a data frame's NaN and cannot say which field holds half a surrogate pair.
 _DECODER = json.JSONDecoder(strict=False)
 _PADDING = " \t\n\ufeff\x1a\x1e\xa0"
-_GAP = re.compile(f"[{_PADDING},:]*")
-_STRUCTURE = re.compile(r'["\[\]{},]')
-_STRING_END = re.compile(r'["\\\n]')
-_CUT_OFF = "the file ends before its JSON does"
-_MAX_FIELDS = 1_000
+_TOO_DEEP = "is nested too deeply, or holds a number that is too long"
+_MAX_DEPTH = 200
+_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+_WHOLE_STRINGS = re.compile(rf'(?:[^"]++|{_STRING})*+')
+_HUGE_NUMBER = r"-?\d(?:[\d.]{100}[-+\d.eE]*+|[\d.]*+[eE][-+]?\d{4,})"
+_ASIDE = "|".join(map(re.escape, ASIDES))
+# What people's files hold and strict JSON does not: comment lines, NaN, a trailing comma, stray marks.
+_LOOSE = re.compile(
+    rf"(?P<value>{_STRING}|NaN|-?Infinity|{_HUGE_NUMBER})"
+    rf"|^[ \t]*(?:{_ASIDE}).*|,(?=\s*+[\]}}])|[\ufeff\x1a\x1e\xa0]",
+    re.MULTILINE,
+)
+_NOT_FOR_IJSON = re.compile(r'^[^"]|[\x00-\x1f]|\\u[dD][89a-fA-F]')
 
-@dataclass(frozen=True, slots=True)
-class Stream:
-    """Stands for a list whose items are still to be read."""
-
-    rows: Iterator[Row | BadRow]
+Token = tuple[str, Any]
 
 
 def is_json(line: str) -> bool:
-    return isinstance(_parse(0, line.strip(_PADDING)), Row)
+    return isinstance(parse_row(0, line), Row)
 
 
-def json_lines(text: Text) -> Iterator[Row | BadRow]:
-    for number, line in numbered_lines(text):
+def parse_row(line: int, content: str) -> Row | BadRow:
+    try:
+        return Row(line, _DECODER.decode(content.strip(_PADDING)))
+    except json.JSONDecodeError as error:
+        return BadRow(line, f"is not valid JSON: {error.msg.removesuffix(' at').lower()}")
+    except (ValueError, RecursionError):
+        return BadRow(line, _TOO_DEEP)
+
+
+def json_lines(text: TextFile) -> Iterator[Row | BadRow]:
+    """A line that is broken is reported alone."""
+    for number, line in text.lines():
         if line is None:
             yield BadRow(number, TOO_LONG)
         elif (content := line.strip(_PADDING).removesuffix(",")) and not content.startswith(ASIDES):
-            yield _parse(number, content)
+            yield parse_row(number, content)
 
 
-def json_document(text: Text) -> Iterator[Row | BadRow]:
+def json_document(text: TextFile) -> Iterator[Row | BadRow]:
     """The top-level values. A list is a `Stream`, and so is the list in an object too large to hold."""
-    scanner, first = _Scanner(text), True
-    while ahead := scanner.skip_asides():
-        line = scanner.line
-        if ahead == "[":
-            yield Row(line, Stream(scanner.items()))
-        elif ahead == "{" and first:
-            row = scanner.value()
-            if isinstance(row, BadRow) and text.rewind():
-                # Two passes, since the fields that apply to the list's rows may come after it.
-                fields = _fields_beside_list(_Scanner(text))
-                text.rewind()
-                scanner = _Scanner(text)
-                yield from _with_list(scanner, line, fields)
-            elif isinstance(row, BadRow) and row.cause == TOO_LONG:
+    parser, first = _Parser(text), True
+    for token in parser.tokens:
+        line = parser.line
+        if token[0] == "start_array":
+            yield Row(line, Stream(parser.items()))
+        elif token[0] == "start_map" and first:
+            fields, large = parser.fields()
+            if parser.fault:
+                break
+            if not large:
+                yield Row(line, fields)
+            elif len(large) > 1 or fields[large[0]] != []:
+                yield BadRow(line, TOO_LONG)
+            elif not text.can_be_read_again:
                 raise InvalidRequest("an object this large cannot be read from a pipe: save it to a file")
             else:
-                yield row
-        else:
-            yield scanner.value()
-        first = False
-
-
-def _fields_beside_list(scanner: "_Scanner") -> dict[str, Any] | None:
-    """None if the object has no list of rows, or if one of the other fields is broken."""
-    fields: dict[str, Any] = {}
-    has_list = False
-    for name in scanner.names():
-        if name is not None and folded(name) in LISTS and scanner.peek() == "[":
-            has_list = True
-            for _ in scanner.items():
-                pass
-        elif name is None or isinstance(row := scanner.value(), BadRow) or len(fields) == _MAX_FIELDS:
-            return None
-        else:
-            fields[name] = row.value
-    return fields if has_list else None
-
-
-def _with_list(scanner: "_Scanner", line: int, fields: dict[str, Any] | None) -> Iterator[Row | BadRow]:
-    if fields is None:
-        scanner.skip_asides()
-        yield scanner.value()
-        return
-    for name in scanner.names():
-        if name is not None and folded(name) in LISTS and scanner.peek() == "[":
-            yield Row(line, fields | {name: Stream(scanner.items())})
-        else:
-            scanner.value()
-    if scanner.cut_off == 1:
-        yield BadRow(scanner.line, _CUT_OFF)
-
-
-def _parse(line: int, content: str) -> Row | BadRow:
-    try:
-        return Row(line, _DECODER.decode(content))
-    except json.JSONDecodeError as error:
-        return BadRow(line + error.lineno - 1, f"is not valid JSON: {error.msg.removesuffix(' at').lower()}")
-    except (ValueError, RecursionError):
-        return BadRow(line, "is nested too deeply, or holds a number that is too long")
-
-
-class _Scanner:
-    def __init__(self, text: Text) -> None:
-        self._text = text
-        self._buffer = ""
-        self._at = 0
-        self.line = 1
-        self.cut_off = 0  # how many lists and objects were open at the end of the file
-
-    def peek(self) -> str:
-        """The first character of what comes next, past any separators. Empty at the end."""
-        while True:
-            gap = _GAP.match(self._buffer, self._at)
-            self._advance(gap.end() if gap else self._at)
-            if self._at < len(self._buffer) or not self._fill():
-                return self._buffer[self._at : self._at + 1]
-
-    def skip_asides(self) -> str:
-        """As `peek`, and also past the lines of comment that may stand between top-level values."""
-        while ahead := self.peek():
-            if len(self._buffer) - self._at < len(FENCE) and self._fill():
-                continue
-            if not self._buffer.startswith(ASIDES, self._at):
+                # A second pass, since the fields that apply to the list's rows may come after it.
+                more = next(parser.tokens, None)
+                yield Row(line, fields | {large[0]: Stream(_Parser(text).items_under(large[0]))})
+                if more:
+                    yield BadRow(parser.line, "follows a very large object: put it in a file of its own")
                 break
-            while (end := self._buffer.find("\n", self._at)) < 0:
-                self._advance(len(self._buffer))
-                if not self._fill():
-                    return ""
-            self._advance(end)
-        return ahead
+        elif row := parser.row(token):
+            yield row
+        first = False
+    if parser.fault:
+        yield parser.fault
+
+
+class _Parser:
+    """ijson's tokens, with the line that each is on. They end early at a `fault`."""
+
+    def __init__(self, text: TextFile) -> None:
+        self.line = 1
+        self.fault: BadRow | None = None
+        self._size = 0  # of the values read so far, roughly in characters
+        # A value that ijson would refuse or alter is set aside, and this string stands in its place.
+        self._stand_in, self._cut = os.urandom(16).hex(), os.urandom(16).hex()
+        self._set_aside: deque[str] = deque()
+        self.tokens = self._tokens(text)
 
     def items(self) -> Iterator[Row | BadRow]:
-        self._advance(self._at + 1)
-        while (ahead := self.peek()) not in ("]", ""):
-            yield self.value()
-        if ahead:
-            self._advance(self._at + 1)
-        else:
-            self.cut_off += 1
-            yield BadRow(self.line, _CUT_OFF)
+        """Those of the list that has just begun."""
+        for token in self.tokens:
+            if token[0] == "end_array":
+                return
+            if row := self.row(token):
+                yield row
 
-    def names(self) -> Iterator[str | None]:
-        """An object's names, None for a broken one. The caller reads each value."""
-        self.skip_asides()
-        self._advance(self._at + 1)
-        while (ahead := self.peek()) not in ("}", ""):
-            name = self.value()
-            self.peek()
-            yield name.value if isinstance(name, Row) and isinstance(name.value, str) else None
-        if ahead:
-            self._advance(self._at + 1)
-        else:
-            self.cut_off += 1
+    def items_under(self, name: str) -> Iterator[Row | BadRow]:
+        """Those of one field of the first object."""
+        depth = 0
+        for kind, value in self.tokens:
+            depth += _DEPTH_CHANGE.get(kind, 0)
+            if depth == 1 and (kind, value) == ("map_key", name):
+                next(self.tokens)
+                yield from self.items()
+                return
 
-    def value(self) -> Row | BadRow:
-        line = self.line
-        if len(self._buffer) - self._at < 4096:
-            self._fill()
+    def fields(self) -> tuple[dict[str, Any], list[str]]:
+        """Those of the object that has just begun, and the names of those too large to hold."""
+        fields: dict[str, Any] = {}
+        large: list[str] = []
+        held = 0
+        for kind, name in self.tokens:
+            if kind == "end_map" or len(large) > 1 or (token := next(self.tokens, None)) is None:
+                break
+            start = self._size - len(name)
+            if isinstance(row := self.row(token, MAX_ROW_CHARS - held), Row):
+                fields[name], held = row.value, held + self._size - start
+            else:
+                fields[name] = [] if token[0] == "start_array" else None
+                large.append(name)
+        if len(large) > 1:
+            self.fault = self.fault or BadRow(self.line, TOO_LONG)
+        return fields, large
+
+    def row(self, token: Token | None, room: int | None = None) -> Row | BadRow | None:
+        """The value that starts with this token. None if a fault cuts it short."""
+        line, end, depth = self.line, self._size + (MAX_ROW_CHARS if room is None else room), 0
+        builder, cause = ijson.ObjectBuilder(), None
+        while token:
+            depth += _DEPTH_CHANGE.get(token[0], 0)
+            cause = cause or (TOO_LONG if self._size > end else _TOO_DEEP if depth > _MAX_DEPTH else None)
+            if cause is None:
+                builder.event(*token)
+            if depth == 0:
+                return BadRow(line, cause) if cause else Row(line, builder.value)
+            token = next(self.tokens, None)
+        return None
+
+    def _tokens(self, text: TextFile) -> Iterator[Token]:
+        found = ijson.sendable_list()
+        parser = ijson.basic_parse_coro(found, multiple_values=True)
+        cause, began = "is not valid JSON, so the reading stopped", False
         try:
-            value, end = _DECODER.raw_decode(self._buffer, self._at)
-        except (ValueError, RecursionError):
-            content = self._extent()
-            return BadRow(line, TOO_LONG) if content is None else _parse(line, content)
-        self._advance(end)
-        return Row(line, value)
+            for piece in self._pieces(text):
+                for place, content in enumerate(_LOOSE.sub(self._strict, piece).split("\n")):
+                    self.line += place > 0
+                    if not content.strip():
+                        continue
+                    try:
+                        began = True
+                        parser.send(b"\n" * (place > 0) + content.encode())
+                    finally:
+                        tokens, found[:] = found[:], []
+                        yield from map(self._restored, tokens)
+            if began:
+                cause = "the file ends before its JSON does"
+                parser.close()
+                yield from map(self._restored, found)
+        except InvalidRequest:
+            raise
+        except (ijson.JSONError, ValueError):
+            self.fault = BadRow(self.line, cause)
 
-    def _extent(self) -> str | None:
-        """Pass over one value by its brackets alone: it is broken, or goes on beyond the buffer."""
-        depth, quoted, too_long, offset = 0, False, False, 0
-        while True:
-            found = (_STRING_END if quoted else _STRUCTURE).search(self._buffer, self._at + offset)
-            if found is None:
-                offset = max(offset, len(self._buffer) - self._at)
-                if offset > MAX_ROW_CHARS:
-                    offset -= len(self._buffer) - self._at
-                    self._advance(len(self._buffer))
-                    too_long = True
-                if not self._fill():
-                    offset = len(self._buffer) - self._at
-                    break
-                continue
-            mark, offset = found.group(), found.end() - self._at
-            if mark == "\\":
-                offset += 1
-            elif mark in '"\n':
-                # No string of valid JSON spans lines, so a lost quote spoils only its own.
-                quoted = not quoted
-                if depth == 0 and not quoted:
-                    break
-            elif mark in "[{":
-                depth += 1
-            elif depth == 0:
-                offset = offset - 1 if too_long else max(offset - 1, 1)
-                break
-            elif mark != "," and (depth := depth - 1) == 0:
-                break
-        content = None if too_long else self._buffer[self._at : self._at + offset]
-        self._advance(self._at + offset)
-        return content
+    def _pieces(self, text: TextFile) -> Iterator[str]:
+        """They end between tokens, and never just after a comma."""
+        rest = ""
+        for piece in text.pieces():
+            rest += piece
+            end = rest.rfind("\n") + 1
+            if len(rest) - end >= len(piece) > 0 and not rest[end:].lstrip().startswith(ASIDES):
+                end = _WHOLE_STRINGS.match(rest, end).end()  # type: ignore[union-attr]
+                end = len(rest[:end].rstrip("NaInfity0123456789.eE+-/`"))
+            whole = rest[:end].rstrip(", \t\n")
+            yield whole
+            rest = rest[len(whole) :]
+            if len(rest) > MAX_ROW_CHARS:
+                # Most of a very long string is dropped, and its row is then too long.
+                before, quote, string = rest.partition('"')
+                escaped = (len(string) - len(string.rstrip("\\"))) % 2
+                if not quote or len(before) > MAX_ROW_CHARS:
+                    raise ValueError
+                rest = f'{before}"{self._cut}' + "\\" * escaped
+        yield rest
 
-    def _advance(self, to: int) -> None:
-        self.line += self._buffer.count("\n", self._at, to)
-        self._at = to
+    def _strict(self, found: re.Match[str]) -> str:
+        if not found["value"] or not _NOT_FOR_IJSON.search(found["value"]):
+            return found["value"] or ""
+        self._set_aside.append(found["value"])
+        return f'"{self._stand_in}"'
 
-    def _fill(self) -> bool:
-        if piece := self._text.read():
-            self._buffer, self._at = self._buffer[self._at :] + piece, 0
-        return bool(piece)
+    def _restored(self, token: Token) -> Token:
+        kind, value = token
+        if value == self._stand_in:
+            value = _DECODER.decode(self._set_aside.popleft())
+        if isinstance(value, str):
+            self._size += MAX_ROW_CHARS if value.startswith(self._cut) else len(value)
+        self._size += 2
+        return kind, float(value) if isinstance(value, Decimal) else value

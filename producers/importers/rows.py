@@ -1,7 +1,12 @@
 """What the stages of reading a file hand to each other."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, Literal, TypedDict
+
+from mnemolog.schemas.event import Event
 
 # A longer row is skipped, not held. A conversation that is given as one JSON value counts as a row.
 MAX_ROW_CHARS = 4_000_000
@@ -24,6 +29,7 @@ class ReadOptions(TypedDict, total=False):
     decimal: Decimal | None  # of numbers such as 1,234
     encoding: str | None
     format: Format | None
+    map: str | os.PathLike[str] | None  # a mapping's file, or the name of a shipped one
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,7 @@ class Row:
 
     line: int
     value: Any
+    from_table: bool = False  # then its header gave the shape, and an empty cell is left out
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,5 +53,36 @@ class BadRow:
         return f"line {self.line}{f', item {self.item}' if self.item else ''}: {self.cause}"
 
 
+class UnknownRow(BadRow):
+    """A row whose shape is not known."""
+
+
+@dataclass(slots=True)
+class Stream:
+    """Stands for a list whose items are still to be read."""
+
+    rows: Iterator[Row | BadRow]
+
+    def sample(self) -> list[Any]:
+        """The first items, which stay to be read."""
+        first = list(islice(self.rows, 5))
+        self.rows = chain(first, self.rows)
+        return [row.value for row in first if isinstance(row, Row)]
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """An event, its size in bytes, and where it was read."""
+
+    event: Event
+    size: int
+    line: int
+    item: int | None
+
+
 class Unreadable(ValueError):
     """Makes the row at hand a `BadRow`."""
+
+
+class UnknownShape(Unreadable):
+    """Makes the row at hand an `UnknownRow`."""

@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import partial
 from zoneinfo import ZoneInfo
+
+from dateutil import parser
 
 from mnemolog.producers.importers.names import WORDS
 from mnemolog.producers.importers.rows import DateOrder, Unreadable
@@ -12,19 +15,23 @@ _TIMES = WORDS["times"]
 _UNKNOWN = "is not a date and time such as 2026-03-01T09:00:00+08:00"
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)  # noqa: DTZ001
 
-_HALF = "|".join(map(re.escape, _TIMES["am"] + _TIMES["pm"]))
-_CLOCK = re.compile(
-    rf"(?:(?P<before>{_HALF}) ?)?(?<!\d)(?P<hour>\d\d?)"
-    rf"(?:[:时点](?P<minute>\d\d?)分?(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?秒?)?"
-    r"|[时点]|(?= ?[ap]\.?m))"
-    rf"(?: ?(?P<after>{_HALF}))?"
-    r"(?: ?(?P<utc>z|utc|gmt)\b)?(?: ?(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?!\d))?"
-)
-_FILLER = re.compile(
-    r"\(.*\)|(?:星期|周)[一二三四五六日天]|(?<=\d)(?:st|nd|rd|th|t)\b|\b(?:at|on|of|utc|gmt)\b|"
-    + "|".join(rf"\b(?:{day}|{day[:3]})\b" for day in _TIMES["weekdays"])
-)
-_MONTHS = {name[:size]: n for n, name in enumerate(_TIMES["months"], 1) for size in (3, 4, len(name))}
+_HALF_DAY = re.compile(f"({'|'.join(_TIMES['am'] + _TIMES['pm'])}) ?(\\d\\d?)((?::\\d\\d?)*)")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
+# What dateutil does not read, or misreads: it takes GMT+8 for eight hours behind.
+_REWRITES = [
+    (re.compile(pattern, re.IGNORECASE), replacement)
+    for pattern, replacement in (
+        (r"\(.*\)|(?:星期|周)[一二三四五六日天]|(?:utc|gmt) ?(?=[-+])", " "),
+        (r"(\d{4}) ?年 ?(\d+) ?月 ?(\d+) ?[日号]?", r"\1-\2-\3 "),
+        (r"(\d)[时点](?!\d)", r"\1:00"),
+        (r"[时点]|分(?=\d)", ":"),
+        (r"[分秒]", ""),
+        (r"([ap])\.m\.?", r"\1m"),
+        (r"\b(?:utc|gmt)\b", "UTC"),
+    )
+]
+# dateutil takes what a text leaves out from a default, so two of them show whether anything was left out.
+_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
 
 
 def read_time(given: object, order: DateOrder | None) -> datetime:
@@ -38,10 +45,10 @@ def read_time(given: object, order: DateOrder | None) -> datetime:
         try:
             return datetime.fromisoformat(text)
         except ValueError:
-            return _spelled(text.lower(), order)
+            return _spelled(text, order)
     except Unreadable:
         raise
-    except (ValueError, OverflowError, OSError):
+    except (ValueError, ArithmeticError, OSError):
         raise Unreadable(_UNKNOWN) from None
 
 
@@ -72,46 +79,45 @@ def _from_number(text: str) -> datetime:
 
 
 def _spelled(text: str, order: DateOrder | None) -> datetime:
-    clock = _CLOCK.search(text)
-    rest = f"{text[: clock.start()]} {text[clock.end() :]}" if clock else text
-    year, month, day = _date(_FILLER.sub(" ", rest), order)
-    if clock is None:
-        return datetime(year, month, day)  # noqa: DTZ001
-    hour, minute, second = (int(clock[name] or 0) for name in ("hour", "minute", "second"))
-    if (half := clock["before"] or clock["after"]) and hour <= 12:
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    text = _HALF_DAY.sub(_on_the_24_hour_clock, text)
+    text = _DAY_AND_MONTH.sub(lambda found: _year_first(found, order), text, count=1)
+    year_first = re.search(r"\d{4}[-/. ] ?\d\d?[-/. ]", text) is not None
+    zone = partial(_zone, text)
+    one = parser.parse(text, default=_DEFAULTS[0], tzinfos=zone)
+    other = parser.parse(text, default=_DEFAULTS[1], tzinfos=zone, dayfirst=not year_first)
+    if one != other:
+        raise Unreadable(f"{_UNKNOWN}; it lacks a part, or could be day first or month first")
+    return one
+
+
+def _zone(text: str, name: str | None, offset: int | None) -> tzinfo | None:
+    if name not in (None, "UTC", "GMT", "z") and (offset is None or re.search(rf"{name} ?[-+]", text)):
+        raise Unreadable(f"{_UNKNOWN}; a zone's letters, such as CST, can mean several offsets")
+    return None if offset is None else timezone(timedelta(seconds=offset))
+
+
+def _on_the_24_hour_clock(found: re.Match[str]) -> str:
+    half, hour = found[1], int(found[2])
+    if hour <= 12:
         if half in _TIMES["evening"] and hour % 12 < 5:
             raise Unreadable("is after midnight, and could be on either day: use the 24-hour clock")
         hour = hour % 12 + (12 if half in _TIMES["pm"] else 0)
-    zone: tzinfo | None = UTC if clock["utc"] else None
-    if clock["sign"]:
-        offset = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
-        zone = timezone(-offset if clock["sign"] == "-" else offset)
-    microsecond = int((clock["fraction"] or "").ljust(6, "0")[:6])
-    return datetime(year, month, day, hour, minute, second, microsecond, zone)
+    return f" {hour}{found[3] or ':00'}"
 
 
-def _date(text: str, order: DateOrder | None) -> tuple[int, int, int]:
-    parts = re.findall(r"[^-/.,\s年月日号]+", text)
-    words = [part for part in parts if not part.isdigit()]
-    numbers = [part for part in parts if part.isdigit()]
-    if len(parts) > 3 and any(word not in _MONTHS and len(word) <= 5 for word in words):
-        raise Unreadable(f"{_UNKNOWN}; a zone's letters, such as CST, can mean several offsets")
-    if len(parts) != 3 or len(words) > 1 or (words and words[0] not in _MONTHS):
-        raise Unreadable(_UNKNOWN)
-    if len(numbers[0]) == 4:
-        return int(numbers[0]), _MONTHS[words[0]] if words else int(numbers[1]), int(numbers[-1])
-    year = int(numbers[-1])
-    if len(numbers[-1]) == 2 and (words or order):
+def _year_first(found: re.Match[str], order: DateOrder | None) -> str:
+    """dateutil would guess the order of the day and the month, and overrule one that was given."""
+    first, second, year = int(found[1]), int(found[3]), int(found[4])
+    if len(found[4]) == 2:
+        if order is None:
+            raise Unreadable("has a short year: write it in full or, if it comes last, pass --date-order")
         year += 2000 if year < 69 else 1900
-    elif len(numbers[-1]) != 4:
-        raise Unreadable("has a short year: write it in full or, if it comes last, pass --date-order")
-    if words:
-        return year, _MONTHS[words[0]], int(numbers[0])
-    first, second = int(numbers[0]), int(numbers[1])
     if order is None:
         # Nobody who writes dates with points puts the month first.
-        if first > 12 or first == second or (second <= 12 and "." in text):
+        if first > 12 or first == second or (second <= 12 and found[2] == "."):
             order = "dmy"
         elif second <= 12:
             raise Unreadable("could be day first or month first: pass --date-order dmy or --date-order mdy")
-    return (year, second, first) if order == "dmy" else (year, first, second)
+    return (date(year, second, first) if order == "dmy" else date(year, first, second)).isoformat()

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from mnemolog.producers.frameworks.openai_agents import AgentsSession as AgentsSession
     from mnemolog.producers.frameworks.tools import AsyncMemoryTools, MemoryTools
     from mnemolog.producers.http.client import AsyncClient, Client
+    from mnemolog.producers.importers.files import read_events
     from mnemolog.producers.importers.importer import ImportReport, import_file
-    from mnemolog.producers.importers.reader import read_events
     from mnemolog.producers.importers.rows import BadRow
     from mnemolog.producers.kafka.bridge import Bridge
     from mnemolog.producers.kafka.delivery import Delivery, NotDelivered, Undelivered
@@ -85,7 +85,7 @@ _MODULES = {
     "producers.http.client": ("AsyncClient", "Client"),
     "producers.kafka.delivery": ("Delivery", "NotDelivered", "Undelivered"),
     "producers.importers.importer": ("ImportReport", "import_file"),
-    "producers.importers.reader": ("read_events",),
+    "producers.importers.files": ("read_events",),
     "producers.importers.rows": ("BadRow",),
     "producers.frameworks.langgraph_store": ("LangGraphStore",),
     "producers.frameworks.mem0": ("AsyncMem0Memory", "Mem0Memory"),

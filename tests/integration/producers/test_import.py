@@ -22,7 +22,7 @@ def test_the_command_reports_bad_rows_and_a_second_run_adds_only_what_was_mended
         f"{user};2026-03-16T09:00:00+08:00;下周二下午有人在家收货",
     ]
     file = tmp_path / "聊天 记录.csv"
-    file.write_bytes("\r\n".join(rows).encode("gbk"))
+    file.write_bytes("\r\n".join(rows).encode("utf-8-sig"))
     env = {"MNEMOLOG_API_KEY": keys["writer"]}
 
     first = stack.cli("import", file, env=env, check=False)

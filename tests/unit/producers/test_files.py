@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnemolog import InvalidRequest, read_events
-from mnemolog.producers.importers import decoding, json_rows, lines
+from mnemolog.producers.importers import files, json_rows
+from mnemolog.producers.importers import text as text_file
 
 TABLE = (
     "user_id,time,role,text,key,value\n"
@@ -50,7 +51,7 @@ SAVED = {
     "wrapped": json.dumps({"events": EVENTS}),
     "objects in a row": "\n".join(json.dumps(event, indent=1) for event in EVENTS),
     "byte-order mark and CRLF": "\ufeff" + TABLE.replace("\n", "\r\n"),
-    "GBK": TABLE.encode("gbk"),
+    "a trailing comma": json.dumps(EVENTS, indent=2).replace("}\n]", "},\n]"),
     "UTF-16": TABLE.encode("utf-16"),
     "UTF-16 with no mark": LINES.encode("utf-16-be"),
     "semicolons": TABLE.replace(",", ";").replace("; ", ", ").replace("21.5", "21,5"),
@@ -72,21 +73,28 @@ def test_however_a_file_is_saved_it_gives_the_same_events_with_the_same_ids(cont
     assert [{name: value for name, value in event.items() if name != "id"} for event in events] == EVENTS
 
 
-def test_western_text_is_not_taken_for_chinese_nor_an_unknown_encoding_guessed():
-    for text in ("Grüße aus Zürich", "Informação e ação", "l’été à Genève"):
-        assert said(f"text\n{text}".encode("cp1252")) == [text]
-    for text, encoding in (
-        ("Я живу в Москве и люблю чай", "cp1251"),
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("我住在上海", "gbk"),
+        ("Grüße aus Zürich", "cp1252"),
+        ("저는 서울에 살아요", "euc-kr"),
+        ("Mieszkam w Łodzi", "cp1250"),
         ("私は東京に住んでいます", "shift_jis"),
-    ):
-        with pytest.raises(InvalidRequest, match="--encoding"):
-            read(f"text\n{text}".encode(encoding))
-        assert said(f"text\n{text}".encode(encoding), encoding=encoding) == [text]
+    ],
+)
+def test_another_encoding_is_never_guessed_and_no_row_goes_in_without_it(text, encoding, monkeypatch):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 64)
+    content = ("text\n" + "hello\n" * 300 + text).encode(encoding)
+    with pytest.raises(InvalidRequest, match="--encoding"):
+        next(read_events(io.BytesIO(content), user_id="u"))
+    assert said(content, encoding=encoding)[-1] == text
 
 
-def test_gbk_is_found_after_a_long_stretch_of_ascii(monkeypatch):
-    monkeypatch.setattr(decoding, "SAMPLE_BYTES", 64)
-    assert said(("text\n" + "hello\n" * 99 + "我住在上海").encode("gbk"))[-1] == "我住在上海"
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "rot13"])
+def test_a_name_that_is_no_text_encoding_is_refused(encoding):
+    with pytest.raises(InvalidRequest, match="encoding"):
+        read("text\nhello", encoding=encoding)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +109,12 @@ def test_gbk_is_found_after_a_long_stretch_of_ascii(monkeypatch):
         ),
         *("March 14th, 2026 at 9:05pm", "14-Mar-26 21:05", "Sat, 14 Mar 2026 13:05:00 GMT", "20260314210500"),
         *("2026年3月14日 下午9点05分", "Sat Mar 14 2026 08:05:00 GMT-0500 (EST)", "2026-03-14 13:05:00 UTC"),
+        *(
+            "2026/03/14 21:05 +08:00",
+            "2026年3月14日 星期六 21时05分00秒",
+            "14 March 2026 9:05 p.m.",
+            "2026.3.14 21:05",
+        ),
         *(1773493500, "1773493500000", "46095.878472"),
     ],
 )
@@ -117,6 +131,11 @@ def test_spellings_of_a_time(spelled):
         (',"1,234"', {}, "--decimal", {"decimal": "comma"}, (None, 1.234)),
         (',"1,234"', {}, "--decimal", {"decimal": "point"}, (None, 1234)),
         ("2025-10-26 02:30,1", {"timezone": "Europe/Berlin"}, "change of the clocks", None, None),
+        ("14 March 9:00,1", {"timezone": "UTC"}, "lacks a part", None, None),
+        ("01 02 2026 9:00,1", {"timezone": "UTC"}, "day first", None, None),
+        ("03/14/2026 9:00Z,1", {"date_order": "dmy"}, "not a date", None, None),
+        ("14/03/26 9:00Z,1", {}, "short year", {"date_order": "dmy"}, ("2026-03-14T09:00:00Z", 1)),
+        ("1 Mar 2026 9:00 CET+1,1", {}, "several offsets", None, None),
         ("2026-03-01 09:00 CST,1", {"timezone": "UTC"}, "several offsets", None, None),
     ],
 )
@@ -206,16 +225,16 @@ def test_other_columns_become_typed_metadata():
     [
         ('{"text":"a"}\n{"text":"secret \\ud83d"}\n{"text":"b"}', "surrogate"),
         ('{"text":"a"}\n{"text":"secret",,}\n{"text":"b"}', "not valid JSON"),
-        ('{"text":"a"}\n{"role":"user","said":"secret"}\n{"text":"b"}', "needs text"),
+        ('{"text":"a"}\n{"role":"user","said":"secret"}\n{"text":"b"}', "no text"),
         ('{"text":"a"}\n{"key":"secret","value":NaN}\n{"text":"b"}', "NaN"),
-        ('[{"text":"a"},\n{"text":secret},\n{"text":"b"}]', "not valid JSON"),
+        ('[{"text":"a"},\n{"text":"secret \\ud83d"},\n{"text":"b"}]', "surrogate"),
+        ('[{"text":"a"},\n{"key":"secret","value":NaN},\n{"text":"b"}]', "NaN"),
+        ('[{"text":"a"},{"text":"b"},\n{"text":secret},\n{"text":"c"}]', "reading stopped"),
         ('[{"text":"a"},\n"secret",\n{"text":"b"}]', "JSON object"),
         ('[{"text":"a"},\n' + "[" * 5000 + "]" * 5000 + ',\n{"text":"b"}]', "too deeply"),
-        ('{"messages":[{"text":"a"},\n{"text":secret},\n{"text":"b"}]}', "not valid JSON"),
         ('[{"text":"a"},{"text":"b"}\n', "ends before"),
         ('text\n"secret\na\nb', "quote"),
         ("text,role\nsecret, yes,user\na,user\nb,user", "more cells"),
-        (b'{"text":"a","x":"\xe4\xb8\xad"}\n{"text":"secret \xff"}\n{"text":"b"}', "--encoding"),
     ],
     ids=lambda value: value if len(value) < 20 else "",
 )
@@ -250,9 +269,10 @@ def test_what_cannot_be_read_at_all_says_why(tmp_path):
 
 @pytest.mark.parametrize("shape", ["[%s]", '{"messages":[%s],"user_id":"late"}', '[{"text":"%s"}]'])
 def test_one_huge_line_is_read_in_constant_memory(shape, monkeypatch):
-    monkeypatch.setattr(decoding, "SAMPLE_BYTES", 16_384)
-    for module in (json_rows, lines):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 16_384)
+    for module in (json_rows, text_file):
         monkeypatch.setattr(module, "MAX_ROW_CHARS", 50_000)
+    monkeypatch.setattr(files, "_SAMPLE_BYTES", 16_384)
     one_text = '"%s"' in shape
     file = io.BytesIO(
         (shape % ",".join(["x" * 8000 if one_text else '{"text":"%s"}' % ("x" * 8000)] * 400)).encode()
@@ -301,5 +321,5 @@ def test_any_file_ends_in_events_bad_rows_or_a_clear_error(content, format):
 def test_where_the_reads_fall_makes_no_difference(texts, size):
     content = json.dumps([{"text": text} for text in texts], ensure_ascii=False, indent=size % 2 or None)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(decoding, "SAMPLE_BYTES", size)
+        patch.setattr(text_file, "PIECE_BYTES", size)
         assert said(content.replace("\n", "\r\n"), encoding="utf-8", format="json") == texts
