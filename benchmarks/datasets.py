@@ -74,6 +74,53 @@ def _locomo_turns(conversation):
             yield Turn(turn["dia_id"], text, time, session, turn["speaker"])
 
 
+def realtalk(data: Path) -> list[Corpus]:
+    """Chats between two people. A picture is given by its caption."""
+
+    def turn(row):
+        text = " ".join(filter(None, (row["text"], row["caption"])))
+        return Turn(row["id"], text, _iso(row["time"]), str(row["session"]), row["speaker"])
+
+    return _conversations(data / "realtalk", turn, lambda row: LOCOMO_CATEGORIES[row["category"]])
+
+
+def beam(data: Path) -> list[Corpus]:
+    """Chats between a user and an assistant. A session has a date, and its turns no time of day."""
+
+    def turn(row):
+        time = _utc(row["time"], "%B-%d-%Y")
+        return Turn(str(row["id"]), row["text"], time, str(row["session"]), role=row["role"])
+
+    return _conversations(data / "beam", turn, lambda row: row["category"])
+
+
+def _conversations(folder, turn_of, category_of):
+    said, asked, corpora = _lines(folder / "turns.jsonl"), _lines(folder / "questions.jsonl"), []
+    for number in sorted({row["conv"] for row in said}):
+        turns = [turn_of(row) for row in said if row["conv"] == number]
+        known = {turn.id for turn in turns}
+        questions = [
+            Question(row["question"], evidence, category_of(row))
+            for row in asked
+            if row["conv"] == number and (evidence := frozenset(map(str, row["evidence"])) & known)
+        ]
+        corpora.append(Corpus(f"{folder.name}-{number}", turns, questions))
+    return corpora
+
+
+def lifebench(data: Path) -> Corpus:
+    """A year of one person's messages and notes. Of records that share an id, the first is kept."""
+    turns = {}
+    for row in _lines(data / "lifebench/records.jsonl"):
+        turns.setdefault(row["id"], Turn(row["id"], row["text"], _iso(row["time"])))
+    questions = [
+        Question(row["question"], evidence, row["category"])
+        for row in _lines(data / "lifebench/questions.jsonl")
+        if (evidence := frozenset(row["evidence"]) & turns.keys())
+    ]
+    return Corpus("lifebench", sorted(turns.values(), key=lambda turn: turn.time), questions)
+
+
 def madial(data: Path) -> Corpus:
     """All memories belong to one user. The query is the dialogue before its first test turn."""
     turns = [
@@ -122,3 +169,7 @@ def _lines(path):
 
 def _utc(text, layout):
     return datetime.strptime(text, layout).replace(tzinfo=UTC)
+
+
+def _iso(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)

@@ -19,10 +19,9 @@ from msgspec.structs import replace
 from benchmarks import datasets, recall_profiles
 from benchmarks.datasets import FITTED_CONVERSATIONS
 from benchmarks.recall_offline import Models, Store
-from mnemolog.recall.calibration import unrelated_cosine
 from mnemolog.recall.optional_models import RERANKED, passage, rescored
-from mnemolog.recall.ranking import best
-from mnemolog.recall.weights import fitted
+from mnemolog.recall.ranking.scores import best
+from mnemolog.recall.ranking.weights import fitted, unrelated_cosine
 
 RIDGE = 2.0
 # Evidence with less than this chance stops pulling at the weights: no weights would find it.
@@ -43,9 +42,9 @@ class Case:
 def first_stage(store, weights):
     for question in store.corpus.questions:
         ranking = store.rank(question.text, weights)
-        features = ranking.draft.lexical.features | ranking.dense
+        features = ranking.first.lexical.features | ranking.dense
         evidence = _evidence(store, question)
-        kept = np.union1d(best(ranking.total, ranking.view.eligible, FITTED_ROWS), np.flatnonzero(evidence))
+        kept = np.union1d(best(ranking.total, ranking.eligible, FITTED_ROWS), np.flatnonzero(evidence))
         offset = sum(values for name, values in ranking.parts.items() if name not in features)
         yield Case(list(features), np.array(list(features.values())).T[kept], offset[kept], evidence[kept])
 
@@ -135,7 +134,7 @@ def answer_signs(stores, weights, with_vectors=True):
         queries = [(one.text, True) for one in asked[:: len(asked) // 20 + 1]]
         for query, label in queries + [(text, False) for text in recall_profiles.unrelated()]:
             ranking = store.rank(query, weights, with_vectors)
-            places = best(ranking.total, ranking.view.eligible, 3)
+            places = best(ranking.total, ranking.eligible, 3)
             signs.append((*ranking.signs_of_an_answer(places), label, ranking.answerability(places)))
     return map(np.array, zip(*signs, strict=True))
 
@@ -200,7 +199,7 @@ def main():
     models.save()
     encoded = msgspec.json.format(msgspec.json.encode(weights)).decode() + "\n"
     if options.write:
-        Path(str(files("mnemolog.recall") / "weights.json")).write_text(encoded)
+        Path(str(files("mnemolog.recall.ranking") / "weights.json")).write_text(encoded)
     else:
         print(encoded)
 

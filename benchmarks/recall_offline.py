@@ -12,15 +12,16 @@ from mnemolog.language.models import load_embedder, load_reranker
 from mnemolog.memory.decide import decide
 from mnemolog.memory.state import State
 from mnemolog.perception.perceive import perceive
-from mnemolog.recall import table
-from mnemolog.recall.cues import read_cues
-from mnemolog.recall.ordering import Hit, settled
-from mnemolog.recall.ranking import NEAREST, Draft, Ranking, Vectors, best
-from mnemolog.recall.view import Part, view_of
+from mnemolog.recall.cache import table
+from mnemolog.recall.cache.table import Selection
+from mnemolog.recall.query import Query, Sizes
+from mnemolog.recall.ranking.results import Hit, results_of
+from mnemolog.recall.ranking.scores import FirstPass, Ranking, Vectors, best
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.recall import RecallRequest
 from mnemolog.schemas.sealing import Subject
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -65,25 +66,34 @@ class Store:
         active = {one.number: one for one in _memories(corpus) if one.status == "active"}
         added = [(one, 1, packed_terms(SUBJECT, one)) for one in active.values() if one.kind != "working"]
         self.table = table.EMPTY.changed(SUBJECT, added)
-        self.records = [active[number] for number in self.table.rows["number"]]
+        self.records = [active[number] for number in self.table["number"]]
         self.events = np.array([record.event_id for record in self.records])
         self.matrix = models.embed([embedding_text(record) for record in self.records])
 
     def rank(self, query, weights, with_vectors=True):
-        cues, everything = read_cues(query, NOW), np.ones(len(self.records), bool)
-        draft = Draft(view_of([Part(SUBJECT, self.table, everything, everything)], cues), cues, NOW, weights)
-        [vector] = self.models.embed([cues.text])
-        pool = draft.pool(best(self.matrix @ vector, everything, NEAREST), draft.candidates(0))
-        return Ranking(draft, Vectors(vector, pool, self.matrix[pool]) if with_vectors else None)
+        asked, everything = query_of(query), np.ones(len(self.records), bool)
+        first = FirstPass(Selection([(SUBJECT, self.table, everything)]), everything, asked, weights)
+        [vector] = self.models.embed([asked.cues.text])
+        nearest = np.zeros_like(everything)
+        nearest[best(self.matrix @ vector, everything, asked.sizes.nearest)] = True
+        pool = np.flatnonzero(first.pool(nearest, first.shortlist(0)))
+        return Ranking(first, Vectors(vector, pool, self.matrix[pool]) if with_vectors else None)
 
     def hits(self, ranking, count):
-        places = best(ranking.total, ranking.view.eligible, count).tolist()
+        places = best(ranking.total, ranking.eligible, count).tolist()
         return [Hit(SUBJECT, self.records[place], place) for place in places]
 
     def results(self, ranking, top_k, hits=None):
         """The event behind each result."""
         hits = self.hits(ranking, 2 * top_k) if hits is None else hits
-        return [hit.record.event_id for hit in settled(hits, ranking, top_k, 0, explain=False)]
+        return [
+            hit.record.event_id for hit in results_of(hits, ranking, query_of(ranking.first.cues.text, top_k))
+        ]
+
+
+def query_of(text, top_k=10):
+    request = RecallRequest(user_id="fit", query=text, top_k=top_k)
+    return Query.of(request, WRITER.audiences, Policy(), NOW, Sizes())
 
 
 def _memories(corpus):

@@ -177,25 +177,25 @@ def build_cache_sink(wiring: Wiring) -> "Processor":
 
 def build_recall(wiring: Wiring, audit: "Audit") -> "Recall":
     from mnemolog.language.models import load_reranker
+    from mnemolog.recall.cache.subjects import SubjectCache
     from mnemolog.recall.engine import Recall
-    from mnemolog.recall.indexes import Indexes
-    from mnemolog.recall.nearness import Nearness
-    from mnemolog.recall.optional_models import Assistance
+    from mnemolog.recall.optional_models import OptionalModels
+    from mnemolog.recall.search.vector_search import VectorSearch
 
     settings, subjects, embedders = wiring.settings, wiring.keyring.subjects, wiring.embedders
     return Recall(
         database=wiring.database,
         subjects=subjects,
         policy_of=wiring.policies.get,
-        indexes=Indexes(subjects.cache),
+        cache=SubjectCache(subjects.cache),
         turn_cache=build_cache(wiring),
-        nearness=Nearness(
+        vectors=VectorSearch(
             wiring.database,
             wiring.vector_index,
             wiring.spaces.active,
             lambda space: embedders.get(space.model, space.url),
         ),
-        assistance=Assistance(partial(load_reranker, settings.reranker.model, settings.cache), wiring.chat),
+        models=OptionalModels(partial(load_reranker, settings.reranker.model, settings.cache), wiring.chat),
         audit=audit,
         clock=wiring.policies.now,
     )

@@ -3,6 +3,7 @@
 One that is missing, switched off, failing or late is named in `degraded`, and the recall goes on without it.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,12 +12,11 @@ import numpy as np
 
 from mnemolog.language.chat import ChatModel, ModelFailed
 from mnemolog.language.models import Reranker
-from mnemolog.recall.context import fenced, one_line
-from mnemolog.recall.nearness import awaited
-from mnemolog.recall.ordering import Hit
-from mnemolog.recall.ranking import Ranking
-from mnemolog.recall.run import Run
-from mnemolog.recall.table import Scores
+from mnemolog.recall.cache.table import Scores
+from mnemolog.recall.prompt import fenced, one_line
+from mnemolog.recall.query import Progress, Query
+from mnemolog.recall.ranking.results import Hit
+from mnemolog.recall.ranking.scores import Ranking
 from mnemolog.schemas.record import Record
 
 RERANKED = 40
@@ -44,40 +44,47 @@ def passage(record: Record) -> str:
 
 def rescored(hits: list[Hit], ranking: Ranking, logits: Scores) -> list[Hit]:
     """In their new order, less the irrelevant."""
-    places, weights = np.array([hit.place for hit in hits]), ranking.draft.fitted.reranked
+    places, weights = np.array([hit.place for hit in hits]), ranking.first.weights.reranked
     relevant = (logits > IRRELEVANT) | (ranking.scores(places) >= 0.5)
     signals = ranking.with_logits(places, logits)
     ranking.add("reranker", places, np.sum([signals[name] * weights[name] for name in weights], axis=0))
     return [hits[at] for at in np.argsort(-ranking.total[places], kind="stable") if relevant[at]]
 
 
-class Assistance:
+class OptionalModels:
     def __init__(self, load_reranker: Callable[[], Reranker], chat: ChatModel | None) -> None:
         self._reranker, self._chat = cache(load_reranker), chat
         # One thread: the model loads once, and reranking cannot take every core.
         self._reranking = ThreadPoolExecutor(1, "recall-rerank")
 
-    def rerank(self, run: Run, ranking: Ranking, hits: list[Hit]) -> list[Hit]:
-        hits = hits[: max(RERANKED, 2 * run.request.top_k)]
+    def rerank(self, query: Query, progress: Progress, ranking: Ranking, hits: list[Hit]) -> list[Hit]:
+        hits = hits[: max(RERANKED, 2 * query.request.top_k)]
         logits = None
-        if run.policy.use_reranker:
-            future = self._reranking.submit(self._score, ranking.draft.cues.text, hits)
-            logits = awaited(run, "reranker", future, 0.9 * run.left())
+        if query.policy.recall.use_reranker:
+            future = self._reranking.submit(self._score, query.cues.text, hits)
+            logits = progress.wait_for("reranker", future, time.monotonic() + 0.9 * progress.seconds_left())
         if logits is None:
-            run.lose("reranker")
+            progress.degrade("reranker")
             return hits
         hits = rescored(hits, ranking, logits)
-        run.step("rerank", len(hits), "reranker")
+        progress.step("rerank", len(hits), "reranker")
         return hits
 
-    def rewrite(self, run: Run, query: str, turns: Sequence[Hit]) -> str | None:
-        conversation = fenced(turns[-8:], run, 1_000)
-        answer = self._ask(run, "rewrite", _REWRITE, f"{conversation}\nQuery: {one_line(query)}", 0.5)
+    def rewrite(self, query: Query, progress: Progress, turns: Sequence[Hit]) -> str | None:
+        conversation = fenced(turns[-8:], query, 1_000)
+        answer = self._ask(
+            query, progress, "rewrite", _REWRITE, f"{conversation}\nQuery: {one_line(query.cues.text)}", 0.5
+        )
         return one_line(answer) if answer else None
 
-    def summarize(self, run: Run, query: str, hits: Sequence[Hit]) -> str | None:
+    def summarize(self, query: Query, progress: Progress, hits: Sequence[Hit]) -> str | None:
         return self._ask(
-            run, "summary", _SUMMARIZE, f"{fenced(hits, run, 3_000)}\nQuery: {one_line(query)}", 0.95
+            query,
+            progress,
+            "summary",
+            _SUMMARIZE,
+            f"{fenced(hits, query, 3_000)}\nQuery: {one_line(query.cues.text)}",
+            0.95,
         )
 
     def close(self) -> None:
@@ -90,14 +97,18 @@ class Assistance:
             return None
         return reranker.score(query, [passage(hit.record) for hit in hits])
 
-    def _ask(self, run: Run, step: str, system: str, user: str, share_of_time: float) -> str | None:
-        if self._chat is None or not run.policy.use_model:
-            run.lose("model")
+    def _ask(
+        self, query: Query, progress: Progress, step: str, system: str, user: str, share_of_time: float
+    ) -> str | None:
+        if self._chat is None or not (query.policy.uses_chat and query.policy.recall.use_model):
+            progress.degrade("model")
             return None
         try:
-            answer = self._chat.complete(system, user, max_tokens=256, timeout=share_of_time * run.left())
+            answer = self._chat.complete(
+                system, user, max_tokens=256, timeout=share_of_time * progress.seconds_left()
+            )
         except ModelFailed:
-            run.lose("model")
+            progress.degrade("model")
             return None
-        run.step(step, source="model")
+        progress.step(step, source="model")
         return answer

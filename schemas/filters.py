@@ -48,16 +48,24 @@ class Condition:
     operator: str
     operand: Any  # a tuple for `$in`; times are parsed, and entities case-folded
 
+    @property
+    def ordering(self) -> Callable[[Any, Any], Any] | None:
+        return _ORDERINGS.get(self.operator)
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        """What `$eq`, `$ne` and `$in` compare with."""
+        return self.operand if self.operator == "$in" else (self.operand,)
+
     def accepts(self, found: Any) -> bool:
         """Whether a field with this content passes."""
         found = _inside(found, self.path) if self.path else found
         items = [list(found), *found] if isinstance(found, list | tuple) else [found]
         if self.field == "entities":
             items = [item.casefold() for item in found]
-        if compare := _ORDERINGS.get(self.operator):
+        if compare := self.ordering:
             return any(_type(item) is _type(self.operand) and compare(item, self.operand) for item in items)
-        wanted = self.operand if self.operator == "$in" else (self.operand,)
-        equal = any(item == one and _type(item) is _type(one) for item in items for one in wanted)
+        equal = any(item == one and _type(item) is _type(one) for item in items for one in self.values)
         return equal != (self.operator == "$ne")
 
     def matches(self, record: Any, now: datetime | None = None) -> bool:

@@ -51,9 +51,7 @@ class SecondCheck(CdcProcessor):
 
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         policies = [(subject, self.stores.policies.get(subject.tenant)) for subject, _ in subjects]
-        wanted = [
-            subject for subject, policy in policies if policy.guard.use_model and policy.recall.use_model
-        ]
+        wanted = [subject for subject, policy in policies if policy.guard.use_model and policy.uses_chat]
         while self._chat is not None and wanted:
             with self.stores.database.connection() as connection:
                 cursors = read_cursors(connection, self.name, (subject.id for subject in wanted))

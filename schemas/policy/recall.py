@@ -50,6 +50,6 @@ class RecallPolicy(Request):
     use_reranker: bool = Field(True, description="False turns the reranker off, whatever a recall asks.")
     use_model: bool = Field(
         True,
-        description="False turns the chat model off: no rewriting, summaries, distillation or second checks.",
+        description="False turns rewriting and summaries off. It is also the default of `chat.enabled`.",
     )
     flows: Annotated[dict[Name, Flow], Field(max_length=100)] = Field({}, description="By name.")

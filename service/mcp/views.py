@@ -7,7 +7,7 @@ from typing import Any
 
 from mnemolog.language.terms import terms
 from mnemolog.producers.http.client import AsyncClient
-from mnemolog.recall.context import CLOSING, LOW_CONFIDENCE, OPENING, one_line
+from mnemolog.recall.prompt import CLOSING, LOW_CONFIDENCE, OPENING, one_line
 from mnemolog.schemas.memory import Memory
 
 LINE_CHARS = 2_000

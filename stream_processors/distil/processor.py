@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 
 def is_on(policy: Policy) -> bool:
-    return policy.recall.use_model and policy.upkeep.distillation.enabled
+    return policy.uses_chat and policy.upkeep.distillation.enabled
 
 
 class Distil(CdcProcessor):

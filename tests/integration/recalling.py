@@ -2,6 +2,7 @@
 
 import uuid
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from mnemolog import Client
@@ -36,10 +37,11 @@ class Tenant:
         return [memory.text for memory in self.recall(user, query, **options).memories]
 
     @contextmanager
-    def in_process(self, **environment):
+    def in_process(self, sizes=None, clock=None, **environment):
         """On the stack's stores, with these settings besides."""
         wiring = Wiring(load_settings(self.stack.env | environment), embedder_threads=1)
         with closing(wiring), closing(build_recall(wiring, lambda *_: None)) as engine:
+            engine = replace(engine, sizes=sizes or engine.sizes, clock=clock or engine.clock)
             credential = wiring.keyring.credentials.authenticate(self.key)
             yield wiring, lambda **fields: engine.recall(credential, RecallRequest(**fields))
 

@@ -1,10 +1,10 @@
 """Ranking, filters, the two clocks and visibility, through the HTTP API."""
 
-import time
 from datetime import UTC, datetime
 
 import pytest
 
+from mnemolog.recall.query import Sizes
 from mnemolog.schemas.errors import InvalidRequest
 from tests.integration.recalling import Tenant, days_ago, source_of
 
@@ -119,16 +119,15 @@ def test_filters_are_typed_and_come_before_the_cut(tenant, user):
         assert tenant.texts(user, "printer jam", top_k=2, filters=filters) == [odd["text"]], filters
 
 
-def test_milvus_applies_the_filter_for_a_user_too_large_to_list(tenant, user, stack, monkeypatch):
+def test_milvus_applies_the_filter_for_a_user_too_large_to_list(tenant, user, stack):
     tags = {"session_id": "s", "intent": "pets", "entities": ["Rex"], "time": days_ago(9), "kind": "episodic"}
     tenant.say(user, "The beagle chewed a shoe", **tags)
     tenant.say(
         user, "A dog was barking", "Puppies are for sale", client=tenant.agent("other"), kind="semantic"
     )
     stack.settle()
-    monkeypatch.setattr("mnemolog.recall.probe.FEW", 0)
     filters = {**tags, "entities": "REX", "time": {"$lte": tags["time"].isoformat()}, "agent_id": "main"}
-    with tenant.in_process() as (_, recall):
+    with tenant.in_process(Sizes(few_vectors=0)) as (_, recall):
         answer = recall(user_id=user, query="dog", filters=filters, explain=True, timeout=60)
     assert [memory.text for memory in answer.memories] == ["The beagle chewed a shoe"]
     assert [(step.count, step.source) for step in answer.trace.steps if step.name == "vectors"] == [
@@ -136,11 +135,8 @@ def test_milvus_applies_the_filter_for_a_user_too_large_to_list(tenant, user, st
     ]
 
 
-def test_a_large_users_vectors_move_into_the_process_and_find_the_same(tenant, eventually, monkeypatch):
-    for name in ("probe.FEW", "indexes.MAX_RECORDS", "ranking.BEST_WITHOUT_VECTORS"):
-        monkeypatch.setattr(f"mnemolog.recall.{name}", 0)
-    monkeypatch.setattr("mnemolog.recall.ranking.SAMPLE", 2)
-    monkeypatch.setattr("mnemolog.recall.probe.NEAREST", 1)
+def test_a_large_users_vectors_move_into_the_process_and_find_the_same(tenant, eventually):
+    sizes = Sizes(nearest=1, by_keywords=0, sample=2, few_vectors=0, cached_records=0)
     asked = {
         "user_id": "life",
         "query": "dog",
@@ -149,7 +145,7 @@ def test_a_large_users_vectors_move_into_the_process_and_find_the_same(tenant, e
         "explain": True,
         "timeout": 60,
     }
-    with tenant.in_process() as (_, recall):
+    with tenant.in_process(sizes) as (_, recall):
         first = recall(**asked)
         eventually(lambda: source_of(recall(**asked), "vectors") == "process")
         assert source_of(first, "vectors") == "milvus" and recall(**asked).memories == first.memories
@@ -208,17 +204,20 @@ def test_nothing_expired_retracted_deleted_or_erased_comes_back(tenant, user):
     gone = tenant.say(user, "parcel gone", "parcel kept", {"key": "parcel", "value": "gone"}, session_id="s")[
         0
     ]
-    tenant.say(user, {"text": "parcel soon gone", "ttl": 1}, session_id="s")
-    expiry = time.monotonic() + 1
-    assert len(tenant.texts(user, "parcel")) == 4
-    tenant.admin.delete(gone.memory_id)
-    tenant.say(user, {"key": "parcel", "retract": True})
-    time.sleep(max(expiry - time.monotonic(), 0))
-    for level in ("L1", "L2"):
-        answer = tenant.recall(user, "parcel", session_id="s", level=level)
-        assert [memory.text for memory in answer.memories] == ["parcel kept"]
-        assert "gone" not in answer.context
-    assert tenant.texts(user, "parcel", filters={"status": "expired"}) == ["parcel soon gone"]
+    tenant.say(user, {"text": "parcel soon gone", "ttl": 3_600}, session_id="s")
+    moments = [days_ago(0)]
+    with tenant.in_process(clock=lambda _: moments[-1]) as (_, recall):
+        asked = {"user_id": user, "query": "parcel", "timeout": 60}
+        assert len(recall(**asked).memories) == 4
+        tenant.admin.delete(gone.memory_id)
+        tenant.say(user, {"key": "parcel", "retract": True})
+        moments.append(days_ago(-1))
+        for level in ("L1", "L2"):
+            answer = recall(**asked, session_id="s", level=level)
+            assert [memory.text for memory in answer.memories] == ["parcel kept"]
+            assert "gone" not in answer.context
+        expired = recall(**asked, filters={"status": "expired"})
+        assert [memory.text for memory in expired.memories] == ["parcel soon gone"]
     assert "parcel gone" not in tenant.texts(user, "parcel", include_superseded=True)
     tenant.admin.erase(user_id=user, wait=False)
     assert tenant.recall(user, "parcel", session_id="s").context == ""

@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 import numpy as np
 
 from mnemolog.language.indexing import packed_terms
-from mnemolog.recall import table
-from mnemolog.recall.cues import read_cues
-from mnemolog.recall.ordering import Hit, settled
-from mnemolog.recall.ranking import Draft, Ranking, best
-from mnemolog.recall.view import Part, view_of
-from mnemolog.recall.weights import fitted
+from mnemolog.recall.cache import table
+from mnemolog.recall.query import Query, Sizes
+from mnemolog.recall.ranking.results import Hit, results_of
+from mnemolog.recall.ranking.scores import FirstPass, Ranking, best
+from mnemolog.recall.ranking.weights import fitted
+from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.recall import RecallRequest
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 
@@ -27,11 +28,17 @@ def table_of(records, start=table.EMPTY, dropped=None):
     return start.changed(SUBJECT, [(one, 1, packed_terms(SUBJECT, one)) for one in records], dropped)
 
 
+def query_of(text="q", policy=None, **fields):
+    request = RecallRequest(user_id="user", query=text, **fields)
+    return Query.of(request, ("*",), Policy.model_validate(policy or {}), NOW, Sizes())
+
+
 def recalled(records, query, top_k=10):
     """The results, by keywords and cues alone."""
-    rows, cues, every = table_of(records), read_cues(query, NOW), np.ones(len(records), bool)
-    ranking = Ranking(Draft(view_of([Part(SUBJECT, rows, every, every)], cues), cues, NOW, fitted()), None)
+    rows, asked = table_of(records), query_of(query, top_k=top_k, explain=True)
+    every = np.ones(len(records), bool)
+    ranking = Ranking(FirstPass(table.Selection([(SUBJECT, rows, every)]), every, asked, fitted()), None)
     by_number = {record.number: record for record in records}
     places = best(ranking.total, every, len(records)).tolist()
-    hits = [Hit(SUBJECT, by_number[rows.rows["number"][place]], place) for place in places]
-    return settled(hits, ranking, top_k, 0, explain=True)
+    hits = [Hit(SUBJECT, by_number[rows["number"][place]], place) for place in places]
+    return results_of(hits, ranking, asked)

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from mnemolog.recall.context import CLOSING, OPENING
+from mnemolog.recall.prompt import CLOSING, OPENING
 
 
 @pytest.mark.parametrize(

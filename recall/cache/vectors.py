@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mnemolog.recall.table import Mask, Places, Scores
+from mnemolog.recall.cache.table import Mask, Places, Scores
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class CachedVectors:
     """By the seq of their memory's row. A change gives a new seq, so none goes stale.
 
     A successor appends to the same buffer, beyond what this one reads. So only the latest may be changed.
@@ -22,7 +22,7 @@ class Held:
     _used: int
 
     @classmethod
-    def empty(cls, space: int, width: int) -> "Held":
+    def empty(cls, space: int, width: int) -> "CachedVectors":
         return cls(space, np.zeros(0, np.int64), np.zeros(0, np.intp), np.zeros((0, width), np.float32), 0)
 
     @property
@@ -36,7 +36,7 @@ class Held:
         places = np.searchsorted(self.seqs, seqs) % len(self.seqs)
         return np.where(self.seqs[places] == seqs, self._slots[places], -1)
 
-    def changed(self, kept: Mask, added: dict[int, Scores], expected: int) -> "Held":
+    def changed(self, kept: Mask, added: dict[int, Scores], expected: int) -> "CachedVectors":
         """`expected` is how many it may come to hold. Room that is never written takes no memory."""
         fresh = np.fromiter(added, np.int64)
         kept = kept & ~np.isin(self.seqs, fresh)
@@ -51,4 +51,4 @@ class Held:
         buffer[used:end] = list(added.values())
         seqs, slots = np.concatenate([self.seqs[kept], fresh]), np.concatenate([slots, np.arange(used, end)])
         order = np.argsort(seqs, kind="stable")
-        return Held(self.space, seqs[order], slots[order], buffer, end)
+        return CachedVectors(self.space, seqs[order], slots[order], buffer, end)

@@ -1,23 +1,18 @@
-"""Scores a view. No I/O: the caller fetches the vectors that `Draft.pool` names."""
+"""Scores the selected rows. The caller fetches the vectors that `FirstPass.pool` names."""
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 
-from mnemolog.recall import features, weights
-from mnemolog.recall.columns import STATUS
-from mnemolog.recall.cues import Cues
-from mnemolog.recall.features import Features
-from mnemolog.recall.table import Mask, Places, Scores
-from mnemolog.recall.view import View
-from mnemolog.recall.weights import Weights
+from mnemolog.recall.cache.columns import STATUS
+from mnemolog.recall.cache.table import Mask, Places, Scores, Selection
+from mnemolog.recall.query import Query
+from mnemolog.recall.ranking import features, weights
+from mnemolog.recall.ranking.features import Features
+from mnemolog.recall.ranking.weights import Weights
 
-NEAREST = 24  # candidates by vector, for each subject
-BEST_WITHOUT_VECTORS = 160
 LEADERS = 3
-SAMPLE = 96  # rows that tell what is a usual similarity for this query
 # A score falls to 1/e of the best at this distance behind it.
 SCORE_SCALE = 6.0
 
@@ -38,13 +33,14 @@ class Vectors:
     stretch: float = 1.0  # turns this model's distances into those of the model that the weights are for
 
 
-class Draft:
+class FirstPass:
     """The part of a ranking that needs no vectors."""
 
-    def __init__(self, view: View, cues: Cues, now: datetime, fitted: Weights) -> None:
-        self.view, self.cues, self.fitted = view, cues, fitted
-        self.lexical = features.lexical(view, cues)
-        rows = view.rows
+    def __init__(self, rows: Selection, eligible: Mask, query: Query, fitted: Weights) -> None:
+        cues, now = query.cues, query.request.as_of or query.asked_at
+        self.rows, self.eligible, self.cues, self.weights = rows, eligible, cues, fitted
+        self._sizes = query.sizes
+        self.lexical = features.lexical(rows, cues)
         age = np.maximum(now.timestamp() - rows["said"], 0) / weights.FRESHNESS_HALF_LIFE
         superseded = np.float32(weights.SUPERSEDED if cues.past else -weights.SUPERSEDED)
         unfitted = {
@@ -60,60 +56,60 @@ class Draft:
         }
         self.total: Scores = sum(self.parts.values(), np.zeros(len(rows), np.float32))
         embedded = np.flatnonzero(rows["embedded"])
-        self.sample = embedded[np.linspace(0, len(embedded) - 1, min(SAMPLE, len(embedded))).astype(np.intp)]
+        self.sample = embedded[
+            np.linspace(0, len(embedded) - 1, min(query.sizes.sample, len(embedded))).astype(np.intp)
+        ]
         self.sampled = np.zeros(len(rows), bool)
         self.sampled[self.sample] = True
 
     def weighted(self, found: Features) -> Features:
-        return {name: values * self.fitted.features.get(name, 0.0) for name, values in found.items()}
+        return {name: values * self.weights.features.get(name, 0.0) for name, values in found.items()}
 
-    def candidates(self, wanted: int) -> Mask:
+    def shortlist(self, wanted: int) -> Mask:
         """The best rows without vectors, and the sample."""
         chosen = self.sampled.copy()
-        chosen[best(self.total, self.view.eligible, max(BEST_WITHOUT_VECTORS, wanted))] = True
+        chosen[best(self.total, self.eligible, max(self._sizes.by_keywords, wanted))] = True
         return chosen
 
-    def pool(self, nearest: Places, candidates: Mask) -> Places:
-        """The rows whose vectors the ranking needs: the nearest with their neighbours, and the others."""
-        chosen = np.zeros(len(self.total), bool)
-        chosen[nearest] = True
-        chosen |= self.lexical.threads.before(chosen) | self.lexical.threads.after(chosen)
-        return np.flatnonzero((chosen | candidates) & self.view.rows["embedded"])
+    def pool(self, nearest: Mask, shortlist: Mask) -> Mask:
+        """The rows whose vectors the ranking needs: the nearest with their neighbours, and the shortlist."""
+        threads = self.lexical.threads
+        return nearest | threads.before(nearest) | threads.after(nearest) | shortlist
 
 
 class Ranking:
-    def __init__(self, draft: Draft, vectors: Vectors | None) -> None:
-        self.draft, self.view, self.vectors = draft, draft.view, vectors
-        self.similarity: Scores = np.full(len(draft.total), np.nan, np.float32)
+    def __init__(self, first: FirstPass, vectors: Vectors | None) -> None:
+        self.first, self.rows, self.eligible, self.vectors = first, first.rows, first.eligible, vectors
+        self.similarity: Scores = np.full(len(first.total), np.nan, np.float32)
         centred = self.similarity.copy()
         self.stretch = vectors.stretch if vectors else 1.0
         self.centre: Scores | None = None
         if vectors is not None and len(vectors.places):
-            sampled = draft.sampled[vectors.places]
+            sampled = first.sampled[vectors.places]
             centre = (vectors.matrix[sampled] if sampled.any() else vectors.matrix).mean(axis=0)
             self.similarity[vectors.places] = vectors.matrix @ vectors.query
             # The mean of a few memories is mostly those memories, so it counts for less.
-            self.centre = centre = centre * np.float32(len(draft.sample) / (len(draft.sample) + 4))
+            self.centre = centre = centre * np.float32(len(first.sample) / (len(first.sample) + 4))
             # (row - centre) . (query - centre) / |row - centre|, with no copy of the matrix.
             typical, square = vectors.matrix @ centre, centre @ centre
             product = self.similarity[vectors.places] - typical - centre @ vectors.query + square
             centred[vectors.places] = product / np.sqrt(1 - 2 * typical + square)
-        self.dense = features.dense(draft.lexical, self.similarity, centred, draft.sample)
-        weighted = draft.weighted(self.dense)
-        self.parts = draft.parts | weighted
-        self.total: Scores = sum(weighted.values(), draft.total)
-        if draft.cues.wants_latest:
+        self.dense = features.dense(first.lexical, self.similarity, centred, first.sample)
+        weighted = first.weighted(self.dense)
+        self.parts = first.parts | weighted
+        self.total: Scores = sum(weighted.values(), first.total)
+        if first.cues.wants_latest:
             self._lift_overtakers()
 
     def _lift_overtakers(self) -> None:
         """A turn that corrects or outdates one of the best memories goes just above it."""
-        rows, eligible = self.view.rows, self.view.eligible
+        rows, eligible = self.rows, self.eligible
         places = np.flatnonzero(eligible & (rows["overtakes"][:, 0] != 0))
         if not len(places):
             return
         leaders = best(self.total, eligible, LEADERS)
         overtakes = (rows["overtakes"][places][:, :, None] == rows["short_id"][leaders]).any(axis=1)
-        overtakes &= self.draft.lexical.exact[places][:, None] >= self.draft.lexical.exact[leaders]
+        overtakes &= self.first.lexical.exact[places][:, None] >= self.first.lexical.exact[leaders]
         reached = np.where(overtakes, self.total[leaders] + 0.01, -np.inf).max(axis=1)
         self.add("overtakes", places, np.maximum(reached - self.total[places], 0))
 
@@ -124,7 +120,7 @@ class Ranking:
 
     def with_logits(self, places: Places, logits: Scores) -> Features:
         """The signals of a reranking, for `places`: the cross-encoder's, and the first stage's again."""
-        lexical = self.draft.lexical
+        lexical = self.first.lexical
         lead = np.zeros_like(self.total)
         lead[places] = np.maximum(logits - np.median(logits), 0)
         signals = lexical.features | self.dense
@@ -138,15 +134,15 @@ class Ranking:
 
     def signs_of_an_answer(self, places: Places) -> tuple[float, float]:
         """The highest cosine (NaN without vectors) and keyword coverage among the first few of `places`."""
-        first = places[:3]
-        cosine = 1 - (1 - float(np.fmax.reduce(self.similarity[first]))) * self.stretch
-        return cosine, float(self.draft.lexical.coverage[first].max())
+        leading = places[:3]
+        cosine = 1 - (1 - float(np.fmax.reduce(self.similarity[leading]))) * self.stretch
+        return cosine, float(self.first.lexical.coverage[leading].max())
 
     def answerability(self, places: Places) -> float:
         """From 0 to 1, by measures that do not depend on how the other memories score."""
         cosine, coverage = self.signs_of_an_answer(places)
-        fitted = self.draft.fitted
-        chances = [float(self.draft.lexical.exact[places[0]]), 0.95 * coverage**2]
+        fitted = self.first.weights
+        chances = [float(self.first.lexical.exact[places[0]]), 0.95 * coverage**2]
         if not np.isnan(cosine):
             chances.append(_logistic(np.dot(fitted.answerable, (1, cosine, coverage))))
         if np.isnan(self.similarity[places[0]]):
@@ -165,7 +161,7 @@ class Ranking:
         for name, values in self.parts.items():
             groups[name.partition(".")[0]] += float(values[place])
         groups["total"] = float(self.total[place])
-        groups["coverage"] = float(self.draft.lexical.coverage[place])
+        groups["coverage"] = float(self.first.lexical.coverage[place])
         if not np.isnan(self.similarity[place]):
             groups["cosine"] = float(self.similarity[place])
         return {name: round(value, 4) for name, value in groups.items()}

@@ -1,4 +1,4 @@
-"""The signals that a score is summed from: one number for each row of a view. No I/O."""
+"""The signals that a score is summed from: one number for each selected row."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -6,9 +6,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mnemolog.recall.cache.table import Mask, Places, Scores, Selection
 from mnemolog.recall.cues import Cues
-from mnemolog.recall.table import Mask, Places, Scores
-from mnemolog.recall.view import View
 
 Features = dict[str, Scores]
 T = TypeVar("T", bound=np.generic)
@@ -27,8 +26,8 @@ LONG_HISTORY_ROWS = 50
 class Threads:
     """Looks along conversations. A memory that is not a turn has no neighbours, and is its own session."""
 
-    def __init__(self, view: View) -> None:
-        thread = np.ascontiguousarray(view.rows["thread"])
+    def __init__(self, rows: Selection) -> None:
+        thread = np.ascontiguousarray(rows["thread"])
         self.is_turn: Mask = thread != 0
         self._joined = {step: (thread[step:] == thread[:-step]) & self.is_turn[step:] for step in (1, 2)}
         opens = np.concatenate([[True], ~self._joined[1]])
@@ -70,20 +69,22 @@ class Lexical:
     threads: Threads
 
 
-def lexical(view: View, cues: Cues) -> Lexical:
-    rows, count, threads = view.rows, len(view.rows), Threads(view)
-    frequency = np.bincount(view.hit_terms, minlength=len(cues.terms))
+def lexical(rows: Selection, cues: Cues) -> Lexical:
+    count, threads = len(rows), Threads(rows)
+    hit_terms, hit_rows, hit_counts = rows.find(cues.terms)
+    speaker_term = rows.speaker_among(cues.terms)
+    frequency = np.bincount(hit_terms, minlength=len(cues.terms))
     rarity = np.log1p((count - frequency + 0.5) / (frequency + 0.5))
-    named = np.flatnonzero(np.bincount(view.speaker_term + 1, minlength=1)[1:])
+    named = np.flatnonzero(np.bincount(speaker_term + 1, minlength=1)[1:])
     # The speaker who is asked about is matched as a speaker. In a text that name is mostly a greeting.
     rarity[named[:1]] *= NAME_SHARE
     # Words that no memory has count half: they would make every match of a wordy query look poor.
     norm = np.sqrt((rarity**2 * np.where(frequency > 0, 1, 0.5)).sum()) or 1.0
 
     length = rows["length"].astype(np.float32)
-    damping = K1 * (1 - B + B * length[view.hit_rows] / max(length.mean(), 1))
-    saturated = view.hit_counts * (K1 + 1) / (view.hit_counts + damping)
-    keywords = _sum(view.hit_rows, rarity[view.hit_terms] * saturated / norm, count)
+    damping = K1 * (1 - B + B * length[hit_rows] / max(length.mean(), 1))
+    saturated = hit_counts * (K1 + 1) / (hit_counts + damping)
+    keywords = _sum(hit_rows, rarity[hit_terms] * saturated / norm, count)
 
     rarest = np.argsort(-rarity * (frequency > 0), kind="stable")[
         : min(WINDOW_TERMS, np.count_nonzero(frequency))
@@ -91,25 +92,25 @@ def lexical(view: View, cues: Cues) -> Lexical:
     line = np.full(len(cues.terms), len(rarest))
     line[rarest] = np.arange(len(rarest))
     present = np.zeros((len(rarest) + 1, count), bool)
-    present[line[view.hit_terms], view.hit_rows] = True
+    present[line[hit_terms], hit_rows] = True
     present, share = present[:-1], (rarity[rarest] / norm).astype(np.float32)
 
     is_id = np.array([term in cues.ids for term in cues.terms], bool)
-    exact = _sum(view.hit_rows, is_id[view.hit_terms] / max(len(cues.ids), 1), count)
+    exact = _sum(hit_rows, is_id[hit_terms] / max(len(cues.ids), 1), count)
     features = {
         "keywords": keywords,
         # An answer seldom repeats the words of the question before it.
         "neighbours.asked": threads.before(keywords * rows["asks"]),
         "neighbours.coverage": share @ threads.around(present),
         "session.coverage": share @ threads.best(present),
-        "speaker": view.speaker_term == (named[0] if len(named) else -2),
-        **_time(view, cues),
-        **_substance(view, threads),
+        "speaker": speaker_term == (named[0] if len(named) else -2),
+        **_time(rows, cues),
+        **_substance(rows, threads),
     }
     return Lexical(
         {name: np.asarray(values, np.float32) for name, values in features.items()},
-        _sum(view.hit_rows, rarity[view.hit_terms] / (rarity.sum() or 1.0), count),
-        np.maximum(exact, view.keyed),
+        _sum(hit_rows, rarity[hit_terms] / (rarity.sum() or 1.0), count),
+        np.maximum(exact, rows.key_among(cues.keys)),
         threads,
     )
 
@@ -149,8 +150,7 @@ def _standard(values: Scores, sample: Places) -> Scores:
     return scores
 
 
-def _time(view: View, cues: Cues) -> Features:
-    rows = view.rows
+def _time(rows: Selection, cues: Cues) -> Features:
     anchored = ~np.isnan(rows["anchor_start"])
     within = near = spoken_of = np.zeros(len(rows), np.float32)
     if cues.period is not None:
@@ -166,13 +166,13 @@ def _time(view: View, cues: Cues) -> Features:
     }
 
 
-def _substance(view: View, threads: Threads) -> Features:
-    """Signs that a turn tells something. What was stored by itself, or drawn out as a fact, does."""
-    rows, turn = view.rows, threads.is_turn
+def _substance(rows: Selection, threads: Threads) -> Features:
+    """Signs that a turn tells something. What was stored by itself, or extracted as a fact, does."""
+    turn = threads.is_turn
     weight = np.float32(len(rows) / (len(rows) + LONG_HISTORY_ROWS))
     stated = np.where(turn, np.minimum(rows["stated"], LONG_TURN_TERMS), LONG_TURN_TERMS / 2)
     return {
-        "substance.fact": weight * (rows["drawn"] & threads.is_turn.any()),
+        "substance.fact": weight * (rows["derived"] & threads.is_turn.any()),
         "substance.stated": weight * np.log1p(stated),
         "substance.personal": weight * np.where(turn, rows["personal"], 0.5),
         "substance.question": weight * (turn & rows["is_question"]),

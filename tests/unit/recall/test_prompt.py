@@ -1,19 +1,13 @@
 import random
 
-from mnemolog.recall.context import CLOSING, OPENING, Contents, count_tokens, render
-from mnemolog.recall.ordering import Hit
-from mnemolog.recall.run import Run
-from mnemolog.schemas.access import Credential
-from mnemolog.schemas.policy import Policy
-from mnemolog.schemas.recall import RecallRequest
-from tests.unit.recall.given import NOW, SUBJECT, memory
+from mnemolog.recall.prompt import CLOSING, OPENING, Contents, count_tokens, render
+from mnemolog.recall.ranking.results import Hit
+from tests.unit.recall.given import SUBJECT, memory, query_of
 
 
 def rendered(max_tokens=2_000, timezone=None, **sections):
-    reader = Credential(id="c", tenant="t", agent="a", role="reader", created_at=NOW)
-    run = Run(reader, RecallRequest(user_id="u", query="q", timezone=timezone), Policy(), NOW)
     hits = {name: [Hit(SUBJECT, record) for record in records] for name, records in sections.items()}
-    return render(Contents(**hits), run, max_tokens)
+    return render(Contents(**hits), query_of(timezone=timezone), max_tokens)
 
 
 def test_each_line_has_its_date_in_the_callers_zone_its_source_and_its_confidence():

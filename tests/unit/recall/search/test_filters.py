@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from mnemolog.recall import table
-from mnemolog.recall.filters import narrow, pushed_down
+from mnemolog.recall.cache import table
+from mnemolog.recall.search.filters import narrow, pushed_down
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.filters import parse_filter
 from mnemolog.sinks.milvus import VectorFilter
@@ -70,7 +70,7 @@ def test_no_store_refuses_a_memory_that_passes_and_an_exact_answer_is_right():
         for number in range(40)
     ]
     rows = table.EMPTY.changed(SUBJECT, [(record, 1, b"") for record in records])
-    records = [records[number] for number in rows.rows["number"]]
+    records = [records[number] for number in rows["number"]]
     choices |= {"entities": "aBz", "status": ["active", "expired"]}
 
     def draw(depth):

@@ -1,18 +1,18 @@
-"""What one subject holds for one recall: the rows in scope, and their records as Postgres decides them."""
+"""One subject's memories for one recall: the rows in scope, and their records as Postgres decides them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 from msgspec.structs import replace
 
 from mnemolog.language.indexing import packed_terms
-from mnemolog.recall.columns import KIND, STATUS, field_hash
-from mnemolog.recall.filters import narrow
-from mnemolog.recall.indexes import Index
-from mnemolog.recall.rows import Rows
-from mnemolog.recall.run import Run
-from mnemolog.recall.table import Mask, Table
-from mnemolog.recall.view import Part
+from mnemolog.perception.guard.verdicts import is_withheld
+from mnemolog.recall.cache.columns import KIND, STATUS, field_hash
+from mnemolog.recall.cache.subjects import CachedSubject
+from mnemolog.recall.cache.table import Mask, Places, Table
+from mnemolog.recall.query import Query
+from mnemolog.recall.search.filters import narrow
 from mnemolog.schemas.record import OVERVIEW, Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import search
@@ -27,67 +27,70 @@ _ONCE_TRUE = ("active", "superseded", "expired")
 _ON_REQUEST = (*_ONCE_TRUE, "pending")
 
 
-class Holding:
+class Candidates:
     def __init__(
-        self, database: Database, run: Run, subject: Subject, index: Index, table: Table, past: bool
+        self, database: Database, query: Query, subject: Subject, cached: CachedSubject, table: Table
     ) -> None:
-        self.subject, self.index, self.table = subject, index, table
-        self._database, self._run = database, run
+        self.subject, self.cached, self.table = subject, cached, table
+        self._database, self.query = database, query
         self._earlier: dict[tuple[int, int], Record] = {}  # by number and version
-        by_status = run.filter.names("status")
+        past = query.include_superseded and not query.looks_back
+        by_status = query.filter.names("status")
         self.statuses = _ON_REQUEST if by_status else ("active", "superseded") if past else ("active",)
         # What a memory's row in Postgres must be today. Looking back, it need only have been true once.
-        self.stored_statuses = (*self.statuses, *_ONCE_TRUE) if run.travels else self.statuses
-        self.alive_at: datetime | None = None if run.travels or by_status else run.now
-        if run.travels:
-            self._travel()
+        self.stored_statuses = (*self.statuses, *_ONCE_TRUE) if query.looks_back else self.statuses
+        self.alive_at: datetime | None = None if query.looks_back or by_status else query.now
+        if query.looks_back:
+            self._look_back()
         elif "superseded" in self.statuses:
             self._add_earlier_versions()
 
-        rows = self.table.rows
-        seen = self.table.visible(run.audiences)
-        if run.request.as_of is not None:
-            as_of = run.request.as_of.timestamp()
+        rows = self.table
+        seen = self.table.visible(query.audiences)
+        if query.request.as_of is not None:
+            as_of = query.request.as_of.timestamp()
             seen &= (rows["true_from"] <= as_of) & _among(rows, _ONCE_TRUE)
             seen &= (rows["status"] == STATUS["active"]) | (rows["true_until"] > as_of)
         else:
             seen &= _among(rows, self.statuses)
         if not by_status:
-            seen &= rows["expires"] > run.moment.timestamp()
-        if not run.filter.names("intent"):
+            seen &= rows["expires"] > query.moment.timestamp()
+        if not query.filter.names("intent"):
             seen &= rows["intent"] != field_hash(subject, OVERVIEW)
         self.live: Mask = seen
-        if not run.include_working:
+        if not query.include_working:
             seen = seen & (rows["kind"] != KIND["working"])
-        passing, self.decided = narrow(run.filter, self.table, subject, run.moment)
-        self.part = Part(subject, self.table, seen, seen & passing)
+        passing, self.filter_is_decided = narrow(query.filter, self.table, subject, query.moment)
+        self.visible: Mask = seen  # the rows that count as context: statistics and neighbours
+        self.eligible: Mask = seen & passing  # those of them that may be returned
 
     def under(self, key: str) -> Mask:
         """The live rows under a key: one for each scope that the caller sees."""
-        rows = self.table.rows
+        rows = self.table
         mask: Mask = self.live & (rows["key"] == field_hash(self.subject, key)) & _among(rows, ("active",))
         return mask
 
-    def read(self, rows: Rows) -> list[Record | None]:
+    def read(self, places: Places) -> list[Record | None]:
         """The record of each of these live rows, or None if Postgres or the guard now withholds it.
 
         A record in this process is good as it is: Postgres has just confirmed the `seq` that it stands at.
         """
-        run, numbers, seqs = self._run, rows["number"].tolist(), rows["seq"].tolist()
-        kept = map(self.index.records.get, seqs)
+        query = self.query
+        numbers, seqs, versions = (self.table[name][places].tolist() for name in ("number", "seq", "version"))
+        kept = map(self.cached.records.get, seqs)
         current = {one[0].number: one[0] for one in kept if one}
         cached = set() if self._earlier else set(current)
         if missing := set(numbers) - set(current):
             with self._database.connection() as connection:
                 found = search.read_records(
-                    connection, self.subject, missing, run.audiences, self.stored_statuses, self.alive_at
+                    connection, self.subject, missing, query.audiences, self.stored_statuses, self.alive_at
                 )
             current |= {record.number: record for record in found}
-        policy, verdicts = self.index.verdicts
-        if policy is not run.guard:
-            self.index.verdicts = policy, verdicts = run.guard, {}
+        policy, verdicts = self.cached.verdicts
+        if policy is not query.policy.guard:
+            self.cached.verdicts = policy, verdicts = query.policy.guard, {}
         records = []
-        for number, seq, version in zip(numbers, seqs, rows["version"].tolist(), strict=True):
+        for number, seq, version in zip(numbers, seqs, versions, strict=True):
             record = current.get(number)
             if record is not None and record.status in self.stored_statuses and self._is_alive(record):
                 record = self._earlier.get((number, version)) or self._as_then(record)
@@ -96,7 +99,7 @@ class Holding:
             if record is not None:
                 known = verdicts if number in cached else {}
                 if (withheld := known.get(seq)) is None:
-                    withheld = known[seq] = run.withholds(record)
+                    withheld = known[seq] = is_withheld(record, query.policy.guard)
                 record = None if withheld else record
             records.append(record)
         return records
@@ -106,15 +109,15 @@ class Holding:
 
     def _as_then(self, record: Record) -> Record | None:
         """Looking back, a row that stands for itself has one version. One just changed drops out."""
-        request = self._run.request
-        if not self._run.travels:
+        request = self.query.request
+        if not self.query.looks_back:
             return record
         then = record_at([Change("created", record)], request.as_of, request.known_at)
         return then if then is not None and then.status in self.statuses else None
 
-    def _travel(self) -> None:
+    def _look_back(self) -> None:
         """Put each memory that has changed since in the state that it had."""
-        request, rows = self._run.request, self.table.rows
+        request, rows = self.query.request, self.table
         changed = np.zeros(len(rows), bool) if request.as_of is None else rows["version"] > 1
         known = np.ones(len(rows), bool)
         if request.known_at is not None:
@@ -122,16 +125,16 @@ class Holding:
             known = rows["created"] <= request.known_at.timestamp()
         histories: dict[str, list[Change]] = {}
         with self._database.connection() as connection:
-            ids = self._ids(rows.where(changed & known & self.table.visible(self._run.audiences)))
+            ids = self._ids(np.flatnonzero(changed & known & rows.visible(self.query.audiences)))
             for change in read_histories(connection, self.subject, ids) if ids else ():
                 histories.setdefault(change.record.id, []).append(change)
         states = (record_at(history, request.as_of, request.known_at) for history in histories.values())
         self._overlay([record for record in states if record is not None], changed)
 
     def _add_earlier_versions(self) -> None:
-        rows = self.table.rows
-        changed = rows.where((rows["version"] > 1) & self.table.visible(self._run.audiences))
-        ids = self._ids(changed.at(np.argsort(-changed["seq"])[:EARLIER_MEMORIES]))
+        rows = self.table
+        changed = np.flatnonzero((rows["version"] > 1) & rows.visible(self.query.audiences))
+        ids = self._ids(changed[np.argsort(-rows["seq"][changed])[:EARLIER_MEMORIES]])
         if not ids:
             return
         with self._database.connection() as connection:
@@ -157,9 +160,9 @@ class Holding:
         """An earlier state has no vector of its own, and borrows the current one by its seq."""
         if not records and (dropped is None or not dropped.any()):
             return
-        rows = self.table.rows
-        rows = rows.where(np.isin(rows["number"], [record.number for record in records]))
-        seqs = dict(zip(rows["number"].tolist(), rows["seq"].tolist(), strict=True))
+        rows = self.table
+        own = np.isin(rows["number"], [record.number for record in records])
+        seqs = dict(zip(rows["number"][own].tolist(), rows["seq"][own].tolist(), strict=True))
         self._earlier = {(record.number, sign * record.version): record for record in records}
         added = (
             (replace(record, version=version), seqs[number], packed_terms(self.subject, record))
@@ -167,12 +170,22 @@ class Holding:
         )
         self.table = self.table.changed(self.subject, added, dropped)
 
-    @staticmethod
-    def _ids(rows: Rows) -> list[str]:
-        return [id.decode() for id in rows["id"].tolist()]
+    def _ids(self, places: Places) -> list[str]:
+        return [id.decode() for id in self.table["id"][places].tolist()]
 
 
-def _among(rows: Rows, statuses: tuple[str, ...]) -> Mask:
+def read_passing(own: Candidates, subjects: Sequence[Candidates], places: Places) -> list[Record | None]:
+    """As `own.read`, less what the filter refuses, and less a tenant's default that every user overrides."""
+    users = [other for other in subjects if other is not own] if own.subject.user_id is None else []
+
+    def passes(record: Record) -> bool:
+        overridden = record.key is not None and users and all(user.under(record.key).any() for user in users)
+        return not overridden and own.query.filter.matches(record, own.query.moment)
+
+    return [record if record and passes(record) else None for record in own.read(places)]
+
+
+def _among(rows: Table, statuses: tuple[str, ...]) -> Mask:
     allowed = np.array([name in statuses for name in STATUS])
     mask: Mask = allowed.take(rows["status"])
     return mask

@@ -1,6 +1,8 @@
-"""A caller's filter, applied to a table's columns and in Milvus, before anything is ranked."""
+"""Applies a filter to a table's columns and in Milvus, before anything is ranked.
 
-import operator
+`Filter.matches` alone says what passes. These only spare the unsealing of rows that it would refuse.
+"""
+
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import MAXYEAR, datetime, timedelta
@@ -8,14 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from mnemolog.recall.columns import HASHED, KIND, STATUS, entity_tag, field_hash, term_hashes
-from mnemolog.recall.table import Mask, Table
+from mnemolog.recall.cache.columns import HASHED, KIND, STATUS, entity_tag, field_hash, term_hashes
+from mnemolog.recall.cache.table import Mask, Table
 from mnemolog.schemas.filters import Condition, Filter
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import VectorFilter
 from mnemolog.sinks.tags import tag
 
-_COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _TAGGED: dict[str, Literal["session_id", "intent", "entities"]] = {
     "session_id": "session_id",
     "intent": "intent",
@@ -27,8 +28,8 @@ def narrow(test: Filter | Condition, table: Table, subject: Subject, moment: dat
     """The rows that may pass, and whether all of them do. If not, their records must be unsealed to tell."""
     if isinstance(test, Condition):
         mask = _decide(test, table, subject, moment)
-        return (np.ones(len(table.rows), bool), False) if mask is None else (mask, True)
-    mask, exact = np.full(len(table.rows), test.joiner == "$and"), True
+        return (np.ones(len(table), bool), False) if mask is None else (mask, True)
+    mask, exact = np.full(len(table), test.joiner == "$and"), True
     for part in test.parts:
         passing, decided = narrow(part, table, subject, moment)
         mask, exact = mask & passing if test.joiner == "$and" else mask | passing, exact and decided
@@ -38,8 +39,7 @@ def narrow(test: Filter | Condition, table: Table, subject: Subject, moment: dat
 def pushed_down(test: Filter, subject: Subject, where: VectorFilter) -> VectorFilter:
     """`where`, with those of the filter's conditions that Milvus can test. It refuses no row that passes."""
     for condition in _required(test):
-        field, operand = condition.field, condition.operand
-        wanted = operand if condition.operator == "$in" else (operand,)
+        field, operand, wanted = condition.field, condition.operand, condition.values
         if field == "time" and condition.operator in ("$gt", "$gte"):
             where = replace(where, since=operand)
         elif field == "time" and condition.operator in ("$lt", "$lte") and operand.year < MAXYEAR:
@@ -64,21 +64,20 @@ def _required(test: Filter | Condition) -> Iterator[Condition]:
 
 
 def _decide(test: Condition, table: Table, subject: Subject, moment: datetime) -> Mask | None:
-    rows = table.rows
-    if compare := _COMPARISONS.get(test.operator):
-        return compare(rows["time"], test.operand.timestamp()) if test.field == "time" else None
-    wanted = test.operand if test.operator == "$in" else (test.operand,)
+    if compare := test.ordering:
+        return compare(table["time"], test.operand.timestamp()) if test.field == "time" else None
+    wanted = test.values
     if test.field in HASHED:
-        mask = np.isin(rows[test.field], [field_hash(subject, text) for text in wanted])
+        mask = np.isin(table[test.field], [field_hash(subject, text) for text in wanted])
     elif test.field == "kind":
-        mask = np.isin(rows["kind"], [KIND.get(name, -1) for name in wanted])
+        mask = np.isin(table["kind"], [KIND.get(name, -1) for name in wanted])
     elif test.field == "status":
-        lapsed = (rows["status"] == STATUS["active"]) & (rows["expires"] <= moment.timestamp())
+        lapsed = (table["status"] == STATUS["active"]) & (table["expires"] <= moment.timestamp())
         mask = np.isin(
-            np.where(lapsed, STATUS["expired"], rows["status"]), [STATUS.get(name, -1) for name in wanted]
+            np.where(lapsed, STATUS["expired"], table["status"]), [STATUS.get(name, -1) for name in wanted]
         )
     elif test.field == "entities":
-        mask = np.zeros(len(rows), bool)
+        mask = np.zeros(len(table), bool)
         mask[table.find(term_hashes(subject, [entity_tag(name) for name in wanted if name]))[1]] = True
     else:
         return None

@@ -1,12 +1,13 @@
-"""The last steps of a ranking, which look at pairs of results. No I/O."""
+"""The last steps of a ranking, which look at pairs of results."""
 
 from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
 
-from mnemolog.recall.ranking import Ranking
-from mnemolog.recall.table import Scores
+from mnemolog.recall.cache.table import Scores
+from mnemolog.recall.query import Query
+from mnemolog.recall.ranking.scores import Ranking
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 
@@ -19,7 +20,7 @@ PASSING_ALIKE, PASSING_COVERAGE, LONG_TERMS = 0.25, 0.35, 15
 # The query is about a fact that scores at most this much less than its turn.
 FACT_GAP = 3.0
 PAIRED_RESULTS = 20
-# A turn stands for a fact drawn from it if it has this share of the fact's length.
+# A turn stands for a fact derived from it if it has this share of the fact's length.
 TURN_SHARE = 0.6
 
 
@@ -27,7 +28,7 @@ TURN_SHARE = 0.6
 class Hit:
     subject: Subject
     record: Record
-    place: int = -1  # in the view, if it was ranked
+    place: int = -1  # in the selection, if it was ranked
     score: float = 1.0
     explanation: dict[str, float] | None = None
     outdated: bool = False  # a later statement of the same thing stands above it
@@ -38,12 +39,12 @@ class Hit:
         return self.subject.id, self.record.id, self.record.version
 
 
-def settled(hits: list[Hit], ranking: Ranking, top_k: int, threshold: float, *, explain: bool) -> list[Hit]:
+def results_of(hits: list[Hit], ranking: Ranking, query: Query) -> list[Hit]:
     """From hits in order of rank to the results, with their scores."""
     if not hits:
         return []
     facts = [hit for hit in hits if hit.record.fact is not None and hit.record.key is not None]
-    hits = one_place_each(hits, top_k)
+    hits = one_place_each(hits, query.request.top_k)
     for hit in hits:
         hit.keys = {
             fact.record.key
@@ -53,12 +54,12 @@ def settled(hits: list[Hit], ranking: Ranking, top_k: int, threshold: float, *, 
         }
     for hit, score in zip(hits, ranking.scores(np.array([hit.place for hit in hits])).tolist(), strict=True):
         hit.score = round(score, 4)
-        hit.explanation = ranking.explain(hit.place) if explain else None
-    return newer_first([hit for hit in hits if hit.score >= threshold], ranking)
+        hit.explanation = ranking.explain(hit.place) if query.request.explain else None
+    return newer_first([hit for hit in hits if hit.score >= query.threshold], ranking)
 
 
 def one_place_each(hits: list[Hit], count: int) -> list[Hit]:
-    """The first `count` places, where a turn and the facts drawn from it share one. `hits` stay as they are.
+    """The first `count` places, where a turn and the facts derived from it share one. `hits` stay as they are.
 
     The place is that of the best of them, and shows the turn, unless the turn says little by itself
     ("Berlin", "sorry, the AX-20"). What is current and what is superseded never share a place.
@@ -92,23 +93,24 @@ def _is_fact(record: Record) -> bool:
 
 def newer_first(hits: list[Hit], ranking: Ranking) -> list[Hit]:
     """Move each later statement of a thing just above the earlier. Scores stay with the positions."""
-    cues, head = ranking.draft.cues, hits[:PAIRED_RESULTS]
+    cues, head = ranking.first.cues, hits[:PAIRED_RESULTS]
     if len(head) < 2 or cues.past or cues.earliest:
         return hits
     places = np.array([hit.place for hit in head])
-    rows = ranking.view.rows.at(places)
+    names = ("said", "number", "thread", "length", "speaker_first", "status", "confidence", "importance")
+    rows = {name: ranking.rows[name][places] for name in names}
     said, number, thread = rows["said"], rows["number"], rows["thread"]
     # [older, newer]
     later = (said > said[:, None]) | ((said == said[:, None]) & (number > number[:, None]) & (thread == 0))
-    coverage, exact = ranking.draft.lexical.coverage[places], ranking.draft.lexical.exact[places]
+    coverage, exact = ranking.first.lexical.coverage[places], ranking.first.lexical.exact[places]
     further = (ranking.similarity[places][:, None] - ranking.similarity[places]) * ranking.stretch
     alike, covers = _alike(ranking, head), coverage >= KEYWORD_SHARE * coverage[:, None]
     outright = (alike >= ALIKE) & ~(further > COSINE_GAP)
     in_passing = (alike >= PASSING_ALIKE) & (coverage >= PASSING_COVERAGE) & (rows["length"] >= LONG_TERMS)
     restates = later & covers & (outright | (in_passing & (said > said[:, None])))
-    in_period = ranking.draft.lexical.features["time.near"][places]
+    in_period = ranking.first.lexical.features["time.near"][places]
     restates &= (exact >= exact[:, None]) & (in_period >= in_period[:, None] - 0.01)
-    for column in (rows["speaker_first"], rows["status"], ranking.view.part[places]):
+    for column in (rows["speaker_first"], rows["status"], ranking.rows.source[places]):
         restates &= column == column[:, None]
     restates &= rows["confidence"] >= rows["confidence"][:, None]
     restates &= rows["importance"] >= rows["importance"][:, None] - 0.25
@@ -148,7 +150,7 @@ def _overtaken(turn: Record, hits: list[Hit]) -> list[int]:
 def _alike(ranking: Ranking, hits: list[Hit]) -> Scores:
     """Pairwise. Where a vector is missing, a pair is alike if it has most of the query's keywords."""
     places = np.array([hit.place for hit in hits])
-    covered = ranking.draft.lexical.coverage[places] >= 0.6
+    covered = ranking.first.lexical.coverage[places] >= 0.6
     alike: Scores = (covered & covered[:, None]).astype(np.float32)
     known = ~np.isnan(ranking.similarity[places])
     if ranking.vectors is not None and ranking.centre is not None:

@@ -1,17 +1,18 @@
 """One memory as a row of numbers and keyed hashes."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 from math import inf, nan
 from operator import attrgetter
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mnemolog.language.indexing import TERM_BYTES, has_vector, pack
 from mnemolog.language.terms import terms
-from mnemolog.recall.wording import wording_of
+from mnemolog.recall import cue_words
 from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.fields import Kind
 from mnemolog.schemas.record import Record, Status
@@ -27,6 +28,17 @@ _LOOSE_SESSION_SECONDS = 86_400
 _OVERTAKEN = 4
 _NONE_OVERTAKEN = (0,) * _OVERTAKEN
 
+_SAMPLED_CHARS = 600
+_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？\n]*")
+_SPACE = ord(" ")
+_LETTERS = bytes(ord(chr(c).lower()) if chr(c).isalnum() and c < 128 else _SPACE for c in range(256))
+_CASES = bytes(
+    ord("a" if 96 < c < 123 else "A" if 64 < c < 91 else " " if c == _SPACE else ".") for c in range(256)
+)
+# A capital inside a sentence.
+_NAME = re.compile(rb"aA a+ ")  # in `_CASES` of the text, read backwards: only a capital starts a search
+_WORD_BYTES = 8
+
 ROW = np.dtype(
     [
         ("id", "S32"),
@@ -41,7 +53,7 @@ ROW = np.dtype(
         *((name, "u4") for name in ("speaker_first", "speaker_last")),
         *((name, "f4") for name in ("stated", "personal", "importance", "confidence", "reinforcements")),
         *((name, "u1") for name in ("profile", "status", "kind")),
-        *((name, "?") for name in ("asks", "is_question", "names", "embedded", "drawn")),
+        *((name, "?") for name in ("asks", "is_question", "names", "embedded", "derived")),
     ],
 )
 
@@ -91,7 +103,7 @@ def describe(
     rows["status"] = [STATUS[record.status] for record in records]
     rows["kind"] = [KIND[record.kind] for record in records]
     rows["embedded"] = list(map(has_vector, records))
-    rows["drawn"] = list(map(bool, of("origins")))
+    rows["derived"] = list(map(bool, of("origins")))
     for place, record in enumerate(records):
         if record.links:
             rows["overtakes"][place] = _overtaken(record)
@@ -157,3 +169,49 @@ def _speaker_hashes(subject: Subject, speaker: str | None) -> list[int]:
     found = [term for term in found if len(term) > 1] or found
     hashes: list[int] = term_hashes(subject, (found[0], found[-1])).tolist() if found else [0, 0]
     return hashes
+
+
+class Wording(NamedTuple):
+    asked: NDArray[np.float64]  # the share of its characters that are in questions
+    is_question: list[bool]
+    personal: NDArray[np.float64]  # whom it is about, from -1 for the listener to 1 for the speaker
+    names: list[bool]  # it has a name, or a title in quotes
+
+
+def wording_of(texts: Sequence[str]) -> Wording:
+    sampled = [text[:_SAMPLED_CHARS] for text in texts]
+    encoded = [text.encode() for text in sampled]
+    first, second = _count_words(encoded, cue_words.FIRST_PERSON, cue_words.SECOND_PERSON)
+    names = [b'"' in each or _NAME.search(each.translate(_CASES)[::-1]) is not None for each in encoded]
+    for place, text in enumerate(sampled):
+        if not text.isascii():
+            first[place] += sum(map(text.count, cue_words.FIRST_PERSON_ZH))
+            second[place] += sum(map(text.count, cue_words.SECOND_PERSON_ZH))
+            names[place] = names[place] or "“" in text or "《" in text
+    return Wording(
+        np.array([_asked(text) if "?" in text or "？" in text else 0.0 for text in sampled]),
+        [text.rstrip().endswith(("?", "？")) for text in texts],
+        (first - second) / (first + second + 1),
+        names,
+    )
+
+
+def _asked(text: str) -> float:
+    return sum([len(one) for one in _SENTENCE.findall(text) if "?" in one or "？" in one]) / len(text)
+
+
+def _count_words(texts: Sequence[bytes], *lists: Sequence[bytes]) -> list[NDArray[np.intp]]:
+    """For each list of short, lower-case words: how often they occur in each text."""
+    joined = (b" " + b" ".join(texts) + b" " * _WORD_BYTES).translate(_LETTERS)
+    blank = np.frombuffer(joined, np.uint8) == _SPACE
+    starts = np.flatnonzero(blank[:-1] & ~blank[1:]) + 1
+    # The first bytes of each word, as one number.
+    heads = np.ndarray(len(joined) - _WORD_BYTES + 1, "<u8", joined, strides=(1,))[starts]
+    ends = np.cumsum([len(text) + 1 for text in texts])
+    counts = []
+    for words in lists:
+        found = np.zeros(len(starts), bool)
+        for word in words:
+            found |= heads & np.uint64(256 ** (len(word) + 1) - 1) == int.from_bytes(word + b" ", "little")
+        counts.append(np.bincount(np.searchsorted(ends, starts[found]), minlength=len(texts)))
+    return counts

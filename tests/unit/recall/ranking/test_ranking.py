@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from mnemolog.language.terms import exact_ids, terms
 from mnemolog.recall.cues import read_cues
-from mnemolog.recall.ordering import Hit, one_place_each
+from mnemolog.recall.ranking.results import Hit, one_place_each
 from mnemolog.schemas.record import Triple
 from tests.unit.recall.given import NOW, SUBJECT, memory, recalled, table_of
 
@@ -114,13 +114,11 @@ def test_a_table_built_by_changes_equals_one_built_at_once():
         current[number] = memory(number, text, version=version, session_id=chance.choice(["s", "t", None]))
         if chance.random() < 0.2:
             del current[number]
-        table = table_of(
-            [current[number]] if number in current else [], table, table.rows["number"] == number
-        )
+        table = table_of([current[number]] if number in current else [], table, table["number"] == number)
         whole = table_of(current.values())
-        assert all(np.array_equal(table.rows[name], whole.rows[name]) for name in ("number", "version"))
-        assert sorted(zip(table.owners, table.terms, strict=True)) == sorted(
-            zip(whole.owners, whole.terms, strict=True)
+        assert all(np.array_equal(table[name], whole[name]) for name in ("number", "version"))
+        assert sorted(zip(table.term_rows, table.terms, strict=True)) == sorted(
+            zip(whole.term_rows, whole.terms, strict=True)
         )
 
 

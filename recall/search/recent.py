@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from mnemolog.language.terms import terms
+from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.recall import cue_words
-from mnemolog.recall.cues import Cues
-from mnemolog.recall.ordering import Hit
-from mnemolog.recall.run import Run
+from mnemolog.recall.query import Progress, Query
+from mnemolog.recall.ranking.results import Hit
 from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.record import Record
@@ -19,61 +19,69 @@ from mnemolog.sinks.postgres.database import Database
 FADING = 0.9  # of a turn's score, for each turn that ranks above it
 
 
-def recent_turns(run: Run, database: Database, cache: TurnCache, subject: Subject, seq: int) -> list[Hit]:
+def read_turns(
+    query: Query, progress: Progress, database: Database, cache: TurnCache, subject: Subject, seq: int
+) -> list[Hit]:
     """Oldest first. `seq` is the subject's `memory_seq`, just read from Postgres with its fence."""
-    records = _cached(run, cache, subject, seq) if run.request.cache else None
+    records = _cached(query, progress, cache, subject, seq) if query.request.cache else None
     source = "valkey"
-    if run.request.cache and run.request.session_id:
+    if query.request.cache and query.request.session_id:
         metrics.cache_reads.labels("turns", "miss" if records is None else "hit").inc()
     if records is None:
         with database.connection() as connection:
-            records = search.read_turns(connection, subject, run.request.session_id, run.audiences, run.now)
+            records = search.read_turns(
+                connection, subject, query.request.session_id, query.audiences, query.now
+            )
         source = "postgres"
     records = [
         record
         for record in records
-        if (record.kind != "working" or run.include_working)
-        and run.filter.matches(record, run.now)
-        and not run.withholds(record)
+        if (record.kind != "working" or query.include_working)
+        and query.filter.matches(record, query.now)
+        and not is_withheld(record, query.policy.guard)
     ]
     records.sort(key=lambda record: (max(record.time, record.confirmed_at or record.time), record.number))
-    run.step("recent", len(records), source)
+    progress.step("recent", len(records), source)
     return [Hit(subject, record) for record in records]
 
 
-def answer_from(turns: Sequence[Hit], cues: Cues, run: Run) -> list[Hit]:
+def answer_from(turns: Sequence[Hit], query: Query) -> list[Hit]:
     """Those that have the query's words first, then the newest. The query itself may be the last turn."""
-    wanted = set(terms(cue_words.JUST_NOW.sub(" ", cues.text.lower())))
-    others = [hit for hit in reversed(turns) if hit.record.text.strip() != cues.text]
+    wanted = set(terms(cue_words.JUST_NOW.sub(" ", query.cues.text.lower())))
+    others = [hit for hit in reversed(turns) if hit.record.text.strip() != query.cues.text]
     shared = [len(wanted.intersection(terms(hit.record.text))) for hit in others]
     hits = []
     for rank, back in enumerate(
-        sorted(range(len(others)), key=lambda back: -shared[back])[: run.request.top_k]
+        sorted(range(len(others)), key=lambda back: -shared[back])[: query.request.top_k]
     ):
         parts = (
-            {"shared_terms": float(shared[back]), "turns_back": float(back)} if run.request.explain else None
+            {"shared_terms": float(shared[back]), "turns_back": float(back)}
+            if query.request.explain
+            else None
         )
         hits.append(
             Hit(others[back].subject, others[back].record, score=round(FADING**rank, 4), explanation=parts)
         )
-    return [hit for hit in hits if hit.score >= run.threshold]
+    return [hit for hit in hits if hit.score >= query.threshold]
 
 
-def _cached(run: Run, cache: TurnCache, subject: Subject, seq: int) -> list[Record] | None:
-    session = rows.session_hash(subject, run.request.session_id)
+def _cached(
+    query: Query, progress: Progress, cache: TurnCache, subject: Subject, seq: int
+) -> list[Record] | None:
+    session = rows.session_hash(subject, query.request.session_id)
     if session is None:
         return None
     try:
         sealed = cache.read(subject.id, session, seq)
         records = [rows.open_record(subject, *turn) for turn in sealed or ()]
     except (ServiceUnavailable, BrokenSeal):
-        run.lose("valkey")
+        progress.degrade("valkey")
         return None
     allowed = [
         record
         for record in records
-        if record.status_at(run.now) == "active"
-        and not set(run.audiences).isdisjoint(
+        if record.status_at(query.now) == "active"
+        and not set(query.audiences).isdisjoint(
             audience_of(record.visibility, record.agent_id, record.shared_with)
         )
     ]

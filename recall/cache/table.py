@@ -1,0 +1,149 @@
+"""Memories as columns of numbers and keyed hashes. A table holds no text, and never changes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemolog.language.indexing import TERM_BYTES
+from mnemolog.recall.cache.columns import ROW, describe, field_hash, term_hashes
+from mnemolog.schemas.record import Record
+from mnemolog.schemas.sealing import Subject
+
+Column = NDArray[Any]
+Mask = NDArray[np.bool_]
+Places = NDArray[np.intp]
+Scores = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """One subject's memories, in order of conversation: a turn's neighbours are the rows beside it."""
+
+    columns: dict[str, Column]
+    terms: NDArray[np.uint32]  # every term of every row, and a tag for each entity
+    term_rows: NDArray[np.int32]  # the row of each term
+    audiences: tuple[frozenset[str], ...]  # what the `audience` column counts through
+
+    def __len__(self) -> int:
+        return len(self.columns["number"])
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[name]
+
+    def visible(self, audiences: Iterable[str]) -> Mask:
+        allowed = np.array([not audience.isdisjoint(audiences) for audience in self.audiences], bool)
+        mask: Mask = allowed.take(self["audience"])
+        return mask
+
+    def find(self, wanted: NDArray[np.uint32]) -> tuple[Places, NDArray[np.int32]]:
+        """For each occurrence of a wanted term: its place in `wanted`, and its row."""
+        which, where = _occurrences(wanted, self.terms)
+        return which, self.term_rows[where]
+
+    def size(self) -> int:
+        """In bytes."""
+        return len(self) * ROW.itemsize + self.terms.nbytes + self.term_rows.nbytes
+
+    def changed(
+        self, subject: Subject, added: Iterable[tuple[Record, int, bytes]], dropped: Mask | None = None
+    ) -> "Table":
+        """A table without the `dropped` rows, and with these records, each given with its seq and terms."""
+        audiences = {audience: code for code, audience in enumerate(self.audiences)}
+        fresh, packed = describe(subject, added, audiences)
+        joined = {name: np.concatenate([column, fresh[name]]) for name, column in self.columns.items()}
+        total = len(self) + len(fresh)
+        kept = np.ones(total, bool)
+        if dropped is not None:
+            kept[: len(dropped)] = ~dropped
+        order = np.lexsort((joined["version"], joined["number"], joined["time"], joined["thread"]))
+        order = order[kept[order]]
+        moved = np.full(total, -1, np.int32)
+        moved[order] = np.arange(len(order))
+        counts = np.array([len(one) // TERM_BYTES for one in packed], np.intp)
+        rows = moved[np.concatenate([self.term_rows, np.repeat(np.arange(len(self), total), counts)])]
+        found = np.concatenate([self.terms, np.frombuffer(b"".join(packed), np.uint32)])
+        columns = {name: column.take(order, axis=0) for name, column in joined.items()}
+        return Table(columns, found[rows >= 0], rows[rows >= 0], tuple(audiences))
+
+
+EMPTY = Table(
+    {name: np.zeros(0, ROW)[name] for name in ROW.names or ()},
+    np.zeros(0, np.uint32),
+    np.zeros(0, np.int32),
+    (),
+)
+
+
+class Selection:
+    """The rows that one recall may look at, from the tables of one subject or several, end to end.
+
+    A row that the caller may not see is not in here, so it cannot move any score. A column is copied only
+    when it is asked for.
+    """
+
+    def __init__(self, sources: Sequence[tuple[Subject, Table, Mask]]) -> None:
+        self._sources = sources
+        self._places = [np.flatnonzero(chosen) for _, _, chosen in sources]
+        self._columns: dict[str, Column] = {}
+        self.source: Places = np.repeat(np.arange(len(sources)), [len(own) for own in self._places])
+        self.table_row: Places = np.concatenate(self._places)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, name: str) -> Column:
+        if (column := self._columns.get(name)) is None:
+            column = self._columns[name] = self.gather([table[name] for _, table, _ in self._sources])
+        return column
+
+    def gather(self, columns: Sequence[Column]) -> Column:
+        """The selected rows of a column of each table."""
+        parts = [
+            column if len(own) == len(column) else column.take(own, axis=0)
+            for column, own in zip(columns, self._places, strict=True)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def find(self, terms: Sequence[str]) -> tuple[Places, Places, Places]:
+        """For each pair of a term and a row that has it: the term's place, the row, and how often."""
+        pairs, start = [], 0
+        for (subject, table, chosen), own in zip(self._sources, self._places, strict=True):
+            which, rows = table.find(term_hashes(subject, terms))
+            counted = chosen[rows]
+            pairs.append(which[counted] * len(self) + (np.cumsum(chosen) - 1)[rows[counted]] + start)
+            start += len(own)
+        distinct, counts = np.unique(np.concatenate(pairs), return_counts=True)
+        return *np.divmod(distinct, max(len(self), 1)), counts
+
+    def speaker_among(self, terms: Sequence[str]) -> Places:
+        """For each row, the place of the term that names its speaker, or -1."""
+        columns = []
+        for subject, table, _ in self._sources:
+            places, wanted = np.full(len(table), -1), term_hashes(subject, terms)
+            for name in ("speaker_last", "speaker_first"):
+                which, where = _occurrences(wanted, table[name])
+                places[where] = which
+            columns.append(places)
+        return self.gather(columns)
+
+    def key_among(self, keys: Sequence[str]) -> Mask:
+        return self.gather(
+            [
+                (table["key"] == np.array([[field_hash(subject, key)] for key in keys])).any(axis=0)
+                for subject, table, _ in self._sources
+            ]
+        )
+
+
+def _occurrences(wanted: NDArray[np.uint32], hashes: NDArray[np.uint32]) -> tuple[Places, Places]:
+    """For each of the hashes that is wanted: its place in `wanted`, and its own."""
+    sieve = np.zeros(1 << 16, bool)
+    sieve[wanted & 0xFFFF] = True
+    near = np.flatnonzero(sieve.take(hashes & 0xFFFF))
+    order = np.argsort(wanted)
+    which = order[np.searchsorted(wanted, hashes[near], sorter=order) % max(len(wanted), 1)]
+    equal = wanted[which] == hashes[near]
+    return which[equal], near[equal]

@@ -1,0 +1,1 @@
+"""Scores and orders memories. No I/O."""

@@ -1,0 +1,1 @@
+"""Finds memories: in the cache, Postgres, Valkey and Milvus."""
