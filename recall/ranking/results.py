@@ -59,7 +59,7 @@ def results_of(hits: list[Hit], ranking: Ranking, query: Query) -> list[Hit]:
 
 
 def one_place_each(hits: list[Hit], count: int) -> list[Hit]:
-    """The first `count` places, where a turn and the facts derived from it share one. `hits` stay as they are.
+    """The first `count` places, where a turn and its facts share one. `hits` stay as they are.
 
     The place is that of the best of them, and shows the turn, unless the turn says little by itself
     ("Berlin", "sorry, the AX-20"). What is current and what is superseded never share a place.
