@@ -13,7 +13,7 @@ from mnemolog.recall.cache.subjects import CachedSubject
 from mnemolog.recall.cache.table import Mask, Places, Table
 from mnemolog.recall.query import Query
 from mnemolog.recall.search.filters import narrow
-from mnemolog.schemas.record import OVERVIEW, Change, Record
+from mnemolog.schemas.record import FINDING, OVERVIEW, Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import search
 from mnemolog.sinks.postgres.database import Database
@@ -57,6 +57,7 @@ class Candidates:
             seen &= rows["expires"] > query.moment.timestamp()
         if not query.filter.names("intent"):
             seen &= rows["intent"] != field_hash(subject, OVERVIEW)
+        seen &= rows["intent"] != field_hash(subject, FINDING)
         self.live: Mask = seen
         if not query.include_working:
             seen = seen & (rows["kind"] != KIND["working"])

@@ -1,7 +1,7 @@
 """Searches and health checks, sent as single gRPC calls made of pymilvus's own messages.
 
-`MilvusClient` will not do on the read path: it retries past its time-out, spends all of that time-out
-on a server that is down, and its import brings pandas and Arrow into the service.
+`MilvusClient` will not do on the read path: its import brings pandas and Arrow into the service, which
+takes 105 MB where this takes 32. The messages are not public, so pyproject.toml bounds pymilvus's version.
 """
 
 import base64
