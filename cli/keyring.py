@@ -1,6 +1,10 @@
 """The keyring's commands."""
 
+import os
+
 import typer
+
+from mnemolog.schemas.errors import SetupRequired
 
 keyring = typer.Typer(help="Manage the keyring.", no_args_is_help=True)
 
@@ -13,7 +17,10 @@ def move() -> None:
     """
     from mnemolog.infra.keys import move_keyring
     from mnemolog.infra.settings import load_settings
+    from mnemolog.infra.stack.control import Stack
 
+    if Stack(os.environ).running():
+        raise SetupRequired("The stack is running. Run `mnemolog down` first.")
     count = move_keyring(load_settings())
     typer.echo(f"Moved {count} entries." if count else "The keyring has been moved.")
     typer.echo(

@@ -1,11 +1,9 @@
 """The Debezium connector: its configuration, and its registration and health over Connect's REST API."""
 
 import hashlib
-import ipaddress
 import re
 import time
 from typing import Any
-from urllib.parse import urlsplit
 
 import psycopg
 import requests
@@ -17,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.topics import admin_client, heartbeat_topic
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable, SetupRequired
+from mnemolog.schemas.network import is_loopback
 from mnemolog.schemas.status import Part
 
 QUICK = 2
@@ -172,7 +171,7 @@ def connector_health(settings: Settings) -> Part:
 
 
 def connector_fault(settings: Settings) -> str | None:
-    """Why changes do not flow. Connect says RUNNING while Postgres is away, so its word is not enough."""
+    """Why changes do not flow. Connect says RUNNING while Postgres is down, so its word is not enough."""
     try:
         return _task_fault(settings) or _slot_fault(settings) or _heartbeat_fault(settings)
     except MnemologError as error:
@@ -226,7 +225,7 @@ def _call(settings: Settings, method: str, path: str, body: object = None, timeo
     password = connect.password.get_secret_value() if connect.password else ""
     try:
         with requests.Session() as session:
-            session.trust_env = not _is_loopback(connect.url)  # A proxy cannot reach this machine's loopback.
+            session.trust_env = not is_loopback(connect.url)  # A proxy cannot reach this machine's loopback.
             answer = session.request(
                 method,
                 f"{connect.url}/connectors/{settings.kafka.prefix}/{path}".removesuffix("/"),
@@ -246,11 +245,3 @@ def _call(settings: Settings, method: str, path: str, body: object = None, timeo
         return content
     refusal = SetupRequired if answer.status_code == 400 else ServiceUnavailable
     raise refusal(f"Kafka Connect answered {answer.status_code}: {content.get('message', '')[:600]}")
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -60,8 +60,6 @@ def move_keyring(settings: Settings) -> int:
 
     if not settings.keyring_path.exists():
         raise SetupRequired(f"There is no keyring in {settings.keyring_path}. Set MNEMOLOG_KEYRING_PATH.")
-    if running_state(Home(settings.home)):
-        raise SetupRequired("The stack is running. Run `mnemolog down` first.")
     with (
         closing(SqliteStore(settings.keyring_path)) as file,
         closing(open_vault(settings, moving=True)) as vault,

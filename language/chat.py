@@ -1,18 +1,16 @@
 """A client for any OpenAI-compatible chat endpoint. No prompt or answer enters an error or a log."""
 
 import contextlib
-import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
-import httpx
 import orjson
 from pydantic import BaseModel, ValidationError
 
+from mnemolog.language.endpoint import Endpoint, EndpointFault
 from mnemolog.schemas.errors import MnemologError
+from mnemolog.schemas.network import backoff
 
 Shape = TypeVar("Shape", bound=BaseModel)
 Result = TypeVar("Result")
@@ -20,6 +18,8 @@ Result = TypeVar("Result")
 _LONGEST_WAIT = 30.0
 _LARGEST_ANSWER = 4_000_000
 _MALFORMED_REQUEST = (400, 422)
+# A reasoning model's thoughts count against `max_tokens`. One that ran out before it answered gets this more.
+_THINKING_TOKENS = 4096
 
 
 class ModelFailed(MnemologError):
@@ -35,13 +35,6 @@ class ModelFailed(MnemologError):
     def __init__(self, cause: str, status: int | None = None) -> None:
         super().__init__(f"the chat model failed: {cause}" + (f" (HTTP {status})" if status else ""))
         self.cause = cause
-
-
-@dataclass
-class _Fault(Exception):
-    cause: str
-    status: int | None = None
-    retry_after: float = 0.0
 
 
 class ChatModel:
@@ -62,10 +55,10 @@ class ChatModel:
     ) -> None:
         self.model = model
         self._timeout, self._attempts, self._backoff = timeout, attempts, backoff
-        headers = {"Content-Type": "application/json"}
-        if api_key:
-            headers["Authorization"] = f"Bearer {api_key}"
-        self._http = httpx.Client(base_url=url, headers=headers)
+        self._endpoint = Endpoint(url, api_key, _LARGEST_ANSWER)
+        # What earlier calls learned of the server.
+        self._refused: frozenset[str] = frozenset()
+        self._thinking_tokens = 0
 
     def complete(
         self, system: str, user: str, *, max_tokens: int = 1024, timeout: float | None = None
@@ -94,7 +87,7 @@ class ChatModel:
         return self._ask(request, lambda text, cut: _read_json(text, cut, schema), timeout)
 
     def close(self) -> None:
-        self._http.close()
+        self._endpoint.close()
 
     def _request(self, system: str, user: str, max_tokens: int) -> dict[str, Any]:
         turns = {"system": system, "user": user}
@@ -110,9 +103,9 @@ class ChatModel:
         for attempt in range(self._attempts):
             try:
                 return read(*self._attempt(request, min(deadline, time.monotonic() + self._timeout)))
-            except _Fault as caught:
+            except EndpointFault as caught:
                 fault = caught
-            wait = max(fault.retry_after, self._backoff * 2**attempt * random.uniform(0.5, 1))
+            wait = max(fault.retry_after, backoff(attempt + 1, self._backoff, _LONGEST_WAIT))
             too_late = wait > min(_LONGEST_WAIT, deadline - time.monotonic())
             if fault.cause == "refused" or attempt == self._attempts - 1 or too_late:
                 break
@@ -123,49 +116,35 @@ class ChatModel:
 
     def _attempt(self, request: dict[str, Any], deadline: float) -> tuple[str, bool]:
         """The answer's text, and whether it was cut off."""
-        answer, body = self._post(request, deadline)
-        while answer.status_code in _MALFORMED_REQUEST and _simplify(request, body):
-            answer, body = self._post(request, deadline)
-        status = answer.status_code
-        if not answer.is_success:
-            cause = {408: "timeout", 429: "rate-limited"}.get(
-                status, "server-error" if status >= 500 else "refused"
-            )
-            raise _Fault(cause, status, _seconds(answer.headers.get("Retry-After", "0")))
+        refused = self._refused
+        while True:
+            sent = request | {"max_tokens": request["max_tokens"] + self._thinking_tokens}
+            sent = _without(sent, refused)
+            try:
+                answer = self._endpoint.call("chat", sent, deadline)
+                break
+            except EndpointFault as fault:
+                if fault.status not in _MALFORMED_REQUEST or not (option := _suspect(sent, fault.body)):
+                    raise
+                refused |= {option}
+        # Only a success shows that the options were at fault, and not the prompt.
+        self._refused |= refused
         try:
-            choice = orjson.loads(body)["choices"][0]
+            choice = answer["choices"][0]
             text = (choice["message"]["content"] or "").strip()
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise _Fault("bad-answer") from None
+        except (LookupError, TypeError, AttributeError):
+            raise EndpointFault("bad-answer") from None
         if text.startswith("<think>"):  # some servers leave a model's reasoning in its answer
             text = text.partition("</think>")[2].strip()
-        return text, choice.get("finish_reason") == "length"
-
-    def _post(self, request: dict[str, Any], deadline: float) -> tuple[httpx.Response, bytes]:
-        body, left = bytearray(), deadline - time.monotonic()
-        if left <= 0:
-            raise _Fault("timeout")
-        try:
-            with self._http.stream(
-                "POST", "chat/completions", content=orjson.dumps(request), timeout=left
-            ) as answer:
-                # httpx's time-out is for each read, so a server that trickles would never meet it.
-                for chunk in answer.iter_bytes():
-                    body += chunk
-                    if time.monotonic() > deadline:
-                        raise _Fault("timeout")
-                    if len(body) > _LARGEST_ANSWER:
-                        raise _Fault("bad-answer")
-        except httpx.TimeoutException:
-            raise _Fault("timeout") from None
-        except httpx.HTTPError:
-            raise _Fault("unreachable") from None
-        return answer, bytes(body)
+        cut = choice.get("finish_reason") == "length"
+        if cut and not text:
+            self._thinking_tokens = _THINKING_TOKENS
+        return text, cut
 
 
 def _read_text(text: str, cut: bool) -> str:
     if not text:
-        raise _Fault("cut-off" if cut else "bad-answer")
+        raise EndpointFault("cut-off" if cut else "bad-answer")
     return text
 
 
@@ -174,36 +153,32 @@ def _read_json(text: str, cut: bool, schema: type[Shape]) -> Shape:
     for candidate in (text, text[text.find("{") : text.rfind("}") + 1]):
         with contextlib.suppress(ValidationError):
             return schema.model_validate_json(candidate)
-    raise _Fault("cut-off" if cut else "broken-json")
+    raise EndpointFault("cut-off" if cut else "broken-json")
 
 
 def _vary(request: dict[str, Any], cause: str) -> None:
     """At temperature 0 the same request would get the same broken answer."""
     if cause == "cut-off":
-        request["max_tokens" if "max_tokens" in request else "max_completion_tokens"] *= 2
-    elif cause == "broken-json" and "temperature" in request:
+        request["max_tokens"] *= 2
+    elif cause == "broken-json":
         request["temperature"] = 0.3
 
 
-def _simplify(request: dict[str, Any], refusal: bytes) -> bool:
-    """Gives up one option that not every server takes. False if there is none left to give up."""
-    if "max_tokens" in request and b"max_completion_tokens" in refusal:
-        request["max_completion_tokens"] = request.pop("max_tokens")
-    elif "temperature" in request and b"temperature" in refusal:
-        del request["temperature"]
-    elif "response_format" not in request:
-        return False
-    elif request["response_format"]["type"] == "json_schema":
-        request["response_format"] = {"type": "json_object"}
-    else:
-        del request["response_format"]
-    return True
+def _suspect(request: dict[str, Any], refusal: str) -> str | None:
+    """The option to give up next, of those that not every server takes."""
+    if "max_tokens" in request and "max_completion_tokens" in refusal:
+        return "max_tokens"
+    if "temperature" in request and "temperature" in refusal:
+        return "temperature"
+    return str(request["response_format"]["type"]) if "response_format" in request else None
 
 
-def _seconds(retry_after: str) -> float:
-    """The header gives seconds or a date."""
-    with contextlib.suppress(ValueError):
-        return max(0.0, float(retry_after))
-    with contextlib.suppress(ValueError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0.0
+def _without(request: dict[str, Any], refused: frozenset[str]) -> dict[str, Any]:
+    sent = {name: value for name, value in request.items() if name not in refused}
+    if "max_tokens" in refused:
+        sent["max_completion_tokens"] = request["max_tokens"]
+    if "json_object" in refused:
+        sent.pop("response_format", None)
+    elif "json_schema" in refused and "response_format" in sent:
+        sent["response_format"] = {"type": "json_object"}
+    return sent

@@ -69,12 +69,13 @@ class ScriptedModel:
 
     def answer(self, request):
         self.requests.append(request)
-        if request.path not in ("/v1/chat/completions", "/v1/embeddings"):
+        path = request.path.partition("?")[0]
+        if path not in ("/v1/chat/completions", "/v1/embeddings"):
             return Reply(status=404)
         try:
             reply = self._replies.popleft()
         except IndexError:
-            reply = (self.on_embed if request.path == "/v1/embeddings" else self.on_chat)(request)
+            reply = (self.on_embed if path == "/v1/embeddings" else self.on_chat)(request)
         if reply is None:
             vectors = [word_vector(text, self.width) for text in request.json["input"]]
             return Reply(body={"data": [{"index": i, "embedding": each} for i, each in enumerate(vectors)]})

@@ -11,7 +11,7 @@ from mnemolog.infra.settings import Settings, find_home, load_settings
 from mnemolog.infra.stack.home import Home, locked
 from mnemolog.infra.stack.processes import Process, identify, wait_gone
 from mnemolog.infra.stack.software import install
-from mnemolog.infra.stack.state import StackState, end_orphans, read_state, running_state
+from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import START_SECONDS, cannot_start
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 
@@ -34,7 +34,8 @@ class Stack:
         self._environ = {**environ, "MNEMOLOG_HOME": str(self.home.root)}
 
     def running(self) -> StackState | None:
-        return running_state(self.home)
+        state = read_state(self.home)
+        return state if state and state.launcher.alive else None
 
     def up(self, on_ready: Callable[[str], None]) -> Process | None:
         """Returns when all is ready: with the launcher, or with None if one was running already."""

@@ -49,12 +49,6 @@ def read_state(home: Home) -> StackState | None:
     return read_record(home.state, StackState)
 
 
-def running_state(home: Home) -> StackState | None:
-    """None unless the launcher is alive."""
-    state = read_state(home)
-    return state if state and state.launcher.alive else None
-
-
 def end_orphans(state: StackState | None) -> int:
     """Ends the parts that outlived their launcher, and counts them."""
     orphans = (

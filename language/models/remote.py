@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from mnemolog.language.endpoint import Endpoint, EndpointFault
 from mnemolog.schemas.errors import ServiceUnavailable
 
 if TYPE_CHECKING:
@@ -16,21 +19,26 @@ _LONGEST = 8000  # characters
 _SHORTEST_CUT = 128
 # How servers say that an input is longer than the model takes.
 _TOO_LONG = (400, 413, 422)
+_PROBE = ["."]
+_LARGEST_ANSWER = 64_000_000
+_LONGEST_WAIT = 300.0
+
+logger = logging.getLogger(__name__)
 
 
 class RemoteEmbedder:
     """`url` is the API's base, such as `http://127.0.0.1:11434/v1`. Nothing is sent before first use.
 
     It does not retry a failure: recall has a deadline, and the embed processor retries by itself.
+    Until a `Retry-After` has passed, it fails without sending anything.
     """
 
     def __init__(self, url: str, model: str, api_key: str | None = None, timeout: float = 30.0) -> None:
-        import httpx
-
         self.name = model
         self._width: int | None = None
-        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout)
+        self._endpoint = Endpoint(url, api_key, _LARGEST_ANSWER)
+        self._timeout = timeout
+        self._not_before = 0.0
 
     @property
     def width(self) -> int:
@@ -48,36 +56,49 @@ class RemoteEmbedder:
         return np.concatenate([self._fetch(plain[at : at + _BATCH]) for at in range(0, len(plain), _BATCH)])
 
     def close(self) -> None:
-        self._http.close()
+        self._endpoint.close()
 
     def _fetch(self, texts: list[str]) -> NDArray[np.float32]:
-        import httpx
         import numpy as np
 
+        if (wait := self._not_before - time.monotonic()) > 0:
+            raise ServiceUnavailable(
+                f"the embedding endpoint asked for a pause; {wait:.0f} s remain"
+            )
+        answer = self._post(texts)
+        # Some servers answer 500 for a text that they cannot embed. It is the text's fault, and no outage,
+        # if the server embeds another and then fails on this one again.
+        failed = isinstance(answer, EndpointFault) and answer.status == 500 and not answer.retry_after
+        if suspect := failed and not isinstance(self._post(_PROBE), EndpointFault):
+            answer = self._post(texts)
+        if not isinstance(answer, EndpointFault):
+            return self._read(answer, len(texts))
+        if texts == _PROBE or not (answer.status in _TOO_LONG or (suspect and answer.status == 500)):
+            self._not_before = time.monotonic() + min(answer.retry_after, _LONGEST_WAIT)
+            raise ServiceUnavailable(f"the embedding endpoint failed: {answer}")
+        # The model's limit is unknown: halve until it fits, or one text would block the rest.
+        if half := len(texts) // 2:
+            return np.concatenate([self._fetch(texts[:half]), self._fetch(texts[half:])])
+        if len(texts[0]) > _SHORTEST_CUT:
+            return self._fetch([texts[0][: len(texts[0]) // 2]])
+        placeholder = self._fetch(_PROBE)
+        logger.warning("The embedding endpoint refuses one text, so only keywords will find it: %s", answer)
+        return placeholder
+
+    def _post(self, texts: list[str]) -> Any:
+        """The answer's JSON, or the fault."""
         request = {"model": self.name, "input": texts, "encoding_format": "float"}
         try:
-            answer = self._http.post("embeddings", json=request)
-        except httpx.HTTPError as error:
-            raise ServiceUnavailable(f"the embedding endpoint is away ({type(error).__name__})") from None
-        # The model's limit is unknown: halve until it fits, or one long text would block the rest.
-        if answer.status_code in _TOO_LONG and texts != ["."]:
-            if len(texts) == 1:
-                # A short text that is still refused gets a vector of no meaning, and is found by keyword.
-                return self._fetch([texts[0][: len(texts[0]) // 2] if len(texts[0]) > _SHORTEST_CUT else "."])
-            half = len(texts) // 2
-            return np.concatenate([self._fetch(texts[:half]), self._fetch(texts[half:])])
-        # An error's body may quote the input, so only its status is passed on.
-        if not answer.is_success:
-            raise ServiceUnavailable(f"the embedding endpoint answered HTTP {answer.status_code}")
-        return self._read(answer.content, len(texts))
+            return self._endpoint.call("embeddings", request, time.monotonic() + self._timeout)
+        except EndpointFault as fault:
+            return fault
 
-    def _read(self, body: bytes, count: int) -> NDArray[np.float32]:
+    def _read(self, answer: Any, count: int) -> NDArray[np.float32]:
         import numpy as np
-        import orjson
 
         broken = ServiceUnavailable("the embedding endpoint did not answer with one vector for each text")
         try:
-            items = orjson.loads(body)["data"]
+            items = answer["data"]
             by_index = {item.get("index", place): item["embedding"] for place, item in enumerate(items)}
             vectors = np.array([by_index[index] for index in range(count)], np.float32)
             lengths = np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -156,3 +156,41 @@ def test_options_that_a_server_refuses_are_given_up(server, model):
     assert model.complete_json("s", "u", Place, max_tokens=50).city == "Berlin"
     assert server.requests[-1].json["max_completion_tokens"] == 50
     assert '"city"' in server.requests[-1].json["messages"][0]["content"]
+
+    before = len(server.requests)
+    model.complete_json("s", "u", Place)
+    assert len(server.requests) == before + 1
+
+
+def test_a_refused_prompt_costs_later_calls_no_option(server, model):
+    server.script(*[Reply(status=400)] * 3, '{"city": "Berlin"}')
+    with pytest.raises(ModelFailed, match="refused"):
+        model.complete_json("s", "far too long", Place)
+    model.complete_json("s", "u", Place)
+    assert server.requests[-1].json["response_format"]["type"] == "json_schema"
+
+
+def test_a_reasoning_model_gets_room_to_answer(server, model):
+    server.on_chat = lambda request: (
+        "Berlin" if request.json["max_tokens"] > 3000 else Reply(None, finish_reason="length")
+    )
+    assert [model.complete("s", "u", max_tokens=256) for _ in range(2)] == ["Berlin"] * 2
+    assert len(server.requests) == 3
+
+
+def test_the_path_goes_before_a_query(server):
+    server.script("hello")
+    ChatModel(f"{server.url}?api-version=2024-10-21", "small").complete("s", "u")
+    assert server.requests[0].path == "/v1/chat/completions?api-version=2024-10-21"
+
+
+def test_nothing_of_the_environment_or_the_machine_is_sent(server, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "ambient")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: ambient\nAuthorization: ambient")
+    server.script("hello")
+    with ScriptedModel() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        ChatModel(server.url, "small").complete("s", "u")
+    sent = {name.lower() for name in server.requests[0].headers} - {"x-stainless-raw-response"}
+    assert sent == {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}

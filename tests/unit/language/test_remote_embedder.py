@@ -81,9 +81,30 @@ def test_a_short_text_that_is_refused_does_not_block_its_batch(server, embedder)
     assert embedder.embed(["<|endoftext|>", "fine"]).tolist() == [[1, 0], [0, 1]]
 
 
+def test_a_text_that_always_gets_a_500_does_not_block_its_batch(server, embedder, caplog):
+    server.on_embed = lambda request: Reply(status=500) if SECRET in request.json["input"] else None
+    found = embedder.embed(["first", SECRET, "last"])
+    assert np.array_equal(found, embedder.embed(["first", ".", "last"]))
+    assert "refuses one text" in caplog.text
+    assert SECRET not in caplog.text
+
+
+def test_a_passing_500_costs_no_text_its_vector(server, embedder):
+    server.script(Reply(status=500))
+    assert np.array_equal(embedder.embed(["some words"]), embedder.embed(["some words"]))
+
+
+def test_nothing_is_sent_until_retry_after_has_passed(server, embedder):
+    server.script(Reply(status=429, headers={"Retry-After": "200"}))
+    for message in ("rate-limited", "asked for a pause"):
+        with pytest.raises(ServiceUnavailable, match=message):
+            embedder.embed(["a"])
+    assert len(server.requests) == 1
+
+
 def test_a_stalled_endpoint_times_out(server):
     server.script(Reply(hang=True))
-    with pytest.raises(ServiceUnavailable, match="Timeout"):
+    with pytest.raises(ServiceUnavailable, match="timeout"):
         RemoteEmbedder(server.url, "small", timeout=0.05).embed(["a"])
 
 
