@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from mnemolog.infra.settings import Settings
-from mnemolog.infra.stack.home import Home
-from mnemolog.infra.stack.state import running_state
 from mnemolog.infra.wiring import Wiring, open_keyring, open_vault
 from mnemolog.schemas.access import DEFAULT_TENANT, Key, KeyRequest
 from mnemolog.schemas.errors import NotAuthenticated, NotFound, ServiceUnavailable, SetupRequired

@@ -11,7 +11,14 @@ from mnemolog.schemas.network import is_loopback, retry_after
 
 # The library adds headers that describe this machine, and others from OPENAI_* variables. None is sent.
 # The last one here only tells the library itself to leave the answer unread.
-_SENT_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length", "x-stainless-raw-response")
+_SENT_HEADERS = (
+    "host",
+    "accept",
+    "accept-encoding",
+    "content-type",
+    "content-length",
+    "x-stainless-raw-response",
+)
 _CAUSES = {408: "timeout", 429: "rate-limited"}
 
 

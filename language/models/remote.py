@@ -62,9 +62,7 @@ class RemoteEmbedder:
         import numpy as np
 
         if (wait := self._not_before - time.monotonic()) > 0:
-            raise ServiceUnavailable(
-                f"the embedding endpoint asked for a pause; {wait:.0f} s remain"
-            )
+            raise ServiceUnavailable(f"the embedding endpoint asked for a pause; {wait:.0f} s remain")
         answer = self._post(texts)
         # Some servers answer 500 for a text that they cannot embed. It is the text's fault, and no outage,
         # if the server embeds another and then fails on this one again.
