@@ -70,8 +70,10 @@ OPPOSITES = (
     ("开", "关"),
 )
 
-# A number after one of these names a thing. Any other is a value.
-ID_NOUN = r"#|order|ticket|invoice|case|item|room|flight|account|device|course|version|id|[单号票间班]"
+# A number is a value after one of these. Anywhere else it may name a thing, as in "locker 2".
+BEFORE_VALUE = "be have cost weigh earn pay take need measure 为 要 花 重"
+# A number before one of these names a thing wherever it stands.
+AFTER_NAME = frozenset("号班楼室")
 # What has one value at a time.
 SINGLE_VALUED = (
     r"\b(?:favorite|preferred|name|address|email|birthday|nationality|employer|manager|title|plan|tier|size"
@@ -129,7 +131,7 @@ def conflict(one: str, other: str, ids: Collection[str] = ()) -> Conflict | None
     if differing == {NOT}:
         return "negation"
     if differing and all(map(_NUMBER.search, differing)) and _numbers(first) and _numbers(second):
-        named = {_fold(id) for id in ids} | _ids(first) | _ids(second)
+        named = {_fold(id) for id in ids} | _names(first) | _names(second)
         return "number" if differing.isdisjoint(named) else None
     if any(set(first) ^ set(second) == set(map(_stem, pair)) for pair in OPPOSITES):
         return "value"
@@ -222,15 +224,16 @@ def _numbers(tokens: list[str]) -> list[str]:
     return [token for token in tokens if _NUMBER.search(token)]
 
 
-def _ids(tokens: list[str]) -> set[str]:
-    """The numbers that name a thing: after a noun such as "order", or within the subject ("shelf 731 is")."""
-    nouns, ids = {_stem(noun) for noun in ID_NOUN.split("|")}, set()
-    for place, (before, token) in enumerate(pairwise(tokens), 1):
-        in_subject = place < len(tokens) - 1 and {SELF, BE, "have"}.isdisjoint(tokens[:place])
-        named = before in nouns or re.fullmatch(ID_NOUN, before)
-        if _NUMBER.search(token) and (named or (in_subject and len(token) > 2 and before not in FILLERS)):
-            ids.add(token)
-    return ids
+def _names(tokens: list[str]) -> set[str]:
+    """The numbers that may name a thing, which are all but those that stand where a value does."""
+    verbs, names, last = set(map(_stem, BEFORE_VALUE.split())), set(), ""
+    for token, after in pairwise([*tokens, ""]):
+        if _NUMBER.search(token):
+            if last not in verbs or after in AFTER_NAME:
+                names.add(token)
+        elif token in verbs or (token not in FILLERS and token.isalnum()):
+            last = token
+    return names
 
 
 def _others(text: str) -> set[str]:

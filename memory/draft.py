@@ -1,10 +1,11 @@
 """The changes of one event, gathered over a state that stays as it is."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
 
+from mnemolog.memory.lifetimes import renewed, with_expiry, with_longer_life
 from mnemolog.memory.state import State
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Language, Perceived
@@ -12,23 +13,22 @@ from mnemolog.perception.rules.swaps import Said
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST, EventType, Kind
-from mnemolog.schemas.policy.perception import DAY, Lifetime
-from mnemolog.schemas.record import FINDING, Action, Change, Record
+from mnemolog.schemas.record import FINDING, STATED_FIELDS, Action, Change, Record
 
 MAX_SUPPORTS = 32
 # Half of what a batch loads, so that memories which leave a session mid-batch do not shorten the view.
 RECENT_IN_VIEW = 20
 
-# Importance, kind, and the lifetime where it is not that of the kind.
-DEFAULTS: dict[EventType, tuple[float, Kind, Lifetime | None]] = {
-    "message": (0.5, "episodic", None),
-    "entity_anchor": (0.7, "semantic", "forever"),
-    "intent_confirmation": (0.9, "semantic", None),
-    "state_change": (0.7, "semantic", None),
-    "value_spike": (0.8, "working", DAY),
-    "correction": (0.8, "semantic", None),
-    "cross_turn_reference": (0.6, "episodic", None),
-    "decision": (0.8, "episodic", None),
+# Importance and kind.
+DEFAULTS: dict[EventType, tuple[float, Kind]] = {
+    "message": (0.5, "episodic"),
+    "entity_anchor": (0.7, "semantic"),
+    "intent_confirmation": (0.9, "semantic"),
+    "state_change": (0.7, "semantic"),
+    "value_spike": (0.8, "working"),
+    "correction": (0.8, "semantic"),
+    "cross_turn_reference": (0.6, "episodic"),
+    "decision": (0.8, "episodic"),
 }
 FACT_IMPORTANCE = 0.7
 
@@ -117,27 +117,19 @@ class Draft:
     def compose(self, type: EventType, text: str, *, lasting: bool = False, **fields: Any) -> Record:
         """A record of this event, with no identity yet. `lasting` marks a fact, as against a turn."""
         event, source = self.event, self.perceived.source
-        importance, kind, lifetime = DEFAULTS[type]
+        importance, kind = DEFAULTS[type]
         if lasting and type in ("message", "cross_turn_reference", "value_spike"):
-            importance, kind, lifetime = FACT_IMPORTANCE, "semantic", None
+            importance, kind = FACT_IMPORTANCE, "semantic"
         elif own := self.policy.types.get(type):
             importance = importance if own.importance is None else own.importance
-            kind, lifetime = own.kind or kind, own.ttl or lifetime
-        if event.kind == "working" != kind:
-            lifetime = None
-        kind = event.kind or kind
-        lifetime = (
-            event.ttl or fields.pop("lifetime", None) or lifetime or getattr(self.policy.lifetimes, kind)
-        )
-        fields.pop("lifetime", None)
-        ttl = None if lifetime == "forever" else float(lifetime)
+            kind = own.kind or kind
         inferred = fields.pop("inferred", False) or source == "inference"
-        return Record(
+        record = Record(
             id="",
             number=0,
             version=1,
             type=type,
-            kind=kind,
+            kind=event.kind or kind,
             text=text,
             metadata=event.metadata or {},
             visibility=event.visibility,
@@ -155,11 +147,13 @@ class Draft:
             time=self.perceived.time,
             created_at=self.now,
             updated_at=self.now,
-            ttl=ttl,
+            ttl=event.ttl,
             valid_until=event.valid_until,
-            expires_at=self._expiry(ttl, event.valid_until),
+            renewed_at=self.now,
+            stated=tuple(name for name in STATED_FIELDS if getattr(event, name) is not None),
             **fields,
         )
+        return with_expiry(record, self.context.policy)
 
     def create(self, record: Record) -> Record:
         ordinal, self._reserved = self._reserved, self._reserved + 1
@@ -173,12 +167,8 @@ class Draft:
 
     def reinforce(self, record: Record, by: Record | None = None, **fields: Any) -> Record:
         """Renew a memory. `by` is what this event would have stored, if it says the same again."""
-        ttl, valid_until = record.ttl, record.valid_until
         if by is not None:
-            if self.event.ttl is not None or (ttl is not None and by.ttl is None):
-                ttl = by.ttl
-            if by.valid_until is not None:
-                valid_until = min(by.valid_until, valid_until or by.valid_until)
+            record = with_longer_life(record, by)
             fields |= {
                 "confirmed_at": max(by.time, record.confirmed_at or record.time),
                 "sources": with_support(record.sources, by.sources),
@@ -191,12 +181,9 @@ class Draft:
                 fields |= {"source": by.source, "inferred": by.inferred}
         return self.change(
             "reinforced",
-            record,
+            renewed(record, self.context.policy, self.now),
             reinforcements=record.reinforcements + 1,
             reinforced_at=self.now,
-            ttl=ttl,
-            valid_until=valid_until,
-            expires_at=self._expiry(ttl, valid_until),
             **fields,
         )
 
@@ -229,9 +216,3 @@ class Draft:
 
     def _latest(self, record: Record | None) -> Record | None:
         return None if record is None else self._changed.get(record.id, record)
-
-    def _expiry(self, ttl: float | None, valid_until: datetime | None) -> datetime | None:
-        if ttl is None:
-            return valid_until
-        end = self.now + timedelta(seconds=ttl)
-        return end if valid_until is None else min(end, valid_until)

@@ -71,7 +71,9 @@ def plan_return(history: Sequence[Authored], base: Authored | None) -> Planned |
         undo = Undo(memory_id=current.id, last_seq=last.seq, to_seq=None)
         return None if is_withdrawn(current) else Planned(current, undo)
     target = restored(current, Change(base.action, base.record), current.updated_at)
-    same = replace(target, version=current.version, rule=current.rule, undone=current.undone) == current
+    # A rollback works out `expires_at` again, by today's policy.
+    unversioned = {name: getattr(current, name) for name in ("version", "rule", "undone", "expires_at")}
+    same = replace(target, **unversioned) == current
     if same and (current.version == base.record.version or current.rule == ROLLBACK):
         return None
     if base.record.key not in (None, current.key):

@@ -20,6 +20,9 @@ OVERVIEW, DIGEST, SUMMARY = "~overview", "~digest", "~summary"
 # the profile; recall and listing give its turn instead.
 FINDING = "~finding"
 
+# A writer who sets one of these has said how the memory is to be kept.
+STATED_FIELDS = ("kind", "importance")
+
 # These add an entry to a memory's history, and raise its version by one.
 VERSION_ACTIONS = ("created", "updated", "retracted", "backfilled")
 Action = Literal[
@@ -74,7 +77,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     event_id: str
     sources: tuple[str, ...] = ()  # ids of the events that hold the current value up
-    origins: tuple[str, ...] = ()  # ids of the memories it was drawn from; it goes when they all go
+    origins: tuple[str, ...] = ()  # ids of the memories it was derived from; it goes when they all go
     links: tuple[str, ...] = ()  # ids of the memories it refers to or corrects
     corrects: tuple[str, ...] = ()  # ids of active memories of which it surely replaces a part
     follows: tuple[str, ...] = ()  # ids of memories that it may replace; they only rank below it
@@ -105,7 +108,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reinforcements: int = 0
     reinforced_at: datetime | None = None
     confirmed_at: datetime | None = None  # the latest event time at which the value was said again
-    ttl: float | None = None
+    # The first release stored here the writer's ttl, or else a default or the policy's. Upkeep clears it.
+    stamped_ttl: float | None = msgspec.field(default=None, name="ttl")
+    ttl: float | None = msgspec.field(default=None, name="own_ttl")  # the writer's
+    renewed_at: datetime | None = None  # when its lifetime last started
+    stated: tuple[str, ...] = ()  # those of STATED_FIELDS that the writer set
     valid_until: datetime | None = None
     expires_at: datetime | None = None
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from mnemolog.language import sameness
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.draft import true_since, with_support
+from mnemolog.memory.lifetimes import lifetime_of
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep import derived
 from mnemolog.memory.upkeep.derived import SOURCES_GONE, audience, derive, live_sources
@@ -18,7 +19,7 @@ from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST
 from mnemolog.schemas.hold import Hold
 from mnemolog.schemas.read_set import ReadSet
-from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.record import FINDING, Change, Record
 
 _CONFLICTS = {"negation": "one denies the other", "number": "a number differs", "value": "the value differs"}
 PATTERN_CONFIDENCE = 0.6
@@ -56,8 +57,7 @@ class Merge(PairCommand):
             reinforced_at=now,
             confirmed_at=max(each.confirmed_at or each.time for each in order),
             updated_at=now,
-            ttl=longest.ttl,
-            expires_at=longest.expires_at,
+            **lifetime_of(longest),
         )
         merged = replace(
             merged,
@@ -182,5 +182,6 @@ def _is_mergeable(record: Record) -> bool:
         record.status == "active"
         and record.kind == "semantic"
         and record.readings is None
+        and record.intent != FINDING
         and (record.key is None or (record.key.startswith(RULE_KEY_PREFIX) and record.fact is not None))
     )

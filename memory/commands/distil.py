@@ -8,9 +8,9 @@ from pydantic import Field
 from mnemolog.language.sameness import clauses, is_negated, mentions
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.draft import FACT_IMPORTANCE, with_support
+from mnemolog.memory.lifetimes import renewed, with_longer_life
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep import derived
-from mnemolog.memory.upkeep.aging import expiry
 from mnemolog.memory.upkeep.derived import NOTHING_NEW, SOURCES_GONE, derive, next_version
 from mnemolog.perception.guard.verdicts import concern_in, concern_with_key
 from mnemolog.schemas.envelope import HexId
@@ -148,7 +148,7 @@ class ConfirmFact(Command):
             return SOURCES_GONE
         # It now rests on the user's turn alone, and lives and goes with that.
         record = replace(
-            held,
+            renewed(held, context.policy, now),
             status="active",
             hold=None,
             key=self.key,
@@ -162,7 +162,6 @@ class ConfirmFact(Command):
             metadata=turn.metadata,
             time=turn.time,
             updated_at=now,
-            expires_at=expiry(held, now),
         )
         current = state.by_key(record.scope, self.key)
         if current is None:
@@ -209,8 +208,8 @@ def _agree(current: Record, record: Record) -> bool:
 
 
 def _reinforced(current: Record, record: Record, context: EventContext, rule: str) -> Decision:
-    renewed = replace(
-        current,
+    again = replace(
+        renewed(with_longer_life(current, record), context.policy, context.now),
         sources=with_support(current.sources, record.sources),
         origins=with_support(current.origins, record.origins),
         confidence=max(current.confidence, record.confidence),
@@ -219,9 +218,8 @@ def _reinforced(current: Record, record: Record, context: EventContext, rule: st
         reinforced_at=context.now,
         confirmed_at=max(current.confirmed_at or current.time, record.time),
         updated_at=context.now,
-        expires_at=expiry(current, context.now),
     )
-    return Decision("applied", (Change("reinforced", renewed),), renewed, rule)
+    return Decision("applied", (Change("reinforced", again),), again, rule)
 
 
 class EndSession(Command):

@@ -5,7 +5,6 @@ A command names memories and quotes none: the words are taken from the state in 
 
 from collections.abc import Sequence
 from dataclasses import replace as amend
-from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from pydantic import Field
 from mnemolog.language.terms import terms
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.draft import true_since
+from mnemolog.memory.lifetimes import with_expiry
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep import derived, quotes, staleness
 from mnemolog.memory.upkeep.derived import SOURCES_GONE, derive, dropped, live_sources
@@ -58,7 +58,8 @@ class WriteOverview(OverviewCommand):
         overview = derive(quoted, state, context, self.id, "episodic", **_sort(OVERVIEW, self.key))
         # It vanishes with the first memory that it quotes, and is then made anew.
         ends = min((each.expires_at for each in quoted if each.expires_at), default=None)
-        overview = replace(overview, session_id=None, metadata={}, ttl=None, expires_at=ends)
+        overview = replace(overview, session_id=None, metadata={}, ttl=None, valid_until=ends)
+        overview = with_expiry(overview, context.policy)
         overview = _with_lines(overview, value, [quotes.quote(each) for each in quoted])
         return _rewritten(state, state.by_key(overview.scope, self.key), overview, ())
 
@@ -76,16 +77,12 @@ class Fold(OverviewCommand):
         reads.ids.update(self.turns)
 
     def decide(self, state: State, context: EventContext) -> Decision:
-        now, brief = context.now, context.policy.upkeep.costs.brief_ttl
+        now = context.now
         found = (state.by_id(id) for id in self.turns)
         turns = [each for each in found if each and each.status_at(now) == "active" and not each.forgetting]
         if not turns:
             return SOURCES_GONE
-        end = now + timedelta(seconds=brief)
-        shortened = [
-            replace(turn, ttl=brief, expires_at=min(end, turn.expires_at or end), mark=("budget", now))
-            for turn in turns
-        ]
+        shortened = [with_expiry(replace(turn, mark=("budget", now)), context.policy) for turn in turns]
         digest = derive(shortened, state, context, self.id, "episodic", **_sort(DIGEST, self.key))
         current = state.by_key(digest.scope, self.key)
         earlier = current if current and current.status_at(now) == "active" else None

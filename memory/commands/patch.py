@@ -1,6 +1,5 @@
 """PATCH: a new version of a memory, with some fields changed."""
 
-from datetime import timedelta
 from typing import Any
 
 import orjson
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 from mnemolog.memory.commands.command import MemoryCommand
 from mnemolog.memory.guard.hold import hold
 from mnemolog.memory.guard.trust import OUTRANKED, outranking
+from mnemolog.memory.lifetimes import lifetime_of, with_expiry
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.redaction import Redactor
 from mnemolog.perception.guard.verdicts import concern_in, concern_with_key, said_in
@@ -110,6 +110,7 @@ class PatchMemory(MemoryCommand):
         if reworded:
             fields |= self._rewording(record, context)
         patched = replace(record, version=record.version + 1, updated_at=now, rule="patch", **fields)
+        patched = with_expiry(patched, context.policy)
         changes = [Change("updated", patched)]
         if reworded:
             # The turns that stated the old value, and the facts that only the old words held up.
@@ -123,13 +124,9 @@ class PatchMemory(MemoryCommand):
         return Decision("applied", tuple(changes), patched, "patch")
 
     def _lifetime(self, record: Record, context: EventContext) -> dict[str, Any]:
-        """Null lifts the limit."""
-        given = self.patch.model_fields_set
-        ttl = self.patch.ttl if "ttl" in given else record.ttl
-        valid_until = self.patch.valid_until if "valid_until" in given else record.valid_until
-        ends = [valid_until, context.now + timedelta(seconds=ttl) if ttl else None]
-        expires_at = min((end for end in ends if end), default=None)
-        return {"ttl": ttl, "valid_until": valid_until, "expires_at": expires_at}
+        """Null lifts the writer's limit. The policy's stays."""
+        given, fields = self.patch.model_fields_set, lifetime_of(record) | {"renewed_at": context.now}
+        return fields | {name: getattr(self.patch, name) for name in given & {"ttl", "valid_until"}}
 
     def _rewording(self, record: Record, context: EventContext) -> dict[str, Any]:
         patch, writer = self.patch, context.writer

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from mnemolog.memory.commands.command import Command
+from mnemolog.memory.lifetimes import with_expiry
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event_context import EventContext
@@ -44,7 +45,10 @@ class RollBack(Command):
             if undo.to_seq is None:
                 changes.append(Change("retracted", withdrawn(current, context.now)))
             elif earlier := next((change for change in history if change.seq == undo.to_seq), None):
-                changes.append(Change("updated", restored(current, earlier, context.now)))
+                record = restored(current, earlier, context.now)
+                if record.status != "expired":
+                    record = with_expiry(record, context.policy)
+                changes.append(Change("updated", record))
         return Decision("applied" if changes else "ignored", tuple(changes), rule=ROLLBACK)
 
 
@@ -58,13 +62,12 @@ def restored(current: Record, earlier: Change, now: datetime) -> Record:
 
 
 def withdrawn(current: Record, now: datetime) -> Record:
-    """Expired and not superseded, which would say that it was once true."""
+    """Expired and not superseded, which would say that it was once true. It keeps its own lifetime."""
     return replace(
         current,
         version=current.version + 1,
         status="expired",
         true_until=current.true_from or current.time,
-        expires_at=now,
         updated_at=now,
         repeat_key=None,
         rule=ROLLBACK,

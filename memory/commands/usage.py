@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from mnemolog.memory.commands.command import BulkCommand, Command, changed, may_see
+from mnemolog.memory.lifetimes import renewed
 from mnemolog.memory.state import Decision, State
-from mnemolog.memory.upkeep.aging import aged, expiry
+from mnemolog.memory.upkeep.aging import aged
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.read_set import ReadSet
@@ -46,13 +47,12 @@ def _reported_wrong(record: Record, context: EventContext) -> Record:
 def _reported_used(record: Record, context: EventContext) -> Record:
     now, full = context.now, record.full_importance
     return replace(
-        record,
+        renewed(record, context.policy, now),
         importance=round(full + (1 - full) * USED_STEP, 4),
         faded=None,
         reinforcements=record.reinforcements + 1,
         reinforced_at=now,
         updated_at=now,
-        expires_at=expiry(record, now),
     )
 
 

@@ -18,7 +18,6 @@ from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Part, Trigger
 from mnemolog.perception.rules.parts import wording_of
 from mnemolog.perception.sentences import sentences
-from mnemolog.schemas.policy.perception import DAY
 from mnemolog.schemas.record import Record
 
 PLAIN = Trigger("message", "turn")
@@ -59,8 +58,7 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
     if plain_turns == "drop" and earlier is None:
         return None, "ignored.retention"
     meant = referred_to(draft, part) if part.refers_back and earlier is None else None
-    lifetime = DAY if plain_turns == "day" else None
-    turn = _compose(draft, part, trigger, target, meant, lifetime)
+    turn = _compose(draft, part, trigger, target, meant)
     turn = draft.create(turn) if earlier is None else draft.reinforce(earlier, turn)
     if target is not None and target.swaps:
         revise(draft, target, part, turn)
@@ -121,7 +119,6 @@ def _compose(
     trigger: Trigger,
     target: Target | None,
     meant: Record | None,
-    lifetime: float | None,
 ) -> Record:
     spike = trigger.type == "value_spike"
     turn = draft.compose(
@@ -134,7 +131,6 @@ def _compose(
         intent=part.intent,
         urgency=draft.event.urgency or max(part.urgency, 4 if spike else 1),
         time_anchor=part.time_anchor,
-        lifetime=lifetime,
         pasted=part.pasted,
     )
     links = (target.turn.id,) if target and target.swaps else (meant.id,) if meant else ()

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from mnemolog.schemas.policy.upkeep import UpkeepPolicy
-from mnemolog.schemas.record import OVERVIEW, Record
+from mnemolog.schemas.record import FINDING, OVERVIEW, Record
 
 # Each step is a change in the log, so there are few: four, by default, from full importance to the floor.
 STEPS_A_HALF_LIFE = 2
@@ -56,18 +56,14 @@ def worth(record: Record, now: datetime) -> tuple[bool, float, int]:
     weight = record.full_importance * record.confidence * (1 + min(record.reinforcements, 10) / 5)
     if record.key is not None or record.kind == "semantic":
         weight *= 2
-    return record.ttl is None, round(weight / (1 + weeks_unused / 4), 3), record.number
-
-
-def expiry(record: Record, now: datetime) -> datetime | None:
-    """When a memory ends whose life begins anew now."""
-    ends = [record.valid_until, now + timedelta(seconds=record.ttl) if record.ttl else None]
-    return min((end for end in ends if end), default=None)
+    return record.expires_at is None, round(weight / (1 + weeks_unused / 4), 3), record.number
 
 
 def _ages(record: Record) -> bool:
     return (
-        record.status in ("active", "superseded") and record.kind != "working" and record.intent != OVERVIEW
+        record.status in ("active", "superseded")
+        and record.kind != "working"
+        and record.intent not in (OVERVIEW, FINDING)
     )
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from mnemolog.memory.commands.delete import tombstone
+from mnemolog.memory.lifetimes import with_expiry, writers_ttl
 from mnemolog.memory.state import Decision, State
-from mnemolog.memory.upkeep.aging import expiry
 from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.event import RULE_KEY_PREFIX, fingerprint
 from mnemolog.schemas.event_context import EventContext
@@ -57,11 +57,6 @@ def derive(
 ) -> Record:
     """A new memory. It lives no longer than a lifetime that a writer gave to one of its sources."""
     last, now = max(sources, key=lambda source: (source.time, source.number)), context.now
-    perception = context.policy.perception
-    usual = {getattr(perception.lifetimes, source.kind) for source in sources}
-    lifetimes = [getattr(perception.lifetimes, kind)]
-    if perception.plain_turns == "keep":
-        lifetimes += [s.ttl for s in sources if s.ttl and s.ttl not in usual and s.forgetting != "budget"]
     sessions = {source.session_id for source in sources}
     shared = {
         name: value
@@ -87,11 +82,11 @@ def derive(
         time=last.time,
         created_at=now,
         updated_at=now,
-        ttl=min((float(each) for each in lifetimes if each != "forever"), default=None),
+        renewed_at=now,
+        ttl=min(filter(None, map(writers_ttl, sources)), default=None),
         valid_until=min((s.valid_until for s in sources if s.valid_until), default=None),
     )
-    record = replace(record, **fields)
-    return replace(record, expires_at=expiry(record, now))
+    return with_expiry(replace(record, **fields), context.policy)
 
 
 def next_version(current: Record | None, record: Record) -> Change:

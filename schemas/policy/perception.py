@@ -46,15 +46,15 @@ class Treatment(Request):
 
     importance: Share | None = Field(None, description="Their weight in recall.")
     kind: Kind | None = Field(None, description="Their kind.")
-    ttl: Lifetime | None = Field(None, description="Seconds to live; the default is that of their kind.")
+    ttl: Lifetime | None = Field(None, description="The most seconds to live, in place of their kind's.")
 
 
 class Lifetimes(Request):
-    """Seconds to live by kind, from when a memory is stored or last reinforced."""
+    """The most seconds to live by kind, from when a memory is stored or last reinforced."""
 
-    working: Lifetime = 7 * DAY
-    episodic: Lifetime = 730 * DAY
-    semantic: Lifetime = 730 * DAY
+    working: Lifetime = "forever"
+    episodic: Lifetime = "forever"
+    semantic: Lifetime = "forever"
 
 
 class EntityPattern(Request):

@@ -12,7 +12,7 @@ from mnemolog.memory.upkeep.staleness import standing_lines
 from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.schemas.memory import Memory, MemoryPage
 from mnemolog.schemas.reads import Clocks
-from mnemolog.schemas.record import DIGEST, OVERVIEW, Record
+from mnemolog.schemas.record import DIGEST, FINDING, OVERVIEW, Record
 from mnemolog.schemas.upkeep import ArchiveQuery, Overview, Overviews, OverviewsQuery, StepCount, UpkeepReport
 from mnemolog.service.context import Admin, Auditor, Reader, Wired
 from mnemolog.service.reads import get_memory, owner_of
@@ -80,7 +80,7 @@ def list_archived(query: Annotated[ArchiveQuery, Query()], reader: Reader, conte
     expired = MemoryReader(stores.database, subject, reader.audiences).page(["expired"], before, query.limit)
     now = stores.policies.now(reader.tenant)
     copies = (copy for record in expired if (copy := context.archive.get(subject, record.id)) == record)
-    memories = [copy.public(subject.user_id, now) for copy in copies if copy]
+    memories = [copy.public(subject.user_id, now) for copy in copies if copy and copy.intent != FINDING]
     context.audit.saw(reader, "archive", memories, query)
     return MemoryPage(
         memories=memories, next_cursor=str(expired[-1].number) if len(expired) == query.limit else None

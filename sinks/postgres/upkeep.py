@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
-from mnemolog.schemas.record import OVERVIEW, Record
+from mnemolog.schemas.record import FINDING, OVERVIEW, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Database, queries
@@ -87,13 +88,22 @@ class MemoryReader:
         wanted = None if origins is None else list(origins)
         return self._records("derived", sorts=hashes, statuses=list(statuses), origins=wanted)
 
+    def writes_to(self, ids: Iterable[str]) -> dict[str, list[dict[str, Any]]]:
+        """By memory, some of the entries that changed it, as they were sent: its first, and its latest."""
+        wanted, writes = list(set(ids)), dict[str, list[dict[str, Any]]]()
+        for id, position, sealed in self._rows("writes_to", ids=wanted) if wanted else ():
+            writes.setdefault(id, []).append(orjson.loads(self._subject.open(sealed, f"payload/{position}")))
+        return writes
+
     def ending(self, kept: timedelta, limit: int) -> list[Ending]:
         """`kept` is how long an expired memory stays."""
         found = self._rows("ending", kept=kept, limit=limit, overview=self.overview_hash)
         return [Ending(*row) for row in found]
 
     def count_active(self, now: datetime) -> int:
-        return int(self._rows("active", now=now, overview=self.overview_hash)[0][0])
+        """Without overviews and findings, which only repeat other memories."""
+        finding = rows.repeat_hash(self._subject, FINDING)
+        return int(self._rows("active", now=now, overview=self.overview_hash, finding=finding)[0][0])
 
     def past_budget(self, start: datetime, end: datetime, budget: int) -> dict[str, int]:
         """Their numbers, by id."""

@@ -23,6 +23,7 @@ class Plan:
     sweep_at: datetime | None
     age_at: datetime | None
     survey_at: datetime | None
+    lifetimes_at: datetime | None
     stamp: int
 
 

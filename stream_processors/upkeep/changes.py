@@ -9,6 +9,7 @@ from mnemolog.memory.commands.overviews import RefreshDerived
 from mnemolog.memory.upkeep import derived, staleness
 from mnemolog.memory.upkeep.aging import shortest_period
 from mnemolog.schemas.hold import HELD
+from mnemolog.schemas.record import FINDING
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
@@ -16,6 +17,7 @@ from mnemolog.sinks.postgres.upkeep import Changed
 from mnemolog.sinks.postgres.upkeep_plans import Plan
 from mnemolog.stream_processors.upkeep.decay import age
 from mnemolog.stream_processors.upkeep.expiry import keep_to_budget
+from mnemolog.stream_processors.upkeep.lifetimes import apply_lifetimes
 from mnemolog.stream_processors.upkeep.run import COMMAND_SIZE, Steps, UpkeepRun, earliest
 
 # A survey unseals a subject's memories, so a large subject waits longer for the next.
@@ -59,9 +61,10 @@ def _schedule(run: UpkeepRun, head: SubjectRow, plan: Plan, page: Sequence[Chang
     policy = run.policy
     kept, period = timedelta(seconds=policy.delete_after), shortest_period(policy)
     for row in page:
-        plan.sweep_at = earliest(
-            plan.sweep_at, row.updated_at + kept if row.status == "expired" else row.expires_at
-        )
+        ends = row.expires_at
+        if ends is not None and row.status == "expired":
+            ends = max(ends, row.updated_at) + kept
+        plan.sweep_at = earliest(plan.sweep_at, ends)
     if period is not None:
         plan.age_at = earliest(plan.age_at, min(row.recorded_at for row in page) + period)
     # Aging leaves `updated_at` alone. Rewriting an overview needs no new survey; deleting one does.
@@ -81,6 +84,8 @@ def _refresh_derived(run: UpkeepRun, page: Sequence[Changed]) -> Steps:
     altered = [row.id for row in page if row.action != "created" and row.status != "deleted"]
     if not altered:
         return
+    findings = run.memories.derived([FINDING], ("active", "superseded", "expired"), altered)
+    yield from apply_lifetimes(run, findings)
     for record in run.memories.derived(derived.SORTS, ("active", *HELD), altered):
         sources = {source.id: source for source in run.memories.by_ids(record.origins)}
         if not staleness.stands(record, sources.get, run.now):

@@ -45,7 +45,7 @@ def compare_facts(run: UpkeepRun, head: SubjectRow, plan: Plan) -> Steps:
     if run.memories.has_unembedded_facts(space, after):
         return
     if run.memories.has_new_facts(space, after):
-        merged: set[str] = set()
+        merged, flagged = set[str](), set[str]()
         for pairs in _near_pairs(
             run.memories.embedded(space, "semantic", LATEST_FACTS, after), policy.similarity
         ):
@@ -54,7 +54,7 @@ def compare_facts(run: UpkeepRun, head: SubjectRow, plan: Plan) -> Steps:
             }
             for one, other in pairs:
                 if one in records and other in records and merged.isdisjoint((one, other)):
-                    yield from _compare(run, records[one], records[other], merged)
+                    yield from _compare(run, records[one], records[other], merged, flagged)
             yield
     plan.facts_seq = head.memory_seq
 
@@ -72,12 +72,14 @@ def _near_pairs(facts: Embedded, least: float) -> Iterator[list[tuple[str, str]]
         yield pairs
 
 
-def _compare(run: UpkeepRun, one: Record, other: Record, merged: set[str]) -> Steps:
+def _compare(run: UpkeepRun, one: Record, other: Record, merged: set[str], flagged: set[str]) -> Steps:
+    """`other` is the new fact. It gets one notice at most, so that no series floods the review queue."""
     policy, pair = run.policy.consolidation, (one.id, other.id)
     if policy.merge and (order := merge_order(one, other)):
         yield from run.send("merged", Merge(pair=pair), 1)
         merged.add(order[1].id)
-    elif policy.contradictions and conflict_between(one, other):
+    elif policy.contradictions and other.id not in flagged and conflict_between(one, other):
+        flagged.add(other.id)
         # By its id, a notice that a review has rejected is never raised again.
         id = "contradiction/" + digest_of(sorted((each.id, each.version) for each in (one, other)))
         yield from run.send("flagged", FlagContradiction(id=id, pair=pair))

@@ -9,8 +9,9 @@ from mnemolog.memory.commands.expire import DeleteExpired, Expire
 from mnemolog.memory.commands.overviews import Fold
 from mnemolog.memory.upkeep.aging import worth
 from mnemolog.memory.upkeep.derived import audience, derived_key, digest_of
-from mnemolog.schemas.record import DIGEST, OVERVIEW, Record
+from mnemolog.schemas.record import DIGEST, FINDING, OVERVIEW, Record
 from mnemolog.sinks.postgres.upkeep import Changed
+from mnemolog.stream_processors.upkeep.lifetimes import apply_lifetimes
 from mnemolog.stream_processors.upkeep.run import COMMAND_SIZE, Steps, UpkeepRun
 
 SWEEP_SIZE = 5_000
@@ -26,6 +27,8 @@ def sweep(run: UpkeepRun, size: int) -> Generator[None, None, datetime | None]:
     now = run.now
     ending = run.memories.ending(timedelta(seconds=run.policy.delete_after), SWEEP_SIZE + 1)
     due = [each for each in ending[:SWEEP_SIZE] if each.at <= now]
+    # Against today's policy first, so that nothing ends by a limit that has been lifted.
+    yield from apply_lifetimes(run, run.memories.by_ids(each.id for each in due))
     expiring, going = [each.id for each in due if not each.goes], [each.id for each in due if each.goes]
     yield from run.send_all("expired", expiring, lambda ids: Expire(memory_ids=ids, cause="lifetime"))
     yield from run.send_all("deleted", going, lambda ids: DeleteExpired(memory_ids=ids))
@@ -83,4 +86,8 @@ def _fold(run: UpkeepRun, day: date, turns: Sequence[Record]) -> Steps:
 
 
 def _counts(record: Record, now: datetime) -> bool:
-    return record.status_at(now) == "active" and record.intent != OVERVIEW and record.type != "entity_anchor"
+    return (
+        record.status_at(now) == "active"
+        and record.intent not in (OVERVIEW, FINDING)
+        and record.type != "entity_anchor"
+    )

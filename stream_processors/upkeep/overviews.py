@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from mnemolog.memory.commands.overviews import RefreshDerived, WriteOverview
 from mnemolog.memory.upkeep import derived, quotes, staleness
-from mnemolog.schemas.record import OVERVIEW, Record
+from mnemolog.schemas.record import FINDING, OVERVIEW, Record
 from mnemolog.stream_processors.upkeep.consolidation import propose_patterns
 from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun
 
@@ -47,6 +47,7 @@ def _latest(run: UpkeepRun) -> Generator[None, None, list[Record]]:
             and record.kind != "working"
             and record.readings is None
             and record.role != "system"
+            and record.intent != FINDING
             and (record.repeat_key == derived.DISTILLED or not derived.is_derived(record))
         ]
         yield

@@ -22,8 +22,9 @@ from mnemolog.stream_processors.upkeep.changes import follow_changes
 from mnemolog.stream_processors.upkeep.consolidation import compare_facts
 from mnemolog.stream_processors.upkeep.decay import age_all, count_use
 from mnemolog.stream_processors.upkeep.expiry import keep_to_quota, sweep
+from mnemolog.stream_processors.upkeep.lifetimes import apply_lifetimes_to_all
 from mnemolog.stream_processors.upkeep.overviews import survey
-from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun
+from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun, earliest
 
 _SLICE_SECONDS, _BUSY_SLICE_SECONDS = 0.4, 0.02
 # How long changes gather before their run.
@@ -112,16 +113,21 @@ class Upkeep(CdcProcessor):
             head, plan = read_subjects(connection, [id]).get(id), plans.read_plan(connection, id)
         if not head or not plan or head.fenced_at or not (subject := self.stores.keyring.subjects.by_id(id)):
             raise SubjectErased
-        run, grew = UpkeepRun(self.stores, subject), plan.seq < head.memory_seq
+        # The clock before the policy, so that a date that a new policy set is never due under the old one.
+        began, grew = self.stores.policies.now(subject.tenant), plan.seq < head.memory_seq
+        run = UpkeepRun(self.stores, subject)
 
         def is_due(moment: datetime | None) -> bool:
-            return moment is not None and moment <= run.now
+            return moment is not None and moment <= began
 
         # 1. Archive what has expired, so that nothing is deleted while the archive is unavailable.
         yield from follow_changes(run, self._archive, head, plan)
         # 2. Expire, so that 3. consolidation does not work on what is about to go.
-        if swept := is_due(plan.sweep_at):
-            plan.sweep_at = yield from sweep(run, head.last_number)
+        if retime := is_due(plan.lifetimes_at):
+            yield from apply_lifetimes_to_all(run)
+            plan.lifetimes_at = None
+        if swept := retime or is_due(plan.sweep_at):
+            plan.sweep_at = earliest((yield from sweep(run, head.last_number)), plan.lifetimes_at)
         if grew or swept:
             yield from keep_to_quota(run)
         if is_due(plan.age_at):

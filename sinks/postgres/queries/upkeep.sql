@@ -29,7 +29,7 @@ WITH found AS (
 SELECT subject, changed_at FROM found ORDER BY changed_at NULLS FIRST;
 
 -- name: plan
-SELECT seq, facts_seq, number, sweep_at, age_at, survey_at, stamp FROM upkeep WHERE subject = %s;
+SELECT seq, facts_seq, number, sweep_at, age_at, survey_at, lifetimes_at, stamp FROM upkeep WHERE subject = %s;
 
 -- name: save_plan
 -- A subject that changed during its run stays marked, and so do the dates of a new policy.
@@ -38,7 +38,8 @@ UPDATE upkeep SET
     changed_at = CASE WHEN (SELECT seq FROM subjects WHERE id = %(subject)s) > %(head)s THEN now() END,
     sweep_at = CASE WHEN stamp = %(stamp)s THEN %(sweep_at)s::timestamptz ELSE sweep_at END,
     age_at = CASE WHEN stamp = %(stamp)s THEN %(age_at)s::timestamptz ELSE age_at END,
-    survey_at = CASE WHEN stamp = %(stamp)s THEN %(survey_at)s::timestamptz ELSE survey_at END
+    survey_at = CASE WHEN stamp = %(stamp)s THEN %(survey_at)s::timestamptz ELSE survey_at END,
+    lifetimes_at = CASE WHEN stamp = %(stamp)s THEN %(lifetimes_at)s::timestamptz ELSE lifetimes_at END
 WHERE subject = %(subject)s;
 
 -- name: pause
@@ -68,6 +69,15 @@ ORDER BY r.time LIMIT %s;
 
 -- name: recalls_seen
 UPDATE upkeep_reads SET time = %s WHERE only_row;
+
+-- name: stored_before
+-- The tenant's memories that are old enough for a lifetime to end them.
+SELECT m.subject, m.id, m.version, m.sealed
+FROM upkeep u,
+     LATERAL (SELECT * FROM memories
+              WHERE subject = u.subject AND created_at <= %(before)s AND status NOT IN ('expired', 'deleted')
+                AND (expires_at > %(now)s) IS NOT FALSE OFFSET 0) m
+WHERE u.tenant = %(tenant)s LIMIT %(limit)s;
 
 -- The rest read `memories`, always within one subject.
 
@@ -110,18 +120,31 @@ ORDER BY m.number;
 SELECT id, version, sealed FROM memories
 WHERE subject = %(subject)s AND key_hash = %(key)s AND scope = %(scope)s;
 
+-- name: writes_to
+-- The payloads behind each memory's first change, its last version and its latest changes.
+SELECT wanted.id, p.position, p.sealed
+FROM unnest(%(ids)s::uuid[]) AS wanted (id),
+     LATERAL ((SELECT position FROM changes WHERE subject = %(subject)s AND memory_id = wanted.id ORDER BY seq LIMIT 1)
+              UNION
+              (SELECT position FROM changes WHERE subject = %(subject)s AND memory_id = wanted.id AND action = 'updated'
+               ORDER BY seq DESC LIMIT 1)
+              UNION
+              (SELECT position FROM changes WHERE subject = %(subject)s AND memory_id = wanted.id
+               ORDER BY seq DESC LIMIT 20)) c,
+     LATERAL (SELECT * FROM payloads WHERE subject = %(subject)s AND position = c.position LIMIT 1) p;
+
 -- name: ending
 -- What is to be expired or deleted, the longest due first; then the next that will be.
 SELECT id, status = 'expired' OR status IN ('pending', 'quarantined') OR repeat_hash = %(overview)s, ends
 FROM (SELECT id, status, repeat_hash,
-             CASE WHEN status = 'expired' THEN updated_at + %(kept)s ELSE expires_at END AS ends
-      FROM memories WHERE subject = %(subject)s AND status <> 'deleted') m
-WHERE ends IS NOT NULL ORDER BY ends LIMIT %(limit)s;
+             CASE WHEN status = 'expired' THEN greatest(updated_at, expires_at) + %(kept)s ELSE expires_at END AS ends
+      FROM memories WHERE subject = %(subject)s AND status <> 'deleted' AND expires_at IS NOT NULL) m
+ORDER BY ends LIMIT %(limit)s;
 
 -- name: active
 SELECT count(*) FROM memories
 WHERE subject = %(subject)s AND status = 'active' AND (expires_at > %(now)s) IS NOT FALSE
-  AND repeat_hash IS DISTINCT FROM %(overview)s;
+  AND repeat_hash IS DISTINCT FROM %(overview)s AND repeat_hash IS DISTINCT FROM %(finding)s;
 
 -- name: past_budget
 -- The turns of one day that came after its first few.

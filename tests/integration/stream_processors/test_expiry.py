@@ -1,5 +1,6 @@
 """Lifetimes, the archive, decay and the cost controls, on the real stack with a clock that moves."""
 
+import json
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -21,7 +22,8 @@ def wiring(stack):
 
 
 def test_stored_and_found_not_stored_and_not_found_expired_and_gone(stack, wiring, eventually):
-    with Rehearsal(stack, wiring, {"upkeep": QUIET}) as t:
+    lifetimes = {"working": 7 * DAY, "episodic": 730 * DAY}
+    with Rehearsal(stack, wiring, {"upkeep": QUIET, "perception": {"lifetimes": lifetimes}}) as t:
         admin, other = t.admin, t.client("other")
         task = t.say("ann", "Drafting the quarterly zeppelin report", kind="working")
         old = t.say("ann", "The kayak trip got rained out", time="2015-06-01T10:00:00Z")
@@ -67,9 +69,56 @@ def test_stored_and_found_not_stored_and_not_found_expired_and_gone(stack, wirin
         assert "expired" in stack.cli("upkeep", "--days", 3000, env=t.environment).stdout
 
 
+def test_nothing_expires_unasked_and_a_policy_covers_what_is_stored(stack, wiring, eventually):
+    with Rehearsal(stack, wiring, {"upkeep": QUIET}) as t:
+        admin = t.admin
+        turn = t.say("gus", "Order 88213 came damaged and I am furious")
+        state = admin.remember(user_id="gus", key="step", value="packing", kind="working").memory_id
+        long = t.say("gus", "The lease runs for years", ttl=3_000 * DAY)
+        t.advance(days=1_000)
+        t.rest()
+        assert {admin.get(id).status for id in (turn, state, long)} == {"active"}
+
+        def limit(lifetime):
+            admin.set_policy({"upkeep": QUIET, "perception": {"lifetimes": {"episodic": lifetime}}})
+
+        def days(id):
+            memory = admin.get(id)
+            return memory.expires_at and (memory.expires_at - memory.created_at).days
+
+        limit(2_000 * DAY)
+        eventually(lambda: [days(id) for id in (turn, state, long)] == [2_000, None, 2_000])
+        limit("forever")
+        eventually(lambda: [days(id) for id in (turn, state, long)] == [None, None, 3_000])
+        limit(30 * DAY)
+        eventually(lambda: {m.id for m in admin.archived(user_id="gus").memories} == {turn, long})
+        assert admin.verify().ok
+
+
+def test_records_of_the_first_release_lose_its_default_and_keep_a_writers_ttl(stack, wiring, eventually):
+    with Rehearsal(stack, wiring, {"upkeep": QUIET}) as old, Rehearsal(stack, wiring, {"upkeep": QUIET}) as t:
+        ids = [
+            old.say("hal", "The ferry leaves from the north pier"),
+            old.say("hal", "packing", key="step", kind="working"),
+            old.say("hal", "taken", key="lock", kind="working", ttl=7 * DAY),
+        ]
+        lines = [json.loads(line) for line in old.admin.export(user_id="hal").splitlines()]
+        events = [line for line in lines if line["type"] == "event"]
+        for record in (change["record"] for line in events for change in line["changes"]):
+            days = 7 if record.get("kind") == "working" else 730
+            ends = datetime.fromisoformat(record.pop("renewed_at")) + timedelta(days=days)
+            record |= {"ttl": days * DAY, "own_ttl": None, "stated": [], "expires_at": ends.isoformat()}
+        t.admin.import_export("".join(json.dumps(line) + "\n" for line in lines).encode())
+
+        eventually(lambda: [t.admin.get(id).expires_at is None for id in ids] == [True, True, False])
+        t.advance(days=1_000)
+        eventually(lambda: [m.id for m in t.admin.archived(user_id="hal").memories] == ids[2:])
+        assert t.admin.verify().ok
+
+
 def test_a_sweep_is_made_of_small_events_by_one_worker(stack, wiring, eventually):
     with Rehearsal(stack, wiring, {"upkeep": QUIET}) as t:
-        events = [{"user_id": "bo", "key": f"step/{n}", "value": "x", "kind": "working"} for n in range(250)]
+        events = [{"user_id": "bo", "key": f"step/{n}", "value": "x", "ttl": DAY} for n in range(250)]
         t.admin.send(events, wait=True)
         t.advance(days=8)
         eventually(lambda: len(wiring.archive.ids(t.subject("bo").id)) == 250)
@@ -101,7 +150,7 @@ def test_unused_memories_fade_and_leave_milvus_until_a_keyword_finds_them(stack,
             "A heron nested by the pond",
             "The gutters got cleaned",
         )
-        cake, heron, gutters = (t.say("cy", text, importance=0.8) for text in texts)
+        cake, heron, gutters = (t.say("cy", text, importance=0.8, ttl=730 * DAY) for text in texts)
         eventually(lambda: t.in_milvus("cy") == 3)
         ends = admin.get(cake).expires_at
 

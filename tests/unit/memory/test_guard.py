@@ -144,8 +144,8 @@ def test_a_less_trusted_contradiction_leaves_the_value_alone(alice, attempt):
     assert alice.records(*HELD) == []
 
 
-@pytest.mark.parametrize("beside", [{"ttl": 1}, {"metadata": {"a": 1}}, {"text": "other words"}])
-def test_agreeing_with_a_more_trusted_fact_cannot_shorten_or_demote_it(alice, beside):
+@pytest.mark.parametrize("beside", [{"metadata": {"a": 1}}, {"text": "other words"}])
+def test_agreeing_with_a_more_trusted_fact_cannot_demote_it(alice, beside):
     fact = alice.says(key="plan", value="basic", source="verified", by=BANK).main
     assert alice.says(key="plan", value="basic", **beside).rule == "trust.agrees"
     assert alice.state.by_id(fact.id) == fact

@@ -1,6 +1,6 @@
 """Which perception event a turn is, what is ignored, and the fields that a memory gets."""
 
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -36,7 +36,7 @@ def test_each_type_has_its_weight_kind_and_lifetime(talk):
     spike = talk.say("The queue is long", type="value_spike").main
     assert anchor.expires_at is None
     assert (wish.kind, wish.importance) == ("semantic", 0.9)
-    assert spike.expires_at - spike.created_at == timedelta(hours=24)
+    assert (spike.expires_at - spike.created_at).days == 1
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from mnemolog.schemas.policy.perception import PerceptionPolicy
 def test_weight_kind_and_lifetime(new_talk):
     talk = new_talk(types={"intent_confirmation": {"importance": 0.3, "kind": "episodic", "ttl": 60}})
     memory = talk.say("Remind me to water the fern").main
-    assert (memory.importance, memory.kind, memory.ttl) == (0.3, "episodic", 60)
+    assert (memory.importance, memory.kind) == (0.3, "episodic")
+    assert (memory.expires_at - memory.created_at).total_seconds() == 60
 
 
 def test_entity_patterns(new_talk):

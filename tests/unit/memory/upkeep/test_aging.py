@@ -1,6 +1,5 @@
 from datetime import timedelta
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,26 +12,10 @@ from tests.unit.memory.upkeep.conftest import World
 DAY = 86_400
 
 
-@pytest.mark.parametrize(
-    ("fields", "days"),
-    [
-        ({"kind": "working"}, 7),
-        ({}, 730),
-        ({"kind": "semantic"}, 730),
-        ({"time": "2001-01-01T00:00:00Z"}, 730),
-        ({"type": "value_spike"}, 1),
-        ({"type": "entity_anchor"}, None),
-    ],
-)
-def test_lifetimes_go_by_kind_and_trigger_from_the_time_of_storing(world, fields, days):
-    record = world.say("The crane lifted the beam", **fields)
-    assert record.expires_at == (days and world.now + timedelta(days=days))
-
-
 def test_a_memory_reinforced_after_it_was_chosen_is_not_expired(world):
     record = world.say(key="k", value="v", ttl=10)
     world.wait(seconds=8)
-    world.say(key="k", value="v")
+    world.say(key="k", value="v", ttl=10)
     world.wait(seconds=5)
     assert world.do(Expire(memory_ids=(record.id,), cause="lifetime")).status == "ignored"
     world.wait(seconds=10)
@@ -53,7 +36,7 @@ def test_a_fact_outlives_the_deletion_of_its_expired_turn(world):
 
 
 def test_restoring_brings_back_neither_an_outdated_value_nor_a_lapsed_one(world):
-    outdated = world.say("I live in Oslo")
+    outdated = world.say("I live in Oslo", ttl=DAY)
     world.say("I moved to Bergen")
     lapsed = world.say("The voucher is good this week", valid_until=world.now + timedelta(days=7))
     world.wait(days=731)
@@ -108,4 +91,4 @@ def test_a_digest_keeps_turns_that_expired_and_drops_those_that_were_corrected(w
     world.do(RefreshDerived(memory_id=digest.id))
     assert world[turns[0]].forgetting == "budget"
     assert "ferry" in world[digest].text and "Oslo" not in world[digest].text
-    assert world[digest].expires_at > world.now + timedelta(days=700)
+    assert world[digest].expires_at is None
