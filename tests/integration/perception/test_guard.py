@@ -110,7 +110,7 @@ def test_trust_and_the_strict_lane_hold_a_change_until_its_review(stack, tenant,
     recall = agent.recall("plan", timeout=20, **about)
     agent.feedback(recall.id, wrong=[plan.memory_id])
     assert (agent.get(plan.memory_id).confidence, value(agent, user, "plan")) == (1.0, ["basic"])
-    assert "verified, confidence 1" in recall.prompt
+    assert "verified, confidence 1" in recall.context
 
     pages, query = [], {"user_id": user, "limit": 3}
     while not pages or (query := query | {"cursor": pages[-1]["next_cursor"]})["cursor"]:
