@@ -31,6 +31,8 @@ class NotAuthenticated(MnemologError):
 
     code = "not-authenticated"
     http_status = 401
+    # For a revoked key, by partition: its producers' records before these offsets still count.
+    revoked_offsets: dict[int, int] | None = None
 
 
 class NotPermitted(MnemologError):
@@ -66,10 +68,16 @@ class RateLimited(MnemologError):
 
 
 class ServiceUnavailable(MnemologError):
-    """A server is away or too slow. Retry later: resending an event is harmless."""
+    """A server is unavailable or too slow. Retry later: resending an event is harmless."""
 
     code = "service-unavailable"
     http_status = 503
+
+
+class HeldForReview(MnemologError):
+    """A framework's write did not take effect, since the guard holds it. Approve it in the review queue."""
+
+    code = "held-for-review"
 
 
 class BufferFull(MnemologError):

@@ -35,6 +35,8 @@ def problem(
         "status": status,
         "detail": str(error),
     }
+    if isinstance(error, NotAuthenticated) and error.revoked_offsets:
+        body["revoked_offsets"] = {str(partition): end for partition, end in error.revoked_offsets.items()}
     return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
 
 

@@ -26,7 +26,7 @@ from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import DEFAULT_WAIT_SECONDS
 from mnemolog.service.limits import end_turn
-from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post
+from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post, settle_refused
 from mnemolog.sinks.keyring.confinement import OTHER_USER, reaches
 from mnemolog.sinks.stores import Stores
 
@@ -50,7 +50,12 @@ class Writes:
         return took_effect(outcome)
 
     async def outcomes(self, tickets: Sequence[Ticket], wait: float) -> list[Outcome]:
-        return await self._finish(tickets, [], wait)
+        await self._finish(tickets, [], wait)
+        # After the wait, in which a resend may be decided. A fingerprint shows that the asker has resent it.
+        if undecided := [ticket for ticket in tickets if not (ticket.outcome or ticket.fingerprint)]:
+            with suppress(ServiceUnavailable):
+                await asyncio.to_thread(settle_refused, self._stores, undecided)
+        return [ticket.result() for ticket in tickets]
 
     async def _finish(
         self, tickets: Sequence[Ticket], sent: list[Future[None]], wait: float

@@ -18,6 +18,7 @@ from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.dead_letters import find_refused
 from mnemolog.sinks.postgres.log import find_logged
 from mnemolog.sinks.postgres.memories import owners_of
 from mnemolog.sinks.stores import Stores
@@ -111,6 +112,17 @@ def look_up(stores: Stores, tickets: Sequence[Ticket], seconds: float | None = N
                 ticket.outcome = outcome
             else:
                 ticket.settle("rejected", "id: was already used by another agent")
+
+
+def settle_refused(stores: Stores, tickets: Sequence[Ticket]) -> None:
+    """Settle the undecided tickets whose events were refused for their API key."""
+    open_ = [(t, rows.event_hash(t.subject, t.id)) for t in tickets if not t.outcome and t.subject and t.id]
+    if open_:
+        with stores.database.connection(LOOK_SECONDS) as connection:
+            reasons = find_refused(connection, [hash for _, hash in open_])
+        for ticket, hash in open_:
+            if hash in reasons:
+                ticket.settle("rejected", f"{reasons[hash]}; send it again with a valid key")
 
 
 def _is_decided(stores: Stores, subject: Subject, ticket: Ticket) -> bool:

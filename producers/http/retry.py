@@ -25,8 +25,10 @@ class NeverSent(ServiceUnavailable):
 def error_of(reply: Reply) -> MnemologError | None:
     if 200 <= reply.status < 300 or reply.status == 304:
         return None
+    offsets = None
     try:
         problem = orjson.loads(reply.content)
+        offsets = {int(partition): int(end) for partition, end in problem.get("revoked_offsets", {}).items()}
         code, detail = problem["type"], str(problem.get("detail") or problem.get("title") or problem["type"])
         kind = _BY_CODE.get(code.replace(":", "/").replace("#", "/").rpartition("/")[2])
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -40,7 +42,10 @@ def error_of(reply: Reply) -> MnemologError | None:
     if kind is RateLimited:
         asked = retry_after(reply.headers.get("retry-after"))
         return RateLimited(detail, 1.0 if asked is None else asked)
-    return kind(detail)
+    error = kind(detail)
+    if isinstance(error, errors.NotAuthenticated):
+        error.revoked_offsets = offsets
+    return error
 
 
 class Attempts:

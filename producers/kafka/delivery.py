@@ -11,7 +11,7 @@ from mnemolog.producers.http.client import Client
 from mnemolog.producers.http.plan import Plan, Send
 from mnemolog.producers.kafka.buffer import Queued
 from mnemolog.producers.kafka.sender import Sender
-from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
+from mnemolog.schemas.errors import MnemologError, NotAuthenticated, ServiceUnavailable
 from mnemolog.schemas.event import fingerprint
 from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.writes import Results
@@ -21,7 +21,10 @@ NO_ANSWER = "Kafka has not acknowledged it yet"
 
 @dataclass(frozen=True, slots=True)
 class Undelivered:
-    """An event that Kafka has not acknowledged. `emit(**event)` sends it again, harmlessly."""
+    """An event that is not safe in Kafka, or came after its key was revoked.
+
+    `emit(**event)` sends it again, harmlessly.
+    """
 
     id: str
     cause: str
@@ -35,7 +38,7 @@ class Undelivered:
 
 
 class NotDelivered(MnemologError):
-    """The producer closed with events that Kafka has not acknowledged. Keep `undelivered`, and resend it."""
+    """The producer closed with events that were not delivered. Keep `undelivered`, and resend it."""
 
     code = "not-delivered"
 
@@ -79,6 +82,8 @@ class Delivery:
         self._sender.buffer.wait([self._queued], timeout)
         if self._queued.erased:
             return Outcome(id=self.id, status="erased", reason=PREDATES_ERASURE)
+        if self.acknowledged and self._queued.error:
+            return Outcome(id=self.id, status="rejected", reason=str(self._queued.error))
         if self.acknowledged:
             return Outcome(id=self.id, status="accepted")
         error = self._queued.error or ServiceUnavailable(self._sender.cause or NO_ANSWER)
@@ -95,6 +100,11 @@ class Delivery:
                 outcome = self._client._run(self._ask(deadline - time.monotonic()))
                 if time.monotonic() >= deadline:
                     break
+        except NotAuthenticated as error:
+            self._sender.revocation.refuse(error)
+            if self._queued.error is None:
+                raise
+            outcome = self.wait(0)
         except OUTAGES as error:
             self._client._tolerate(error, "an outcome")
         if outcome.status == "erased" and not self._queued.erased:

@@ -31,6 +31,8 @@ class Grant:
 class LeaseKeeper:
     """`answered` is told of each user who was asked for, with the error if the lease is refused for good."""
 
+    clock = staticmethod(time.monotonic)
+
     def __init__(
         self,
         fetch: Callable[[list[User]], Leases],
@@ -51,7 +53,7 @@ class LeaseKeeper:
 
     def get(self, user: User) -> Grant | None:
         """A user's lease if one is held. One that is missing or ageing is asked for."""
-        grant, now = self._grants.get(user), time.monotonic()
+        grant, now = self._grants.get(user), self.clock()
         if grant is None or now >= grant.renew_at:
             with self._changed:
                 if user not in self._withheld:
@@ -64,6 +66,10 @@ class LeaseKeeper:
         with self._changed:
             self._grants.pop(user, None)
             self._dropped.add(user)
+
+    def drop_all(self) -> None:
+        with self._changed:
+            self._grants.clear()
 
     @contextmanager
     def withheld(self, user: User, timeout: float) -> Iterator[None]:
@@ -106,7 +112,7 @@ class LeaseKeeper:
         """Blocks until leases are wanted, and forgets the keys that expire meanwhile. Empty once stopped."""
         with self._changed:
             while not self._stopped.is_set():
-                now = time.monotonic()
+                now = self.clock()
                 while self._expiries and self._expiries[0][0] <= now:
                     _, user = self._expiries.popleft()
                     if (grant := self._grants.get(user)) and grant.expires_at <= now:
@@ -119,7 +125,7 @@ class LeaseKeeper:
             return []
 
     def _lease(self, users: list[User]) -> None:
-        asked_at = time.monotonic()
+        asked_at = self.clock()
         try:
             answer = self._fetch(users)
         except OUTAGES:

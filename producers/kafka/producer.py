@@ -84,13 +84,13 @@ class Producer:
         return Delivery(queued, sender, self._client)
 
     def flush(self, timeout: float | None = None) -> list[Undelivered]:
-        """Wait for the events emitted so far, and give those that Kafka has not acknowledged.
+        """Wait for the events emitted so far, and give those that are not safe.
 
+        That is, Kafka has not acknowledged them, or the API key was revoked before they reached it.
         One that was given up is reported once; one that is still being tried, each time.
         """
         sender = self._sender()
-        newest = sender.buffer.newest()
-        sender.buffer.wait(newest, self._client.timeout if timeout is None else timeout)
+        newest = self._wait(sender, timeout)
         return [Undelivered.of(queued, sender.cause) for queued in sender.buffer.report(newest)]
 
     def erase(
@@ -106,6 +106,7 @@ class Producer:
         with sender.leases.withheld(user_id, self._client.timeout):
             erasure = self._client.erase(user_id=user_id, reference=reference, wait=False)
             with sender.erasing:
+                sender.revocation.forget(user_id)
                 sender.buffer.erase(user_id, emitted)
         # The same reference names the same erasure, even if the user has come back meanwhile.
         return self._client.erase(user_id=user_id, reference=reference, timeout=timeout) if wait else erasure
@@ -122,6 +123,14 @@ class Producer:
         timeout = min(self._client.timeout, 2.0) if kind is KeyboardInterrupt else None
         self._close(timeout, quietly=self._client.fail_open or kind is not None)
 
+    def _wait(self, sender: Sender, timeout: float | None) -> list[Queued]:
+        """Wait for each user's newest event, and give those."""
+        seconds = self._client.timeout if timeout is None else timeout
+        deadline, newest = time.monotonic() + seconds, sender.buffer.newest()
+        sender.buffer.wait(newest, seconds)
+        sender.revocation.check_new(deadline - time.monotonic())
+        return newest
+
     def _at_exit(self) -> None:
         self._close(min(self._client.timeout, 10.0), quietly=True)
 
@@ -134,7 +143,7 @@ class Producer:
         buffer = sender.buffer
         buffer.closed = True
         try:
-            buffer.wait(buffer.newest(), self._client.timeout if timeout is None else timeout)
+            self._wait(sender, timeout)
         except BaseException:
             quietly = True
             raise
@@ -159,7 +168,7 @@ class Producer:
             if pid not in self._senders:
                 if self._closed:
                     raise InvalidRequest("the producer is closed: make a new one")
-                sender = Sender(Buffer(*self._bounds), self._lease, self._config)
+                sender = Sender(Buffer(*self._bounds), self._lease, self._check_key, self._config)
                 self._senders[pid] = sender
                 if multiprocessing.parent_process() is not None:
                     # multiprocessing's workers leave without running `atexit`.
@@ -171,3 +180,9 @@ class Producer:
             return (yield Send("POST", "/v1/leases", body={"user_ids": users})).read(Leases)
 
         return self._client._run(plan())
+
+    def _check_key(self, timeout: float) -> None:
+        def plan() -> Plan[None]:
+            yield Send("GET", "/v1/me", {"fresh": True}, timeout=timeout)
+
+        self._client._run(plan())

@@ -15,8 +15,15 @@ from confluent_kafka import KafkaError, KafkaException
 from mnemolog.producers.http.base import log
 from mnemolog.producers.kafka.buffer import Buffer, Queued, User
 from mnemolog.producers.kafka.leases import Grant, LeaseKeeper
+from mnemolog.producers.kafka.revocation import RevocationCheck
 from mnemolog.schemas.envelope import MAX_ENVELOPE_BYTES, MAX_ENVELOPE_ENTRIES, entry, pack
-from mnemolog.schemas.errors import MnemologError, NotPermitted, RequestTooLarge, SetupRequired
+from mnemolog.schemas.errors import (
+    MnemologError,
+    NotAuthenticated,
+    NotPermitted,
+    RequestTooLarge,
+    SetupRequired,
+)
 from mnemolog.schemas.lease import Leases
 
 POLL_SECONDS = 0.005
@@ -36,9 +43,16 @@ class Sender:
     """A user has one record in flight at most. So a retry cannot change their order, and whatever they
     emit in the meantime travels in one envelope."""
 
-    def __init__(self, buffer: Buffer, fetch: Callable[[list[User]], Leases], config: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        buffer: Buffer,
+        fetch: Callable[[list[User]], Leases],
+        check_key: Callable[[float], object],
+        config: dict[str, Any],
+    ) -> None:
         self.buffer = buffer
         self.leases = LeaseKeeper(fetch, self._answered, self.delayed)
+        self.revocation = RevocationCheck(check_key, self._key_refused)
         self.cause: str | None = None  # of the latest delay, until an event gets through
         self.erasing = threading.Lock()
         self._config = config
@@ -53,6 +67,7 @@ class Sender:
         self._logged: dict[str, float] = {}
         self._thread = self._start(self._run, "mnemolog-sender")
         self._start(self.leases.run, "mnemolog-leases")
+        self._start(self.revocation.run, "mnemolog-revocation")
 
     def offer(self, queued: Queued) -> bool:
         first = self.buffer.add(queued)
@@ -63,6 +78,7 @@ class Sender:
     def stop(self) -> None:
         self._stopped = True
         self.leases.stop()
+        self.revocation.stop()
         self._ready.put((None, None))
         self._thread.join(2.0)
 
@@ -94,6 +110,14 @@ class Sender:
 
     def _answered(self, user: User, error: MnemologError | None) -> None:
         self._ready.put((user, error))
+
+    def _key_refused(self, error: NotAuthenticated, late: list[Queued]) -> None:
+        self.leases.drop_all()
+        for queued in late:
+            if not queued.erased:
+                self.buffer.give_up(queued, error)
+        if late:
+            self.warn("events were not delivered", error)
 
     def _run(self) -> None:
         while not self._stopped:
@@ -130,9 +154,10 @@ class Sender:
             entry(queued.encoded, datetime.fromtimestamp(queued.emitted_at, UTC)) for queued in waiting
         )
         packed = next(pack(grant.lease, entries))
-        record, report = packed.record, partial(self._reported, user, packed.count, grant.lease.subject)
+        record, events = packed.record, waiting[: packed.count]
+        report = partial(self._reported, events, grant.lease.subject)
         # A record has one parent: that of its first traced event.
-        if parent := next(filter(None, (queued.traceparent for queued in waiting[: packed.count])), None):
+        if parent := next(filter(None, (queued.traceparent for queued in events)), None):
             record.headers.append(("traceparent", parent))
         try:
             kafka = self._connect(grant)
@@ -144,10 +169,12 @@ class Sender:
         else:
             self._in_flight.add(user)
 
-    def _reported(self, user: User, count: int, subject: str, error: KafkaError | None, _: object) -> None:
+    def _reported(self, events: list[Queued], subject: str, error: KafkaError | None, sent: Any) -> None:
+        user, count = events[0].user_id, len(events)
         self._in_flight.discard(user)
         if error is None:
             self.cause = None
+            self.revocation.add(events, sent.partition(), sent.offset())
             if self.buffer.settle(user, count, subject):
                 self._ready.put((user, None))
         elif kind := _FINAL.get(error.code()):

@@ -17,9 +17,10 @@ logger = logging.getLogger(__name__)
 
 
 @router.get("/me")
-def get_own_key(reader: Reader, context: Wired) -> Key:
-    """The caller's own key: its tenant, agent and rights."""
-    return describe_key(context.stores.keyring, reader)
+def get_own_key(reader: Reader, context: Wired, fresh: bool = False) -> Key:
+    """The caller's own key: its tenant, agent and rights. `fresh` reads past the cache of keys."""
+    keyring = context.stores.keyring
+    return describe_key(keyring, keyring.credentials.confirm(reader) if fresh else reader)
 
 
 @router.post("/keys", status_code=201)

@@ -85,9 +85,12 @@ class Credentials:
         found = self._read(match[1]) if match else None
         if not match or not found or not hmac.compare_digest(found[1], _hash(match[2])):
             raise NotAuthenticated("The API key is not known. `mnemolog keys create` makes one.")
-        if found[0].revoked_at is not None:
-            raise NotAuthenticated("The API key is revoked. Ask an admin for a new one.")
-        return found[0]
+        return _unrevoked(found[0])
+
+    def confirm(self, credential: Credential) -> Credential:
+        """Read it again, past the cache. Raises if it has just been revoked."""
+        self._cached.pop(credential.id, None)
+        return _unrevoked(self.get(credential.id) or credential)
 
     def is_cached(self, key: str) -> bool:
         """Whether `authenticate` would answer without the store."""
@@ -117,3 +120,11 @@ class Credentials:
 def _hash(secret: str) -> str:
     """The secret is 192 random bits, so a fast hash is enough."""
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _unrevoked(credential: Credential) -> Credential:
+    if credential.revoked_at is None:
+        return credential
+    error = NotAuthenticated("The API key is revoked. Ask an admin for a new one.")
+    error.revoked_offsets = credential.revoked_offsets
+    raise error

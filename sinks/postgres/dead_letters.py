@@ -8,8 +8,12 @@ from mnemolog.schemas.dead_letter import DeadLetter
 from mnemolog.sinks.postgres.database import Connection, queries
 
 
-def add_dead_letters(connection: Connection, letters: Iterable[DeadLetter]) -> None:
-    rows = [(*d.place, d.cause, d.detail, d.tenant, d.subject, d.size, d.time, d.retryable) for d in letters]
+def add_dead_letters(connection: Connection, letters: Iterable[tuple[DeadLetter, list[bytes]]]) -> None:
+    """Each with the hashes of the events that were refused in it."""
+    rows = [
+        (*d.place, d.cause, d.detail, d.tenant, d.subject, d.size, d.time, d.retryable, refused or None)
+        for d, refused in letters
+    ]
     connection.cursor().executemany(queries("operations")["add_dead_letter"], rows)
 
 
@@ -20,6 +24,11 @@ def read_dead_letters(
     parameters = {"tenant": tenant, "unowned": tenant == DEFAULT_TENANT, "id": id, "limit": limit}
     rows = connection.execute(queries("operations")["dead_letters"], parameters)
     return [DeadLetter(**dict(zip(DeadLetter.model_fields, row, strict=True))) for row in rows]
+
+
+def find_refused(connection: Connection, hashes: list[bytes]) -> dict[bytes, str]:
+    """Why each of these events was refused, for those that were."""
+    return dict(connection.execute(queries("operations")["refused_events"], {"hashes": hashes}).fetchall())
 
 
 def mark_retried(connection: Connection, letter: DeadLetter, now: datetime) -> None:

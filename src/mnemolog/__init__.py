@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mnemolog.schemas.erasure import Erasure
     from mnemolog.schemas.errors import (
         BufferFull,
+        HeldForReview,
         InvalidRequest,
         MnemologError,
         NotAuthenticated,
@@ -50,6 +51,7 @@ __all__ = [
     "Delivery",
     "Erasure",
     "Event",
+    "HeldForReview",
     "ImportReport",
     "InvalidCertificate",
     "InvalidRequest",

@@ -20,6 +20,7 @@ from mnemolog.sinks import metrics
 from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.dead_letters import add_dead_letters
 from mnemolog.sinks.postgres.log import read_offsets, save_offsets
+from mnemolog.sinks.postgres.rows import event_hash
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.ingest.commit import commit_steps
 from mnemolog.stream_processors.ingest.priority_lane import Queue, QueuedRecord
@@ -106,7 +107,7 @@ class Ingest(Processor):
         letters = [_dead_letter(one, datetime.now(UTC)) for one in unreadable]
         # Dead letters go out first: a crash before the commit repeats them, and cannot lose them.
         self._publish(letters)
-        self._write(steps, letters, records)
+        self._write(steps, list(zip(letters, map(_refused_hashes, unreadable), strict=True)), records)
 
     def _overtake(self, place: QueuedRecord) -> None:
         """Whatever goes wrong here is met again, and dealt with, in the record's own turn."""
@@ -127,7 +128,10 @@ class Ingest(Processor):
         return to_steps(opened, policies.get(tenant), policies.now(tenant))
 
     def _write(
-        self, steps: Sequence[Step], letters: Sequence[DeadLetter], records: Sequence[KafkaMessage]
+        self,
+        steps: Sequence[Step],
+        letters: Sequence[tuple[DeadLetter, list[bytes]]],
+        records: Sequence[KafkaMessage],
     ) -> None:
         with self._stores.database.transaction() as connection:
             statuses = commit_steps(connection, steps) if steps else []
@@ -153,6 +157,11 @@ def _halves(found: Sequence[Opened | UnreadableRecord]) -> list[Sequence[Opened 
     if found and isinstance(one := found[0], Opened) and (middle := len(one.entries) // 2):
         return [[replace(one, entries=part)] for part in (one.entries[:middle], one.entries[middle:])]
     return []
+
+
+def _refused_hashes(unreadable: UnreadableRecord) -> list[bytes]:
+    subject = unreadable.subject
+    return [event_hash(subject, id) for id in unreadable.refused_ids] if subject else []
 
 
 def _dead_letter(unreadable: UnreadableRecord, now: datetime) -> DeadLetter:

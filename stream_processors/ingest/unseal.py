@@ -25,11 +25,12 @@ class UnreadableRecord:
     cause: str
     detail: str
     subject: Subject | None = None
+    refused_ids: tuple[str, ...] = ()  # of its events, if it opened and its API key was refused
 
 
 def open_record(keyring: Keyring, record: KafkaMessage) -> Opened | UnreadableRecord | None:
     """None if its subject is erased. A keyring that is unavailable raises, and the record is retried."""
-    subject = None
+    subject, entries = None, []
     try:
         envelope = Envelope.read(record.value)
         if not keyring.root.issued(envelope.subject):
@@ -42,7 +43,9 @@ def open_record(keyring: Keyring, record: KafkaMessage) -> Opened | UnreadableRe
         if refusal := _refusal(keyring, envelope, subject, writer, entries):
             raise UnreadableEnvelope("not_permitted", refusal)
     except UnreadableEnvelope as error:
-        return UnreadableRecord(record, error.cause, str(error), subject)
+        ids = ((entry.event or {}).get("id") for entry in entries)
+        refused = tuple(id for id in ids if isinstance(id, str))
+        return UnreadableRecord(record, error.cause, str(error), subject, refused)
     return Opened(record, subject, writer, entries)
 
 

@@ -9,7 +9,13 @@ SELECT policy::text, clock_lead FROM policies WHERE tenant = %s;
 INSERT INTO policies VALUES (%s, %s::json) ON CONFLICT (tenant) DO UPDATE SET policy = excluded.policy;
 
 -- name: add_dead_letter
-INSERT INTO dead_letters VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING;
+INSERT INTO dead_letters
+    (partition, kafka_offset, cause, detail, tenant, subject, size, time, retryable, refused_events)
+VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT DO NOTHING;
+
+-- name: refused_events
+SELECT hash, detail FROM dead_letters, unnest(refused_events) AS hash
+WHERE refused_events && %(hashes)s::bytea[] AND hash = ANY(%(hashes)s::bytea[]);
 
 -- name: dead_letters
 SELECT partition || '-' || kafka_offset, cause, detail, tenant, subject, size, time, retryable, retried_at

@@ -1,11 +1,21 @@
 import socket
-import time
+from contextlib import suppress
 
 import pytest
 from opentelemetry import trace
 
-from mnemolog import BufferFull, InvalidRequest, NotDelivered, NotPermitted, Producer, ServiceUnavailable
+from mnemolog import (
+    BufferFull,
+    InvalidRequest,
+    NotAuthenticated,
+    NotDelivered,
+    NotPermitted,
+    Producer,
+    ServiceUnavailable,
+)
 from mnemolog.producers.kafka import sender
+from mnemolog.producers.kafka.leases import LeaseKeeper
+from mnemolog.schemas.lease import LEASE_SECONDS
 
 
 @pytest.fixture
@@ -88,7 +98,7 @@ def test_a_full_buffer_refuses_or_drops_and_says_which_events(produce, client, r
     assert sorted(values(client, user)) == [0, 1, 10, 11, 12]
 
 
-def test_closing_with_kafka_away_hands_the_events_back(produce, no_kafka, user):
+def test_closing_with_kafka_unavailable_hands_the_events_back(produce, no_kafka, user):
     producer = produce(kafka=no_kafka)
     producer.emit("I collect stamps", user_id=user)
     with pytest.raises(NotDelivered) as raised:
@@ -107,27 +117,58 @@ def test_a_lease_that_is_refused_fails_only_its_own_events(produce, user):
     assert [(one.id, one.retrying) for one in producer.flush()] == [(refused.id, False)]
 
 
-def test_a_lease_is_reused_then_renewed_and_never_used_past_its_end(produce, client, relay, user):
-    leases = []
+def test_a_lease_is_reused_then_renewed_and_never_used_past_its_end(
+    produce, relay, user, monkeypatch, eventually
+):
+    leases, now = [], 0.0
+    monkeypatch.setattr(LeaseKeeper, "clock", staticmethod(lambda: now))
 
-    class Hurried(Producer):
+    class Watched(Producer):
         def _lease(self, users):
             leases.append(super()._lease(users))
-            return leases[-1].model_copy(update={"expires_in": 1.0})
+            return leases[-1]
 
-    producer, sent = produce(relay.url, kind=Hurried), 0
-    while len(leases) < 2:
-        producer.emit(user_id=user, key="tick", value=f"t{sent}").wait(30)
-        sent += 1
-        time.sleep(0.05)
-    assert sent > 2 and leases[0].leases[0].write_key != leases[1].leases[0].write_key
+    producer = produce(relay.url, kind=Watched)
+
+    def tick(value):
+        return producer.emit(user_id=user, key="tick", value=value)
+
+    for value in ("first", "second"):
+        tick(value).wait(30)
+    assert len(leases) == 1
+    now = 0.8 * LEASE_SECONDS
+    tick("ageing").wait(30)
+    eventually(lambda: len(leases) > 1)
+    assert leases[0].leases[0].write_key != leases[1].leases[0].write_key
 
     relay.flowing.clear()
-    time.sleep(1.05)
-    late = producer.emit(user_id=user, key="tick", value="last")
+    now = 3.0 * LEASE_SECONDS
+    late = tick("last")
     assert [one.id for one in producer.flush(timeout=0.2)] == [late.id]
     relay.flowing.set()
-    assert late.outcome(30).version == sent + 1
+    assert late.outcome(30).version == 4
+
+
+def test_what_is_emitted_after_a_key_is_revoked_is_rejected_and_handed_back(stack, produce, client, user):
+    key = client.create_key("leaver")
+    flushed, asked, closed = producers = [Producer(stack.url, key.key) for _ in range(3)]
+    for n, producer in enumerate(producers):
+        producer.emit(user_id=user, key=f"before/{n}", value=n).wait(30)
+    client.revoke_key(key.id)
+    late = [producer.emit(user_id=user, key="after", value=9) for producer in producers]
+
+    [left] = flushed.flush()
+    assert (left.id, left.retrying) == (late[0].id, False) and "revoked" in left.cause
+    flushed.close()
+    # A producer may have found out by itself already. It then has no lease, and sends nothing.
+    with suppress(NotAuthenticated):
+        assert late[1].outcome(30).status == "rejected"
+    for producer, delivery in ((asked, late[1]), (closed, late[2])):
+        with pytest.raises(NotDelivered, match="revoked") as raised:
+            producer.close()
+        assert [one.id for one in raised.value.undelivered] == [delivery.id]
+    assert produce().emit(**left.event).outcome(30).status == "applied"
+    assert values(client, user) == [0, 1, 2, 9]
 
 
 def test_the_agents_trace_goes_on_over_http_and_in_the_record(produce, relay, user, monkeypatch):

@@ -45,7 +45,7 @@ def test_a_key_is_listed_rotated_and_revoked_with_its_producers(stack, tenant, u
     leased = tenant.call(old.key, "POST", "/v1/leases", json={"user_ids": [user]}).json()["leases"][0]
     before = produce(tenant, Lease(**leased), user_id=user, key="a", value=1)
     new = tenant.admin.rotate_key(old.id)
-    produce(tenant, Lease(**leased), user_id=user, key="b", value=1)
+    after = produce(tenant, Lease(**leased), user_id=user, key="b", value=1)
 
     rights = {"agent", "role", "trust", "groups", "user_id"}
     assert new.model_dump(include=rights) == old.model_dump(include=rights)
@@ -53,6 +53,8 @@ def test_a_key_is_listed_rotated_and_revoked_with_its_producers(stack, tenant, u
         tenant.client(old.key).me()
     assert tenant.client(new.key).outcomes([before], user_id=user, wait=True)[0].status == "applied"
     eventually(lambda: "revoked" in causes(tenant))
+    [refused] = tenant.admin.outcomes([after], user_id=user)
+    assert refused.status == "rejected" and "revoked" in refused.reason
     assert [memory.key for memory in tenant.admin.iter_memories(user_id=user)] == ["a"]
     keys = tenant.admin.keys()
     listed = {key.id: key for key in keys}
