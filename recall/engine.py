@@ -149,4 +149,5 @@ class Recall:
 def _public(hit: Hit, query: Query) -> Memory:
     memory = hit.record.public(hit.subject.user_id, query.moment)
     memory.score, memory.explanation = hit.score, hit.explanation
+    memory.corrected_later = hit.outdated or None
     return memory

@@ -124,6 +124,8 @@ def _line(hit: Hit, query: Query, room: int, max_chars: int | None) -> str | Non
         labels.append(status)
     if hit.outdated:
         labels.append("corrected later")
+    if query.request.show_ids:
+        labels += (f"id {record.id}", f"version {record.version}")
     if hit.subject.user_id is None:
         labels.append("default")
     text = record.text

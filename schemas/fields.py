@@ -81,7 +81,7 @@ class Request(BaseModel):
 
 
 class Answer(BaseModel):
-    """What the service sends: a client passes over fields that it does not know."""
+    """What the service sends: a client ignores fields that it does not know."""
 
     model_config = ConfigDict(extra="ignore", hide_input_in_errors=True)
 

@@ -60,6 +60,9 @@ class Memory(Answer):
         None, description="What upkeep did to it: `lifetime`, `quota`, `budget`, `dormant` or `merged`."
     )
     score: float | None = Field(None, description="In recall only: its relevance.")
+    corrected_later: bool | None = Field(
+        None, description="In recall only: true if a later result changes it."
+    )
     explanation: dict[str, float] | None = Field(None, description="With `explain`: the score's parts.")
 
 

@@ -25,3 +25,9 @@ class TaskStateQuery(Request):
     user_id: Id
     key: Id
     session_id: Id | None = None
+
+
+class ClearTaskState(TaskStateQuery):
+    expected_version: int | None = Field(
+        None, ge=1, description="Delete only this version; another is a 412."
+    )

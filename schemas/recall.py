@@ -30,6 +30,9 @@ class RecallRequest(Request):
         None, description="The budget of `context`. 0 leaves it empty."
     )
     filters: JsonObject | None = Field(None, description="Conditions that every result meets.")
+    show_ids: bool = Field(
+        False, description="Label each line of `context` with its memory's id and version."
+    )
     explain: bool = Field(False, description="Give each score's parts, and the path taken.")
     time: Moment | None = Field(None, description="When it is asked, for 'last week'. The default is now.")
     timezone: Zone | None = Field(None, description="The caller's IANA zone, for 'yesterday'.")

@@ -9,7 +9,6 @@ from typing import Any
 from langgraph.store.base import Item, MatchCondition, PutOp, SearchItem, get_text_at_path
 
 from mnemolog.schemas.errors import InvalidRequest
-from mnemolog.schemas.event import MAX_TTL_SECONDS
 from mnemolog.schemas.memory import Memory
 
 Namespace = tuple[str, ...]
@@ -44,22 +43,28 @@ def event_of(store: str, put: PutOp, fields: Sequence[str] | None) -> dict[str, 
     seconds = None if put.ttl is None else put.ttl * 60
     return {
         "key": key_of(store, put.namespace, put.key),
-        "value": value,
+        # A memory's `value` is searched with its text, and its metadata is not. Recall skips working memory.
+        "value": None if text else value,
         "text": text or "A LangGraph item",
-        # Recall passes over working memory.
         "kind": "semantic" if text else "working",
-        "ttl": MAX_TTL_SECONDS if seconds is None else seconds,
+        "ttl": seconds,
         "metadata": {
             "langgraph": store,
             "namespace": "".join(f"{label}." for label in put.namespace),
             "key": put.key,
             "ttl": seconds,
+            **({"value": value} if text else {}),
         },
     }
 
 
 def namespace_of(memory: Memory) -> Namespace:
     return tuple(memory.metadata["namespace"].split(".")[:-1])
+
+
+def value_of(memory: Memory) -> dict[str, Any]:
+    value: dict[str, Any] = memory.metadata.get("value", memory.value)
+    return value
 
 
 def item_of(memory: Memory) -> Item:
@@ -105,7 +110,7 @@ def _fields(memory: Memory) -> dict[str, Any]:
     return {
         "namespace": namespace_of(memory),
         "key": memory.metadata["key"],
-        "value": memory.value,
+        "value": value_of(memory),
         "created_at": memory.created_at,
         # Not the memory's own, which a renewed lifetime moves too.
         "updated_at": max(memory.time, memory.created_at),

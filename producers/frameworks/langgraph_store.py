@@ -22,11 +22,11 @@ from langgraph.store.base import (
 
 from mnemolog.producers.frameworks import langgraph_items as items
 from mnemolog.producers.frameworks.langgraph_items import Namespace
-from mnemolog.producers.frameworks.langgraph_users import Users
+from mnemolog.producers.frameworks.user_list import UserList
 from mnemolog.producers.frameworks.writes import require_stored
 from mnemolog.producers.http.base import OUTAGES
 from mnemolog.producers.http.client import Client
-from mnemolog.schemas.errors import NotFound, NotPermitted, VersionConflict
+from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted, VersionConflict
 from mnemolog.schemas.fields import Name, Request, parse
 from mnemolog.schemas.filters import MAX_CHOICES
 from mnemolog.schemas.memory import Memory
@@ -61,10 +61,17 @@ class LangGraphStore(BaseStore):
         ttl: TTLConfig | None = None,
     ) -> None:
         options = parse(_Options, {"name": name, "fields": fields})
+        if (user_id is None) == (user_label is None) or (user_label is not None and user_label < 0):
+            raise InvalidRequest(
+                "say whose items these are, so that an erasure finds them: give user_id, or user_label, "
+                'which is 1 for namespaces such as ("memories", user_id)'
+            )
         self.ttl_config = ttl
         self._client = client or Client()
         self._name, self._fields = options.name, options.fields
-        self._users = Users(self._client, name, user_id, user_label)
+        self._user_label = user_label
+        self._own = f"langgraph:{name}" if user_id is None else user_id
+        self._users = UserList(self._client, self._own, f"langgraph-user/{name}")
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """As in LangGraph's stores, the reads come before the writes, and the last write of a key wins."""
@@ -99,20 +106,35 @@ class LangGraphStore(BaseStore):
 
     def _put(self, puts: list[PutOp]) -> None:
         events = [
-            items.event_of(self._name, put, self._fields) | {"user_id": self._users.of(put.namespace)}
+            items.event_of(self._name, put, self._fields) | {"user_id": self._user_of(put.namespace)}
             for put in puts
         ]
         try:
             for user_id in dict.fromkeys(event["user_id"] for event in events):
-                self._users.enrol(user_id)
+                if user_id != self._own:
+                    self._client._run(self._users.add(user_id))
         except OUTAGES as error:
             self._client._tolerate(error, "a write")
             return
         require_stored(self._client.send(events, wait=True), fail_open=self._client.fail_open)
 
+    def _user_of(self, namespace: Namespace) -> str:
+        """A namespace that is too short to name a user belongs to the store itself."""
+        label = self._user_label
+        return self._own if label is None or len(namespace) <= label else namespace[label]
+
+    def _users_under(self, prefix: Namespace) -> Iterator[str]:
+        """Those who may hold an item under this prefix."""
+        yield self._user_of(prefix)
+        more, cursor = self._user_label is not None and len(prefix) <= self._user_label, None
+        while more:
+            users, cursor = self._client._run(self._users.page(cursor))
+            yield from users
+            more = cursor is not None
+
     def _find(self, namespace: Namespace, key: str) -> Memory | None:
         stored_key = items.key_of(self._name, namespace, key)
-        page = self._client.memories(user_id=self._users.of(namespace), key=stored_key)
+        page = self._client.memories(user_id=self._user_of(namespace), key=stored_key)
         return next(iter(page.memories), None)
 
     def _scan(self, prefix: Namespace, users: Iterable[str]) -> Iterator[Memory]:
@@ -124,9 +146,12 @@ class LangGraphStore(BaseStore):
         """What the query finds comes first, then the other items with no score."""
 
         def wanted(memory: Memory) -> bool:
-            return all(items.passes(memory.value.get(name), test) for name, test in (op.filter or {}).items())
+            return all(
+                items.passes(items.value_of(memory).get(name), test)
+                for name, test in (op.filter or {}).items()
+            )
 
-        users: Iterable[str] = self._users.under(op.namespace_prefix)
+        users: Iterable[str] = self._users_under(op.namespace_prefix)
         ranked: list[Memory] = []
         if op.query and op.query.strip():
             users, filters = list(users), items.within(self._name, op.namespace_prefix)
@@ -167,7 +192,7 @@ class LangGraphStore(BaseStore):
         conditions = op.match_conditions or ()
         path = next((condition.path for condition in conditions if condition.match_type == "prefix"), ())
         prefix = tuple(takewhile(lambda label: label != "*", path))
-        held = set(map(items.namespace_of, self._scan(prefix, self._users.under(prefix))))
+        held = set(map(items.namespace_of, self._scan(prefix, self._users_under(prefix))))
         found = {each[: op.max_depth] for each in held if all(items.meets(each, c) for c in conditions)}
         return sorted(found)[op.offset : op.offset + op.limit]
 

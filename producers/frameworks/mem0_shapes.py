@@ -11,6 +11,14 @@ from mnemolog.schemas.event import new_id
 from mnemolog.schemas.memory import Memory, Version
 
 KEY_PREFIX = "mem0/"
+# The ids of the adapter's events start with this, so that `reset` can tell its memories from others.
+EVENT_PREFIX = "mem0-"
+OWN_MEMORIES = {
+    "$or": [
+        {"event_id": {"$gte": EVENT_PREFIX, "$lt": "mem0."}},
+        {"key": {"$gte": KEY_PREFIX, "$lt": "mem00"}},
+    ]
+}
 ENTITIES = ("user_id", "agent_id", "run_id")
 
 _OPERATORS = ("eq", "ne", "gt", "gte", "lt", "lte", "in")
@@ -23,6 +31,15 @@ def owner_of(user_id: Any, agent_id: Any, run_id: Any) -> str | None:
     if user_id not in (None, ""):
         return str(user_id)
     return f"agent:{agent_id}" if agent_id else f"run:{run_id}" if run_id else None
+
+
+def groups_of(agent_id: Any, run_id: Any) -> list[str]:
+    """Where the list of users holds one with memories of this agent and run: the narrowest group first.
+
+    A group is four digits of a hash, which is enough to narrow a search and too little to name anyone.
+    """
+    named = [str(id).encode(errors="replace") for id in (run_id, agent_id) if id]
+    return [*(f"{hashlib.sha256(id).hexdigest()[:4]}/" for id in named), "all/"]
 
 
 def end_of(day: date | str) -> datetime:
@@ -43,17 +60,23 @@ def events_of(messages: Any, infer: bool) -> Iterator[dict[str, Any]]:
         role, text = message.get("role", "user"), spoken_text(message.get("content"))
         if text and not text.isspace() and role not in ("system", "developer"):
             key = None if infer else f"{KEY_PREFIX}{new_id()}"
-            yield {"text": text, "role": role, "speaker": message.get("name"), "key": key}
+            yield {
+                "id": EVENT_PREFIX + new_id(),
+                "text": text,
+                "role": role,
+                "speaker": message.get("name"),
+                "key": key,
+            }
 
 
-def without_told(memories: Sequence[Memory]) -> list[Memory]:
-    """Leaves out the turns that a fact among these was drawn from."""
+def without_source_turns(memories: Sequence[Memory]) -> list[Memory]:
+    """Leaves out the turns that a fact among these was derived from."""
     told = {source for memory in memories if memory.fact for source in memory.sources}
     return [memory for memory in memories if memory.key or memory.fact or memory.event_id not in told]
 
 
 def record_of(memory: Memory) -> dict[str, Any]:
-    metadata = dict(memory.metadata)
+    metadata = {name: value for name, value in memory.metadata.items() if name != "run_id"}
     optional = {"agent_id": metadata.pop("agent_id", None), "run_id": memory.session_id}
     optional |= {"actor_id": memory.speaker, "role": memory.role, "score": memory.score}
     if memory.user_id != owner_of(None, optional["agent_id"], memory.session_id):
@@ -143,6 +166,8 @@ def _condition(name: str, test: Any) -> dict[str, Any]:
     tests = test if isinstance(test, Mapping) else {"in" if isinstance(test, list) else "eq": test}
     conditions = []
     for operator, operand in tests.items():
+        if field in ("created_at", "updated_at"):
+            operand = [*map(_moment, operand)] if isinstance(operand, list) else _moment(operand)
         if operator == "nin":
             conditions += [{field: {"$ne": one}} for one in _listed(operator, operand)]
         elif operator in _OPERATORS:
@@ -150,3 +175,12 @@ def _condition(name: str, test: Any) -> dict[str, Any]:
         else:
             raise InvalidRequest(f"filters: the operators are {', '.join(_OPERATORS)} and nin")
     return {"$and": conditions} if conditions else {}
+
+
+def _moment(given: Any) -> str:
+    """mem0 takes a date, or a time with no offset, as UTC."""
+    try:
+        moment = datetime.fromisoformat(str(given))
+    except ValueError:
+        raise InvalidRequest("filters: a time must be in ISO 8601, such as 2026-03-01") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).isoformat()

@@ -1,6 +1,6 @@
 """A `Session` of the OpenAI Agents SDK.
 
-The transcript is working memory, which recall passes over: each item is its JSON text under a key of its own,
+The transcript is working memory, which recall skips: each item is its JSON text under a key of its own,
 in several parts if it is long. What the user and the assistant say is also sent as ordinary turns.
 """
 
@@ -25,7 +25,6 @@ from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import HELD
 from mnemolog.schemas.memory import Memory
 
-TWO_YEARS = 730 * 86_400.0
 _PART_CHARS = 64_000
 _DELETES_AT_ONCE = 16
 # A transcript with a gap in it would be refused by the model's API.
@@ -46,7 +45,7 @@ class _Stored:
 
 
 class AgentsSession(SessionABC):
-    """One conversation of one user. Items come back exactly as given, and are kept for `ttl` seconds.
+    """One conversation of one user. Items come back exactly as given. `ttl` limits their life, in seconds.
 
     With `remember`, what is said also becomes long-term memory, which `tools()` lets an agent search.
     """
@@ -58,11 +57,11 @@ class AgentsSession(SessionABC):
         user_id: str,
         client: AsyncClient | None = None,
         remember: bool = True,
-        ttl: float = TWO_YEARS,
-        session_settings: SessionSettings | None = None,
+        ttl: float | None = None,
+        session_settings: SessionSettings | dict[str, Any] | None = None,
     ) -> None:
         self.session_id = session_id
-        self.session_settings = session_settings or SessionSettings()
+        self.session_settings = SessionSettings().resolve(session_settings)
         self._user_id = user_id
         self._client = client or AsyncClient()
         self._tools = AsyncMemoryTools(self._client, user_id=user_id, session_id=session_id)
@@ -83,8 +82,8 @@ class AgentsSession(SessionABC):
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The latest `limit` items, oldest first."""
-        if limit is None and self.session_settings is not None:
-            limit = self.session_settings.limit
+        if limit is None:
+            limit = SessionSettings().resolve(self.session_settings).limit
         try:
             whole = [stored for stored in await self._stored() if stored.is_whole]
         except OUTAGES as error:
@@ -98,7 +97,8 @@ class AgentsSession(SessionABC):
         outcomes = await self._client.send(events, wait=True)
         # A turn that the pipeline refuses is still in the transcript, which is all that the caller asked for.
         parts = [outcome for event, outcome in zip(events, outcomes, strict=True) if "key" in event]
-        require_stored(parts, fail_open=self._client.fail_open)
+        # A held part is read back like any other.
+        require_stored((part for part in parts if part.status not in HELD), fail_open=self._client.fail_open)
 
     async def pop_item(self) -> TResponseInputItem | None:
         """Take back the latest item, and the turn that was remembered of it."""

@@ -1,11 +1,13 @@
-"""For frameworks whose writes give no outcome: such a write has taken effect, or it raises."""
+"""What the adapters' writes share. Their frameworks have no outcomes, so a write takes effect or raises."""
 
 from collections.abc import Iterable
 
-from mnemolog.producers.http.base import log
-from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
+from mnemolog.schemas.errors import HeldForReview, InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.fields import HELD
 from mnemolog.schemas.outcome import Outcome
+
+# The keys under which the adapters keep what is theirs alone.
+ADAPTER_KEYS = ("transcript/", "langgraph/", "langgraph-user/", "mem0-user")
 
 
 def require_stored(outcomes: Iterable[Outcome], *, fail_open: bool) -> None:
@@ -15,4 +17,4 @@ def require_stored(outcomes: Iterable[Outcome], *, fail_open: bool) -> None:
         if outcome.status == "accepted" and not fail_open:
             raise ServiceUnavailable("the write is safe in Kafka, but is not decided yet and cannot be read")
         if outcome.status in HELD:
-            log.warning("mnemolog: a write is %s, and waits for a review: %s", outcome.status, outcome.reason)
+            raise HeldForReview(f"the write is {outcome.status}, and cannot be read: {outcome.reason}")

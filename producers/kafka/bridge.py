@@ -27,7 +27,7 @@ from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupReq
 from mnemolog.schemas.fields import MAX_ID_CHARS
 from mnemolog.schemas.topics import cloud_event
 
-# Other fields are the company's own, and are passed over.
+# Other fields are the company's own, and are skipped.
 _FIELDS = ("scope", "user_id", "session_id", "agent_id", "memory_id")
 _DAY_MS = 86_400_000
 _LOOK_SECONDS = 0.5

@@ -93,9 +93,7 @@ class Sink(TopicWorker):
                 return None
             order = Order.open(record.orders[self._name], self._key, self._place.signing_key)
         except (ValidationError, BrokenSeal):
-            log.warning(
-                "mnemolog: sink %s passes over a record that is not mnemolog's order to it", self._name
-            )
+            log.warning("mnemolog: sink %s skips a record that is not mnemolog's order to it", self._name)
             return None
         # An old order that is read again must not take what the user has given since.
         if order.tenant != self._place.tenant or self._client.erasure(order.erasure_id).status in FINISHED:

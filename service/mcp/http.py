@@ -19,7 +19,7 @@ from mnemolog.producers.http.client import AsyncClient
 from mnemolog.producers.http.transport import AsyncTransport, request_of
 from mnemolog.schemas.errors import InvalidRequest, MnemologError, ServiceUnavailable
 from mnemolog.service.auth import bearer_key
-from mnemolog.service.mcp.caller import Caller
+from mnemolog.service.mcp.caller import OWNER_ARGUMENTS, Caller, owner_of
 from mnemolog.service.mcp.server import build_server
 from mnemolog.service.problems import problem
 
@@ -69,10 +69,10 @@ async def _admit(request: Request) -> Caller:
     """Before the body is read."""
     key = bearer_key(request.headers)
     # A mistyped binding must not leave the model free to name any user.
-    if (asked := request.query_params.multi_items()) and (len(asked) > 1 or asked[0][0] != "user_id"):
-        raise InvalidRequest("The only parameter of /mcp is user_id, which binds it to one user.")
-    if asked and not asked[0][1]:
-        raise InvalidRequest("user_id: is empty")
+    asked = request.query_params
+    if len(asked.multi_items()) > 1 or asked.keys() - OWNER_ARGUMENTS.keys():
+        raise InvalidRequest("/mcp takes one parameter, user_id or project, which binds it to that one.")
+    owner = owner_of(asked.get("user_id"), asked.get("project"))
     client = AsyncClient(_INSIDE, key, timeout=15.0, retries=0)
     client._transport = _InProcess(request.app, key, request.client or ("", 0))
-    return await Caller.identify(client, request.query_params.get("user_id"))
+    return await Caller.identify(client, owner, any_user=True)

@@ -13,7 +13,7 @@ from mnemolog.schemas.fields import parse
 from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.outcome import Outcome
-from mnemolog.schemas.reads import MemoriesQuery, TaskStateQuery
+from mnemolog.schemas.reads import ClearTaskState, MemoriesQuery, TaskStateQuery
 from mnemolog.schemas.writes import (
     DEFAULT_WAIT_SECONDS,
     SessionRequest,
@@ -57,9 +57,15 @@ async def put_state(
 
 
 @router.delete("/state", status_code=204)
-async def clear_state(query: Annotated[TaskStateQuery, Query()], writer: Writer, context: Wired) -> Response:
+async def clear_state(
+    query: Annotated[ClearTaskState, Query()],
+    writer: Writer,
+    context: Wired,
+    idempotency_key: Idempotency = None,
+) -> Response:
     """End the task state under a key. Its history stays. 202: the change waits for review."""
-    outcome = await _write(context, writer, query, None, {"retract": True})
+    fields = {"retract": True, "expected_version": query.expected_version}
+    outcome = await _write(context, writer, query, idempotency_key, fields)
     return Response(status_code=202 if outcome.status in HELD else 204)
 
 

@@ -29,6 +29,7 @@ class RecallFields(TypedDict, total=False):
     known_at: datetime | str | None
     max_tokens: int | None
     filters: Mapping[str, Any] | None
+    show_ids: bool
     explain: bool
     time: datetime | str | None
     timezone: str | None

@@ -41,9 +41,20 @@ class StateCalls(ClientBase):
         return (yield Send("PUT", "/v1/state", body=body, headers=change_headers())).read(Memory)
 
     @call
-    def delete_state(self, key: str, *, user_id: str, session_id: str | None = None) -> Plan[bool]:
-        """Delete task state, and say whether there was any."""
-        query = {"user_id": user_id, "key": key, "session_id": session_id}
+    def delete_state(
+        self, key: str, *, user_id: str, session_id: str | None = None, expected_version: int | None = None
+    ) -> Plan[bool]:
+        """Delete task state, and say whether there was any.
+
+        Release a lock with the `expected_version` that took it: if it has passed to another holder
+        meanwhile, this raises `VersionConflict`.
+        """
+        query = {
+            "user_id": user_id,
+            "key": key,
+            "session_id": session_id,
+            "expected_version": expected_version,
+        }
         held = yield from StateCalls.state.plan(self, key, user_id=user_id, session_id=session_id)
         if held is not None:
             yield Send("DELETE", "/v1/state", query, headers=change_headers())

@@ -53,6 +53,11 @@ def test_task_state_and_passing_state(connect, user):
     with pytest.raises(VersionConflict):
         memory.set_state("cart", [], user_id=user, expected_version=0)
     assert memory.state("cart", user_id=user).value == ["tea"]
+    taken = memory.set_state("cart", ["rye"], user_id=user)
+    with pytest.raises(VersionConflict):
+        memory.delete_state("cart", user_id=user, expected_version=1)
+    assert memory.delete_state("cart", user_id=user, expected_version=taken.version)
+    memory.set_state("cart", [], user_id=user, expected_version=0)
     assert [memory.delete_state("cart", user_id=user) for _ in range(2)] == [True, False]
 
     memory.set_session_state({"mood": "calm"}, **session)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
@@ -14,8 +15,8 @@ from mcp.client.streamable_http import streamable_http_client
 from mnemolog import Client
 from tests.integration.harness import COMMAND
 
-READING = {"retrieve_memory", "summarize_episodic", "memory_history"}
-ALL = READING | {"store_memory", "correct_memory", "forget_memory"}
+READING = {"retrieve_memory", "summarize_episodic", "memory_history", "read_handoff"}
+ALL = READING | {"store_memory", "correct_memory", "forget_memory", "write_handoff"}
 
 
 @pytest.fixture
@@ -33,6 +34,7 @@ def over_http(stack, keys):
 async def call(host, tool, **arguments):
     result = await host.call_tool(tool, arguments)
     assert not result.is_error, result.content
+    assert result.structured_content["text"] == result.content[0].text
     return result.content[0].text, result.structured_content
 
 
@@ -50,7 +52,7 @@ async def read(host, uri):
 async def use_every_tool(host, **whose):
     tools = (await host.list_tools()).tools
     assert {tool.name for tool in tools} == ALL
-    assert all(("user_id" in tool.input_schema["required"]) == bool(whose) for tool in tools)
+    assert all(("user_id" in tool.input_schema["properties"]) == bool(whose) for tool in tools)
     _, stored = await call(host, "store_memory", text="The spare key is under the blue pot", **whose)
     memory = whose | {"memory_id": stored["memory_id"]}
     text, _ = await call(host, "retrieve_memory", query="spare key", **whose)
@@ -99,6 +101,50 @@ def test_every_tool_on_stdio_bound_to_one_user(stack, keys, client, user):
 
     asyncio.run(scenario())
     assert client.get(other).version == 1
+
+
+def test_on_stdio_a_model_may_name_any_user_only_if_that_is_asked_for(stack, keys):
+    refused = stack.cli("mcp", env={"MNEMOLOG_API_KEY": keys["writer"]}, check=False)
+    assert refused.returncode != 0 and "--any-user" in refused.stderr
+
+
+def test_a_projects_keys_times_and_hand_off_with_the_blanks_that_models_send(over_http, client, user):
+    async def scenario():
+        async with over_http(query=f"?project={user}") as host:
+            fact = {"key": "node", "metadata": {"file": ".nvmrc"}, "kind": "", "session_id": ""}
+            await call(host, "store_memory", text="We run Node 18", time="2026-01-05", **fact)
+            await call(host, "store_memory", text="We run Node 22", time=None, **fact)
+            assert (await call(host, "read_handoff"))[1]["memory"] is None
+            await call(host, "write_handoff", note="The lock file is still to do")
+            assert "adapters" in await refusal(host, "store_memory", text="x", key="transcript/1")
+        async with over_http() as host:
+            text, found = await call(
+                host, "retrieve_memory", query="Node", top_k=None, user_id="", project=user
+            )
+            assert "Node 22" in text and "Node 18" not in text
+            assert found["memories"][0]["metadata"] == {"file": ".nvmrc"}
+            assert "lock file" in (await call(host, "read_handoff", project=user))[0]
+
+    asyncio.run(scenario())
+    [node] = client.iter_memories(user_id=f"project:{user}", key="node")
+    assert client.history(node.id)[0].time == datetime(2026, 1, 5, tzinfo=UTC)
+
+
+def test_a_change_is_shown_as_the_sdks_context_shows_it(over_http, client, user):
+    client.remember("Node version is 18.", user_id=user, session_id="a")
+    client.remember("Upgraded Node to 22.", user_id=user, session_id="b", type="state_change")
+
+    async def scenario():
+        async with over_http(query=f"?user_id={user}") as host:
+            text, _ = await call(host, "retrieve_memory", query="Node version")
+            context = client.recall("Node version", user_id=user).context
+            assert re.sub(r", id \w+, version \d+", "", text) == context
+            assert "22" in (await call(host, "summarize_episodic", max_items=1))[0]
+            for narrowing in ({}, {"query": "Node version"}):
+                text, _ = await call(host, "summarize_episodic", **narrowing)
+                assert "to 22" in text and ("corrected later" in text) == ("corrected later" in context)
+
+    asyncio.run(scenario())
 
 
 def test_resources_and_summaries(over_http, client, user):
