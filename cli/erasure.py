@@ -22,6 +22,7 @@ sinks = typer.Typer(help="Stores of your own that erasures wait for.", no_args_i
 
 def register(app: typer.Typer) -> None:
     app.command()(erase)
+    app.command()(mentions)
     app.add_typer(erasures, name="erasures")
     app.add_typer(sinks, name="sinks")
 
@@ -32,6 +33,10 @@ def erase(
     memory: Annotated[str | None, typer.Option(help="Only this memory, by its id.")] = None,
     agent: Annotated[str | None, typer.Option(help="Only this agent's writes: for --user, or all.")] = None,
     tenant: Annotated[str | None, typer.Option(help="The key's whole tenant, by its name.")] = None,
+    mention: Annotated[
+        list[str] | None, typer.Option(help="Also this memory of another user's, by its id; repeat it.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would go.")] = False,
     reference: Annotated[str | None, typer.Option(help="A ticket number, say; no personal data.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     wait: Annotated[bool, typer.Option(help="Wait until every sink has purged.")] = True,
@@ -44,20 +49,36 @@ def erase(
 
     named = {"tenant": tenant, "memory": memory, "session": session, "agent": agent, "user": user}
     given = {name: value for name, value in named.items() if value is not None}
-    if not given:
+    if not given and not mention:
         raise InvalidRequest("Say what to erase: --user, with --session, or --memory, --agent or --tenant.")
     asked: dict[str, Any] = {
         name if name == "tenant" else f"{name}_id": value for name, value in given.items()
     }
-    parse(ErasureRequest, asked := asked | {"scope": next(iter(given))})
-    if not yes:
-        what = " of ".join(f"{name} {printable(value)}" for name, value in given.items())
-        typer.confirm(f"Erase all data of {what}? It cannot be undone.", abort=True, err=True)
+    asked |= {"scope": next(iter(given), "user"), "memory_ids": mention or None, "dry_run": dry_run}
+    parse(ErasureRequest, asked)
+    if not (yes or dry_run):
+        whose = " of ".join(f"{name} {printable(value)}" for name, value in given.items())
+        parts = [whose and f"all data of {whose}", f"{len(mention)} mention(s)" if mention else ""]
+        typer.confirm(
+            f"Erase {' and '.join(filter(None, parts))}? It cannot be undone.", abort=True, err=True
+        )
     with connect(timeout=30.0) as client:
         erasure = client.erase(**asked, reference=reference, wait=wait, timeout=timeout)
     _report(erasure, as_json)
-    if wait and erasure.status not in FINISHED:
+    if wait and not dry_run and erasure.status not in FINISHED:
         raise typer.Exit(3)
+
+
+def mentions(
+    terms: Annotated[list[str], typer.Argument(help="A person's names and ids.")], as_json: AsJson = False
+) -> None:
+    """Find the memories of any user that name a person. `erase --mention` takes their ids."""
+    with connect(timeout=30.0) as client:
+        found = list(client.mentions(terms))
+    if as_json:
+        return print_json(found)
+    rows = ((memory.id, memory.user_id, memory.status, memory.text) for memory in found)
+    return print_table(("id", "user", "status", "text"), rows, "No memory has any of these.")
 
 
 @erasures.command()
@@ -116,6 +137,8 @@ def verify(
     )
     asked_at, purged_at = printable(valid.requested_at), printable(valid.purged_at)
     typer.echo(f"asked by {valid.operator} at {asked_at}, purged at {purged_at}.")
+    if valid.searched:
+        typer.echo(f"Searched: {printable(valid.searched.detail)}")
     if valid.unconfirmed:
         typer.echo(f"No receipt came from: {', '.join(valid.unconfirmed)}.")
     print_table(("sink", "rows", "at"), ((r.sink, r.count, r.time) for r in valid.receipts), "No receipts.")
@@ -177,15 +200,24 @@ def _state(erasure: "Erasure") -> str:
 
 
 def _report(erasure: "Erasure", as_json: bool) -> None:
+    if erasure.warning:
+        typer.echo(erasure.warning, err=True)
     if as_json:
         print_json(erasure)
         return
+    if counts := erasure.counts:
+        typer.echo(f"It would erase {counts.memories:,} memories of {counts.users:,} user(s).")
+        return
     typer.echo(f"Erasure {erasure.id}: {_state(erasure)}")
+    if erasure.repeated:
+        typer.echo(
+            f"This repeats the request of {printable(erasure.requested_at)}, and erased nothing newer."
+        )
     rows = [(receipt.sink, receipt.count, receipt.time) for receipt in erasure.receipts]
     print_table(
         ("sink", "rows", "at"),
         [*rows, *((s, "", "waiting") for s in erasure.waiting_for)],
-        "Nothing was held.",
+        "Nothing was stored.",
     )
     if erasure.certificate is not None:
         typer.echo(f"Its signed certificate: mnemolog erasures show {erasure.id} --json")

@@ -50,6 +50,9 @@ def import_command(
     format: Annotated[Format | None, typer.Option(help="In place of the one that is detected.")] = None,
     window: Annotated[int, typer.Option(min=1, max=1000, help="The most undecided events.")] = 250,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the events, and send nothing.")] = False,
+    allow_erased: Annotated[
+        bool, typer.Option("--allow-erased", help="Take rows with no time for users who were erased.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Import events, chat logs, traces, other products' memories or a `mnemolog export`.
@@ -95,7 +98,10 @@ def import_command(
             elif reader.text and not hidden:
                 progress.update(bar, completed=reader.text.bytes_read)
 
-        report = Importer(None if dry_run else client, window, watch).run(reader)
+        report = Importer(None if dry_run else client, window, watch, allow_erased=allow_erased).run(reader)
+    if erased := report.outcomes.get("erased"):
+        hint = "" if allow_erased else " If rows with no time are newer than that, add --allow-erased."
+        print(f"{erased:,} event(s) were refused because of an erasure.{hint}", file=sys.stderr)
     # In a dry run standard output holds the events alone, so it can be imported in its turn.
     typer.echo(orjson.dumps(report).decode() if as_json else _summary(report, dry_run), err=dry_run)
     if report.bad:

@@ -1,6 +1,6 @@
-"""Everything that is held about one person, as JSON Lines."""
+"""Everything that is stored about one person, as JSON Lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,61 +14,79 @@ from mnemolog.schemas.portability import Header
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.cache.session_state import SessionStateCache
 from mnemolog.sinks.postgres.acts import record_act
+from mnemolog.sinks.postgres.in_flight import TextDeleted
 from mnemolog.sinks.postgres.memories import scan_memories
-from mnemolog.sinks.postgres.portability import export_log, redacted_since
+from mnemolog.sinks.postgres.portability import export_log
 from mnemolog.sinks.postgres.reads import Read, Seen, scan_reads
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
+
+_CHUNK_BYTES = 64 * 1024
 
 Lines = Iterable[dict[str, Any]]
 
 
 def export_user(
     stores: Stores, audit: ReadAudit, states: SessionStateCache, auditor: Credential, user_id: str
-) -> Iterator[bytes]:
-    """An outage raises before the first byte. After it, a fault ends the lines with an `error`."""
+) -> Generator[bytes, None, None]:
+    """The caller must close it, or erasures may wait for it.
+
+    An outage raises before the first byte. After it, a fault ends the lines with an `error`.
+    """
     now = datetime.now(UTC)
     subject = stores.keyring.subjects.find(auditor.tenant, user_id)
-    row = _live_head(stores, subject) if subject else None
+    row = _live_row(stores, subject) if subject else None
     header = Header(id=new_id(), tenant=auditor.tenant, user_id=user_id if row else None, exported_at=now)
     if subject is None or row is None:
-        return _framed(header, ())
-    audit.flush()
+        return (_line(fields) for fields in (header.model_dump(mode="json"), {"type": "end", "lines": 1}))
     record_act(stores.database, auditor, "subject.export", subject=subject.id, export=header.id)
-    return _framed(header, _pages(stores, audit, states, auditor, subject, row, header.id))
+
+    def stream() -> Generator[bytes, None, None]:
+        seen: list[tuple[str, int]] = []
+        try:
+            yield from _framed(stores, row, header, _contents(stores, states, subject, row, seen))
+        finally:
+            audit.add(Read(subject, header.id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
+
+    return stream()
 
 
-def _framed(header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
-    yield header.model_dump_json().encode() + b"\n"
+def _framed(stores: Stores, row: SubjectRow, header: Header, pages: Iterable[Lines]) -> Iterator[bytes]:
+    """A slow reader keeps no connection and delays no erasure, and gets nothing more after a deletion."""
+    yield _line(header.model_dump(mode="json"))
     count = 1
     try:
-        for page in pages:
-            lines = [orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE) for line in page]
+        for lines in _chunks(pages):
+            # The server waits here for the reader to catch up, so that it takes the next chunk at once.
+            yield b""
+            with stores.in_flight.leaving([row]):
+                yield b"".join(lines)
             count += len(lines)
-            yield b"".join(lines)
         last = {"type": "end", "lines": count}
+    except TextDeleted:
+        last = {
+            "type": "error",
+            "detail": "Something was deleted during the export; export again.",
+        }
     except ServiceUnavailable as error:
         last = {"type": "error", "detail": str(error)}
-    yield orjson.dumps(last, option=orjson.OPT_APPEND_NEWLINE)
+    yield _line(last)
 
 
-def _pages(
-    stores: Stores,
-    audit: ReadAudit,
-    states: SessionStateCache,
-    auditor: Credential,
-    subject: Subject,
-    row: SubjectRow,
-    id: str,
-) -> Iterator[Lines]:
-    """A slow reader holds no connection, and gets no page that was read after a deletion began."""
-    seen: list[tuple[str, int]] = []
-    try:
-        for page in _contents(stores, states, subject, row, seen):
-            _require_unchanged(stores, subject, row)
-            yield page
-    finally:
-        audit.add(Read(subject, id, datetime.now(UTC), auditor, Seen({}, seen), "export"))
+def _chunks(pages: Iterable[Lines]) -> Iterator[list[bytes]]:
+    """Ends with one that may be empty, so that a deletion during the last page is noticed too."""
+    chunk, size = list[bytes](), 0
+    for page in pages:
+        for fields in page:
+            chunk.append(_line(fields))
+            if (size := size + len(chunk[-1])) >= _CHUNK_BYTES:
+                yield chunk
+                chunk, size = [], 0
+    yield chunk
+
+
+def _line(fields: dict[str, Any]) -> bytes:
+    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _contents(
@@ -95,14 +113,7 @@ def _contents(
     yield [{"type": "state", "state": state} for state in states.all(subject)]
 
 
-def _live_head(stores: Stores, subject: Subject) -> SubjectRow | None:
+def _live_row(stores: Stores, subject: Subject) -> SubjectRow | None:
     with stores.database.connection() as connection:
         row = read_subjects(connection, [subject.id]).get(subject.id)
     return row if row and row.fenced_at is None else None
-
-
-def _require_unchanged(stores: Stores, subject: Subject, row: SubjectRow) -> None:
-    with stores.database.connection() as connection:
-        redacted = redacted_since(connection, subject.id, row.log_position)
-    if redacted or _live_head(stores, subject) is None:
-        raise ServiceUnavailable("Something of this user's was deleted during the export; export again.")

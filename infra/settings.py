@@ -150,10 +150,10 @@ class Keyring(Section):
 
 class Erasure(Section):
     tombstone_days: int = Field(
-        365,
-        ge=1,
+        0,
+        ge=0,
         description="How long the keyed hash of an erased user id is kept, to refuse events from before "
-        "the erasure.",
+        "the erasure. 0 is for ever.",
     )
     overdue_seconds: float = Field(
         3600.0, gt=0, description="An erasure that is open for longer makes the status unhealthy."

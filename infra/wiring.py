@@ -14,6 +14,7 @@ from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.keyring.mirror import Mirrored
 from mnemolog.sinks.keyring.store import SqliteStore, Store
 from mnemolog.sinks.postgres.database import Database
+from mnemolog.sinks.postgres.in_flight import InFlight
 from mnemolog.sinks.postgres.policies import Policies
 from mnemolog.sinks.postgres.spaces import Spaces
 from mnemolog.sinks.stores import Stores
@@ -67,7 +68,9 @@ class Wiring:
         settings = self.settings.kafka
         required(settings.servers, "kafka.servers")
         kafka = Kafka(settings.client_config(), settings.topics)
-        return Stores(kafka, self.database, self.keyring, self.policies, self.spaces)
+        return Stores(
+            kafka, self.database, self.keyring, self.policies, self.spaces, InFlight(self.database.url)
+        )
 
     @cached_property
     def vector_index(self) -> "VectorIndex":
@@ -110,6 +113,7 @@ class Wiring:
         made = vars(self)
         if "stores" in made:
             self.stores.kafka.close()
+            self.stores.in_flight.close()
         for name in ("vector_index", "database", "keyring"):
             if name in made:
                 made[name].close()

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from mnemolog.schemas.network import is_loopback, retry_after
+from mnemolog.schemas.network import check_may_send, is_loopback, retry_after
 
 # The library adds headers that describe this machine, and others from OPENAI_* variables. None is sent.
 # The last one here only tells the library itself to leave the answer unread.
@@ -74,6 +74,7 @@ class Endpoint:
         import httpx2
         import openai
 
+        check_may_send()
         body, left = bytearray(), deadline - time.monotonic()
         if left <= 0:
             raise EndpointFault("timeout")

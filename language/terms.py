@@ -43,9 +43,8 @@ IRREGULAR_FORMS = dict(
 )
 
 # Thai, kana, Han and Hangul.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f]+"
-)
+UNSPACED_SCRIPTS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+_UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]+")
 _WORD = re.compile(r"[^\W_]+")
 _ACCENTS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200d\u2060\ufeff]")
 _ASCII_SPACING = bytes(code if chr(code).isalnum() and code < 128 else 32 for code in range(256))
@@ -71,7 +70,7 @@ def terms(text: str) -> list[str]:
         text = text.lower()
         words = text.encode().translate(_ASCII_SPACING).decode().split()
     else:
-        text = _fold(text)
+        text = fold(text)
         for run in _UNSPACED.findall(text):
             grams += [character for character in run if character not in CHINESE_STOP_CHARACTERS]
             grams += map(str.__add__, run, run[1:])
@@ -87,7 +86,7 @@ def terms(text: str) -> list[str]:
 
 def exact_ids(text: str) -> list[str]:
     """The terms that stand for a whole id. `DT-7821`, `dt7821` and `DT_7821` give the same one."""
-    text = _fold(text)
+    text = fold(text)
     numbers = [number for number in _WORD.findall(_UNSPACED.sub(" ", text)) if number.isdigit()]
     return ["#" + "-".join(pieces) for pieces in _id_pieces(text)] + [n for n in numbers if len(n) > 4]
 
@@ -97,5 +96,5 @@ def _id_pieces(text: str) -> list[list[str]]:
     return [pieces for pieces in compounds if len(pieces) > 1]
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text))).casefold()

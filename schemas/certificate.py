@@ -43,6 +43,26 @@ class Remnant(_Signed):
     until: datetime | None = Field(description="Null if mnemolog sets no end; `detail` says what does.")
 
 
+class MentionSearch(_Signed):
+    """A search of the tenant's memories for a person's names and ids."""
+
+    search_id: str = Field(description="A keyed hash of its terms. The same terms always give the same one.")
+    terms: int = Field(description="How many names and ids it looked for.")
+    operator: str
+    time: datetime
+    complete: bool = Field(description="Whether its last page was fetched.")
+    found: int = Field(description="How many memories it gave.")
+    erased: int = Field(description="How many of those this erasure names.")
+
+
+class Searched(_Signed):
+    """Where the erasure looked."""
+
+    detail: str
+    memory_ids: list[str] = Field(description="The memories that the request named.")
+    searches: list[MentionSearch] = Field(description="The searches for mentions that gave any of them.")
+
+
 class Certificate(_Signed):
     format: str = FORMAT
     erasure_id: str
@@ -55,6 +75,8 @@ class Certificate(_Signed):
     shredded_at: datetime | None = Field(description="Null for a scope that destroys no key.")
     purged_at: datetime
     subjects: int = Field(description="How many users' data it reached.")
+    # Left out when it is missing, or the signature of a certificate without it would no longer match.
+    searched: Searched | None = Field(None, exclude_if=lambda searched: searched is None)
     receipts: list[Receipt]
     unconfirmed: list[str] = Field(description="Outside sinks that were removed before they answered.")
     remains: list[Remnant]

@@ -2,26 +2,28 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from mnemolog.schemas.certificate import Certificate, Receipt
 from mnemolog.schemas.envelope import HexId
-from mnemolog.schemas.fields import Answer, Id, Name, Request
+from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, Name, Request
+from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.writes import Timeout
 
 DELETE_TYPE = "mnemolog.delete.v1"
 RECEIPT_TYPE = "mnemolog.delete-receipt.v1"
 RESULT_TYPE = "mnemolog.erasure-result.v1"
-# Each owes a receipt before an erasure is `purged`, as do the tenant's outside sinks.
+# Each sends a receipt before an erasure is `purged`, as do the tenant's outside sinks.
 SINKS = ("postgres", "milvus", "cache", "archive")
 FINISHED = ("purged", "no_data")
+DRY_RUN = "dry_run"
 
 Scope = Literal["user", "memory", "session", "agent", "tenant"]
 # The fields that each scope needs, and those that it also allows.
 _FIELDS: dict[Scope, tuple[set[str], set[str]]] = {
-    "user": ({"user_id"}, set()),
+    "user": ({"user_id"}, {"memory_ids"}),
     "memory": ({"memory_id"}, {"user_id"}),
     "session": ({"user_id", "session_id"}, set()),
     "agent": ({"agent_id"}, {"user_id"}),
@@ -33,26 +35,46 @@ class ErasureRequest(Request):
     scope: Scope
     user_id: Id | None = Field(None, description="Whose data. Without it, scope `agent` covers every user.")
     memory_id: HexId | None = None
+    memory_ids: Annotated[list[HexId], Field(max_length=MAX_BATCH)] | None = Field(
+        None,
+        description="For scope `user`: others' memories that name the person, as `POST /v1/mentions` gives "
+        "them. With these, `user_id` may be left out.",
+    )
     session_id: Id | None = None
     agent_id: Name | None = Field(None, description="The agent whose writes go.")
     tenant: Name | None = Field(None, description="For scope `tenant`: the key's own, as a confirmation.")
     reference: Id | None = Field(
         None, description="A ticket number, say. It makes a repeat harmless, and is kept in the clear."
     )
+    dry_run: bool = Field(False, description="Only count what would go. No request is recorded.")
     wait: bool = Field(False, description="Answer once every sink has purged.")
     timeout: Timeout = 30.0
 
     @model_validator(mode="after")
     def _fits_scope(self) -> Self:
-        """A field that was passed over would erase more than was meant."""
+        """A field that was ignored would erase more than was meant."""
         needed, allowed = _FIELDS[self.scope]
-        for name in ("user_id", "memory_id", "session_id", "agent_id", "tenant"):
+        for name in ("user_id", "memory_id", "memory_ids", "session_id", "agent_id", "tenant"):
             given = getattr(self, name) is not None
-            if name in needed and not given:
+            if name in needed and not given and not (self.scope == "user" and self.memory_ids):
                 raise ValueError(f"{name}: is needed for scope {self.scope}")
             if given and name not in needed | allowed:
                 raise ValueError(f"{name}: does not go with scope {self.scope}")
         return self
+
+
+class MentionsRequest(Request):
+    terms: list[Annotated[str, Field(min_length=1, max_length=256)]] = Field(
+        min_length=1, max_length=100, description="A person's names and ids. They are not stored."
+    )
+    limit: int = Field(100, ge=1, le=MAX_BATCH)
+    cursor: str | None = Field(None, pattern=r"^[0-9a-f]{64}$", description="From `next_cursor`.")
+
+
+class Mentions(Answer):
+    memories: list[Memory] = Field(description="Of each, the newest version that has one of the terms.")
+    next_cursor: str | None = Field(None, description="Go on until it is null, even after an empty page.")
+    search_id: str = Field(description="A keyed hash of the terms, by which a certificate names the search.")
 
 
 class ErasuresQuery(Request):
@@ -68,9 +90,14 @@ class Deletion(Answer):
     id: str
     tenant: str
     scope: Scope
-    subject: str | None = Field(None, description="Null if it spans the tenant, or if nothing was held.")
+    subject: str | None = Field(None, description="Null if it spans the tenant, or if nothing was stored.")
     spans_tenant: bool = False
     memory_id: str | None = None
+    mentions: dict[str, list[str]] = Field(
+        default_factory=dict,
+        description="The memories that name the person and go too, by subject.",
+    )
+    no_user_id: bool = Field(False, description="The person is erased by their mentions alone.")
     session_hash: str | None = Field(None, description="Keyed by the subject, in hex.")
     agent_id: str | None = None
     event_hash: str | None = Field(None, description="For a plain DELETE: its command's place in the log.")
@@ -80,7 +107,7 @@ class Deletion(Answer):
 
     @property
     def whole(self) -> bool:
-        """Whether it destroys keys. A narrower deletion removes rows."""
+        """Whether it takes whole subjects. A partial erasure removes rows."""
         return self.scope in ("user", "tenant")
 
     @property
@@ -90,21 +117,45 @@ class Deletion(Answer):
 
     @property
     def found_nothing(self) -> bool:
-        return self.subject is None and not self.spans_tenant
+        return self.subject is None and not self.spans_tenant and not self.mentions
+
+    @property
+    def destroys_keys(self) -> bool:
+        return self.whole and (self.subject is not None or self.spans_tenant)
+
+    @property
+    def memory_ids(self) -> list[str]:
+        """For scope `memory`."""
+        return [self.memory_id] if self.memory_id else self.mentions.get(self.subject or "", [])
+
+    @property
+    def mentioned_ids(self) -> set[str]:
+        return {id for ids in self.mentions.values() for id in ids}
+
+    @property
+    def mentioning(self) -> list[str]:
+        """The other subjects, from which it takes single memories."""
+        return [subject for subject in self.mentions if subject != self.subject]
+
+    def for_subject(self, subject: str) -> "Deletion":
+        """As it applies to one subject: to one that only mentions the person, it is of scope `memory`."""
+        if subject == self.subject or subject not in self.mentions:
+            return self
+        return self.model_copy(update={"scope": "memory", "subject": subject})
 
 
 class DeleteRecord(Answer):
     """A record of the delete topic: one for each subject that an erasure reaches. It may be repeated."""
 
-    id: str = Field(description="The erasure's id.")
+    id: HexId = Field(description="The erasure's id.")
     tenant: str
     scope: str
-    subject: str
+    subject: HexId
     reference: str | None = None
     operator: str
     requested_at: datetime
     orders: dict[str, str] = Field(
-        default_factory=dict, description="For each outside sink that owes a receipt: its sealed order."
+        default_factory=dict, description="For each outside sink whose receipt is pending: its sealed order."
     )
 
 
@@ -118,12 +169,20 @@ class ReceiptRecord(Answer):
     token: str = Field(description="From the sink's order. A receipt without it counts for nothing.")
 
 
+class Counts(Answer):
+    """What an erasure would delete."""
+
+    users: int = Field(description="How many users' data it reaches.")
+    memories: int = Field(description="How many memories it deletes or takes a part from.")
+
+
 class Erasure(Answer):
     """The answer of the erasure routes and, once it is finished, a record of the results topic."""
 
     id: str
     status: str = Field(
-        description="`accepted`, `hidden`, `shredded` (if keys are destroyed), then `purged`; or `no_data`."
+        description="`accepted`, `hidden`, `shredded` (if keys are destroyed), then `purged`; or "
+        "`no_data`; or `dry_run`, which has no id."
     )
     scope: str
     reference: str | None = None
@@ -132,9 +191,19 @@ class Erasure(Answer):
     shredded_at: datetime | None = None
     purged_at: datetime | None = None
     receipts: list[Receipt] = Field(default_factory=list)
-    waiting_for: list[str] = Field(default_factory=list, description="The sinks that owe a receipt.")
+    waiting_for: list[str] = Field(
+        default_factory=list,
+        description="The sinks whose receipts are pending; `outbound` is a request to a remote model.",
+    )
     overdue: bool = Field(False, description="It has been open for longer than the deployment allows.")
+    repeated: bool = Field(False, description="The request repeats this earlier one, and did nothing new.")
+    warning: str | None = Field(None, description="Why it may not have done what was meant.")
+    counts: Counts | None = Field(None, description="For a dry run.")
     certificate: Certificate | None = None
+
+    @property
+    def deleted_nothing(self) -> bool:
+        return self.status in FINISHED and not any(receipt.count for receipt in self.receipts)
 
 
 class Erasures(Answer):
@@ -148,6 +217,6 @@ class Terms:
 
     retention_days: int  # of Kafka's topics; 0 is for ever
     keyring_backup_days: int
-    tombstone_days: int
+    tombstone_days: int  # 0 is for ever
     overdue_seconds: float
     milvus_lite: bool

@@ -19,7 +19,9 @@ class EventsRequest(Request):
     wait: bool = Field(False, description="Answer once the events are decided.")
     timeout: Timeout = DEFAULT_WAIT_SECONDS
     written_at: Moment | None = Field(
-        None, description="When the events' file was written. A user erased since then gets none of them."
+        None,
+        description="Marks the events as read from a file. Those with no `time` are then refused for a user "
+        "who was ever erased, whatever the file's date.",
     )
 
 

@@ -1,7 +1,6 @@
 """The HTTP application."""
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -37,14 +36,8 @@ def create_app(context: Context, ready: Callable[[], None] = lambda: None) -> Fa
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-        auditing = threading.Thread(target=context.audit.run, name="read-audit")
-        auditing.start()
         ready()
-        try:
-            yield
-        finally:
-            context.audit.stop()
-            await asyncio.to_thread(auditing.join)
+        yield
 
     # FastAPI's own pages load scripts from outside; `reference` serves one that does not.
     app = FastAPI(

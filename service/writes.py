@@ -30,6 +30,8 @@ from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post, settle_
 from mnemolog.sinks.keyring.confinement import OTHER_USER, reaches
 from mnemolog.sinks.stores import Stores
 
+_UNDATED = "its user was erased, and it has no time to show that it is from after that"
+
 
 class Writes:
     def __init__(self, stores: Stores) -> None:
@@ -111,12 +113,12 @@ class Writes:
                 continue
             ticket.id, ticket.fingerprint = event.id, fingerprint(body)
             # Ingest refuses the dated ones too. Refusing here spares an erased user a new subject.
-            if (
-                (dated := event.time or written_at)
-                and (erased := erased_at(event.user_id))
-                and dated < erased
-            ):
+            if event.time and (erased := erased_at(event.user_id)) and event.time < erased:
                 ticket.settle("erased", PREDATES_ERASURE)
+                continue
+            # A file's own date proves nothing, since a copy is new.
+            if event.time is None and written_at and erased_at(event.user_id):
+                ticket.settle("erased", _UNDATED)
                 continue
             valid.append((ticket, event.user_id, body))
         entries: defaultdict[Subject, list[bytes]] = defaultdict(list)

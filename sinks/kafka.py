@@ -28,6 +28,7 @@ class KafkaMessage:
     offset: int
     key: bytes | None
     value: bytes | None
+    timestamp: float | None = None  # when the broker took it
 
 
 def _unavailable(error: object) -> ServiceUnavailable:
@@ -142,5 +143,13 @@ def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) 
             raise _unavailable(error or "timed out")
         offset = message.offset() or 0
         if start <= offset < end:
-            yield KafkaMessage(topic, partition, offset, message.key(), message.value())
+            taken_ms = message.timestamp()[1]
+            yield KafkaMessage(
+                topic,
+                partition,
+                offset,
+                message.key(),
+                message.value(),
+                taken_ms / 1000 if taken_ms > 0 else None,
+            )
         start = max(start, offset + 1)

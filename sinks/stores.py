@@ -11,6 +11,7 @@ from mnemolog.sinks.kafka import Kafka
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.deployment import require_keyring
+from mnemolog.sinks.postgres.in_flight import InFlight
 from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.postgres.policies import Policies
 from mnemolog.sinks.postgres.recovery import require_servable
@@ -24,6 +25,7 @@ class Stores:
     keyring: Keyring
     policies: Policies
     spaces: Spaces
+    in_flight: InFlight
 
     def check_keyring(self) -> None:
         with self.database.connection() as connection:

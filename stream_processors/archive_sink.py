@@ -7,10 +7,10 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.stores import Stores
-from mnemolog.stream_processors.cdc import CdcProcessor, Removed
+from mnemolog.stream_processors.erasure_sink import ErasureSink, Removed
 
 
-class ArchiveSink(CdcProcessor):
+class ArchiveSink(ErasureSink):
     name = "archive"
 
     def __init__(self, stores: Stores, archive: Archive) -> None:
@@ -23,12 +23,12 @@ class ArchiveSink(CdcProcessor):
     def purge(self, subject_id: str) -> int:
         return self._archive.purge(subject_id)
 
-    def forget(self, removed: Removed) -> int:
+    def remove(self, removed: Removed) -> int:
         """A memory that only lost a part goes too: its copy still has that part."""
         subject_id, taken = removed.subject.id, {memory.id for memory in removed.memories}
-        held = taken.intersection(self._archive.ids(subject_id))
-        if held:
-            self._archive.remove(subject_id, sorted(held))
+        found = taken.intersection(self._archive.ids(subject_id))
+        if found:
+            self._archive.remove(subject_id, sorted(found))
             if taken.intersection(self._archive.ids(subject_id)):
-                raise ServiceUnavailable("The archive still holds a deleted memory; retry.")
-        return len(held)
+                raise ServiceUnavailable("The archive still has a deleted memory; retry.")
+        return len(found)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from mnemolog.language.embedders import Embedders
@@ -40,6 +41,7 @@ class _Page:
     memories: list[Unembedded]
     start: int
     end: int
+    row: SubjectRow  # as it was before the memories were read
 
 
 class Embed(CdcProcessor):
@@ -141,7 +143,9 @@ class Embed(CdcProcessor):
 
     def _store(self, space: EmbeddingSpace, pages: Sequence[_Page], *, queued: bool) -> None:
         texts = [embedding_text(memory.record) or "" for page in pages for memory in page.memories]
-        vectors = self._embedders.get(space.model, space.url).embed(texts) if texts else None
+        rows = [page.row for page in pages if page.memories]
+        with self.stores.in_flight.to_model(rows) if space.url and rows else nullcontext():
+            vectors = self._embedders.get(space.model, space.url).embed(texts) if texts else None
         # The lock comes after the slow part, so ingest never waits for the model. The fence is read
         # under it: a vector that was in flight during an erasure is dropped here.
         with self.stores.database.transaction() as connection:
@@ -173,4 +177,4 @@ def _read(
     connection: Connection, space: EmbeddingSpace, subject: Subject, head: SubjectRow, start: int, size: int
 ) -> _Page:
     found = read_unembedded(connection, subject, space, start, size)
-    return _Page(subject, found, start, found[-1].seq if len(found) == size else head.memory_seq)
+    return _Page(subject, found, start, found[-1].seq if len(found) == size else head.memory_seq, head)

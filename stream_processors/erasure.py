@@ -1,6 +1,6 @@
 """Drives every open erasure, and records the sinks' receipts.
 
-The ledger is the authority: it alone opens an erasure, so a record on the delete topic erases nothing here.
+The ledger is the authority: it alone opens an erasure. The delete topic tells the sinks.
 """
 
 import hmac
@@ -60,7 +60,7 @@ class ErasureProcessor(Processor):
         for id, run in self._runs.items():
             if run.due <= time.monotonic():
                 self._take_turn(id, run)
-        if time.monotonic() > self._sweep_at:
+        if self._terms.tombstone_days and time.monotonic() > self._sweep_at:
             ledger.shredder.expire_tombstones(datetime.now(UTC) - timedelta(days=self._terms.tombstone_days))
             self._sweep_at = time.monotonic() + _SWEEP_SECONDS
 

@@ -135,7 +135,12 @@ class Agent:
         async for event in unacknowledged.events():
             message = event.message
             record = KafkaMessage(
-                message.topic, message.partition, message.offset, message.key, message.value
+                message.topic,
+                message.partition,
+                message.offset,
+                message.key,
+                message.value,
+                message.timestamp,
             )
             await self._queue.put(_Item(unacknowledged, event, record))
             self._processor.arrive(record)

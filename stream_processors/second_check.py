@@ -52,6 +52,7 @@ class SecondCheck(CdcProcessor):
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         policies = [(subject, self.stores.policies.get(subject.tenant)) for subject, _ in subjects]
         wanted = [subject for subject, policy in policies if policy.guard.use_model and policy.uses_chat]
+        rows = {row.id: row for _, row in subjects}
         while self._chat is not None and wanted:
             with self.stores.database.connection() as connection:
                 cursors = read_cursors(connection, self.name, (subject.id for subject in wanted))
@@ -60,7 +61,8 @@ class SecondCheck(CdcProcessor):
             for subject, seq, record in found:
                 if subject in erased:
                     continue
-                self._check(self._chat, subject, record, seq)
+                with self.stores.in_flight.to_model([rows[subject.id]]):
+                    self._check(self._chat, subject, record, seq)
                 # After the verdict is safe in Kafka. Its id makes a repeat harmless.
                 with self.stores.database.connection() as connection:
                     start = cursors[subject.id]

@@ -21,42 +21,62 @@ from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.postgres import erasures, removals, rows
 from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.postgres.log import Logged, NewEntry, find_logged
-from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, touch_subjects
+from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects
 from mnemolog.sinks.stores import Stores
 
 _MEMORIES_A_PAGE = 250
 _SUBJECTS_A_PAGE = 200
+_END_OF_LOG = 2**62
 _NOTHING = Decision("ignored", rule="forget")
 
 
-def command_id(deletion: Deletion) -> str:
-    """Of the deletion's first entry in each subject's log."""
-    return f"erasure/{deletion.id}"
+def command_id(deletion: Deletion, memory_id: str | None = None) -> str:
+    """Of the deletion's first entry in a subject's log. Each mention has an entry of its own."""
+    return f"erasure/{deletion.id}/{memory_id}" if deletion.mentions else f"erasure/{deletion.id}"
 
 
-def remove_memory(stores: Stores, deletion: Deletion, *, again: bool) -> None:
-    assert deletion.subject is not None and deletion.memory_id is not None
-    id, now = deletion.memory_id, stores.policies.now(deletion.tenant)
-    subject = stores.keyring.subjects.by_id(deletion.subject)
-
-    def decide(state: State) -> Decision:
-        return delete_memory(record, state, now) if (record := state.by_id(id)) else _NOTHING
-
+def remove_memories(stores: Stores, deletion: Deletion, *, again: bool) -> None:
+    assert deletion.subject is not None
+    subject, now = stores.keyring.subjects.by_id(deletion.subject), stores.policies.now(deletion.tenant)
     with stores.database.transaction() as connection:
-        subject_row = lock_subjects(connection, {deletion.subject: deletion.tenant})[deletion.subject]
-        if subject is not None and subject_row.fenced_at is None:
-            first = _first_hash(deletion, subject)
-            logged = _logged(connection, subject, first)
-            if logged is None or again:
-                # Done again, it must leave its command's id free: the command may yet come after the memory.
-                hashed = None if again else first
-                _append(connection, subject_row, _Removal(deletion, subject, now, [id], decide, hashed))
-            elif removals.count_removed(connection, deletion.id, subject.id) is None:
-                taken = logged.outcome(subject, "").memories
-                deleted = sum(memory.action == "deleted" for memory in taken)
-                ids = [memory.id for memory in taken]
-                removals.note_removal(connection, deletion.id, subject.id, ids, logged.position, deleted)
-        _tell_sinks(connection, deletion, deletion.subject)
+        row = lock_subjects(connection, {deletion.subject: deletion.tenant})[deletion.subject]
+        if subject is not None and row.fenced_at is None:
+            noted = removals.count_removed(connection, deletion.id, subject.id) is not None
+            for id in deletion.memory_ids:
+                first = _first_hash(deletion, subject, id)
+                logged = _logged(connection, subject, first)
+                if logged is None or again:
+                    # Done again, it leaves its command's id free: the command may yet come after the memory.
+                    rule, hashed = _deleting(deletion, id, now), None if again else first
+                    _append(connection, row, _Removal(deletion, subject, now, [id], rule, hashed))
+                elif not noted:
+                    taken = logged.outcome(subject, "").memories
+                    deleted = sum(memory.action == "deleted" for memory in taken)
+                    ids = [memory.id for memory in taken]
+                    removals.note_removal(connection, deletion.id, subject.id, ids, logged.position, deleted)
+        erasures.expect_receipts(connection, deletion.id, deletion.subject, SINKS)
+
+
+def count_covered(stores: Stores, deletion: Deletion, subject: Subject) -> int:
+    """For a dry run: how many of the subject's memories it would delete or take a part from."""
+    now = stores.policies.now(deletion.tenant)
+    with stores.database.connection() as connection:
+        if deletion.whole:
+            return erasures.count_memories(connection, subject.id)
+        if deletion.scope != "memory":
+            agent, ever = deletion.agent_id, datetime.max.replace(tzinfo=UTC)
+            if agent is not None and not removals.written_to(connection, [subject.id], agent, ever):
+                return 0
+            return len(_survey(connection, deletion, subject, _END_OF_LOG)[1])
+        # Only the deletion itself can tell what goes with a memory, so it is made and rolled back.
+        with connection.transaction(force_rollback=True):
+            locked = lock_subjects(connection, {subject.id: subject.tenant})
+            writes = [
+                _Removal(deletion, subject, now, [id], _deleting(deletion, id, now))
+                for id in deletion.memory_ids
+            ]
+            entries = [entry for write in writes for entry in append(connection, locked, [write])]
+        return len({each.change.record.id for entry in entries for each in entry.changes})
 
 
 def remove_writes(stores: Stores, deletion: Deletion, until: datetime | None) -> Iterator[None]:
@@ -112,7 +132,7 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
         if subject and start and not subject_row.fenced_at:
             rest = removals.payloads_of(connection, deletion, subject.id, start)
             _append(connection, subject_row, _Removal(deletion, subject, now, payloads=rest))
-        _tell_sinks(connection, deletion, subject_id)
+        erasures.expect_receipts(connection, deletion.id, subject_id, SINKS)
 
 
 def _begin(stores: Stores, deletion: Deletion, subject: Subject, now: datetime) -> int | None:
@@ -131,7 +151,7 @@ def _begin(stores: Stores, deletion: Deletion, subject: Subject, now: datetime) 
 def _survey(
     connection: Connection, deletion: Deletion, subject: Subject, start: int
 ) -> tuple[ErasedWrites, list[str]]:
-    """The memories that still hold something covered, oldest first."""
+    """The memories that still have something covered, oldest first."""
 
     def matches(record: Record) -> bool:
         if deletion.agent_id is not None:
@@ -152,6 +172,13 @@ def _survey(
         if covered := writes.covered([each.change for each in history if each.change]):
             found.append((covered[0].record.number, id))
     return writes, [id for _, id in sorted(found)]
+
+
+def _deleting(deletion: Deletion, id: str, now: datetime) -> Callable[[State], Decision]:
+    def decide(state: State) -> Decision:
+        return delete_memory(record, state, now) if (record := state.by_id(id)) else _NOTHING
+
+    return decide
 
 
 def _erasing(ids: Sequence[str], now: datetime, writes: ErasedWrites) -> Callable[[State], Decision]:
@@ -212,15 +239,10 @@ def _append(connection: Connection, row: SubjectRow, removal: _Removal) -> None:
         removals.note_removal(connection, removal.deletion.id, row.id, touched, row.log_position, deleted)
 
 
-def _tell_sinks(connection: Connection, deletion: Deletion, subject_id: str) -> None:
-    erasures.owe(connection, deletion.id, subject_id, SINKS)
-    touch_subjects(connection, [subject_id])
-
-
-def _first_hash(deletion: Deletion, subject: Subject) -> bytes:
+def _first_hash(deletion: Deletion, subject: Subject, memory_id: str | None = None) -> bytes:
     if deletion.event_hash is not None:
         return bytes.fromhex(deletion.event_hash)
-    return rows.event_hash(subject, command_id(deletion))
+    return rows.event_hash(subject, command_id(deletion, memory_id))
 
 
 def _logged(connection: Connection, subject: Subject, event_hash: bytes) -> Logged | None:

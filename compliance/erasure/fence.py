@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from mnemolog.compliance.erasure.erase_partial import remove_memory, remove_writes
+from mnemolog.compliance.erasure.erase_partial import remove_memories, remove_writes
 from mnemolog.schemas.erasure import Deletion
 from mnemolog.sinks.postgres import erasures
 from mnemolog.sinks.stores import Stores
@@ -24,8 +24,11 @@ def hide(stores: Stores, deletion: Deletion, until: datetime | None = None) -> I
         for page in pages(stores.keyring.ledger.shredder.covered(deletion)):
             shut_out(stores, deletion, page)
             yield
+        for subject in deletion.mentioning:
+            remove_memories(stores, deletion.for_subject(subject), again=until is not None)
+            yield
     elif deletion.scope == "memory":
-        remove_memory(stores, deletion, again=until is not None)
+        remove_memories(stores, deletion, again=until is not None)
     else:
         yield from remove_writes(stores, deletion, until)
     with stores.database.connection() as connection:

@@ -29,6 +29,8 @@ def reapply_ledger(stores: Stores) -> int:
             continue
         if not deletion.whole:
             _remove_again(stores, deletion)
+        for subject in deletion.mentioning:
+            _remove_again(stores, deletion.for_subject(subject))
         # A mirror of the ledger has the request and not its progress: the workers begin it again.
         if ledger.result(deletion.id) is None:
             ledger.intend(deletion)

@@ -15,13 +15,18 @@ _COMPACTION = timedelta(days=2, hours=6)
 
 
 def remnants(terms: Terms, deletion: Deletion, purged_at: datetime, *, outside: bool) -> Iterator[Remnant]:
+    if deletion.scope in ("user", "tenant") and not deletion.no_user_id:
+        yield _tombstone(terms, deletion)
+    if deletion.found_nothing:
+        detail = "This request's entry in the ledger, which has no text and no user id."
+        yield Remnant(what="audit_log", detail=detail, until=None)
+        return
     lease_ends = purged_at + timedelta(seconds=LEASE_SECONDS)
     leaves_kafka = lease_ends + timedelta(terms.retention_days) + _SEGMENT if terms.retention_days else None
-    key = (
-        "The key that opens them is destroyed."
-        if deletion.whole
-        else "The user's key would open them; erasing the user destroys it."
-    )
+    keys = ["The key that opens them is destroyed."] if deletion.destroys_keys else []
+    if deletion.mentioning:
+        keys.append("Those of other users' memories can be opened with those users' keys.")
+    key = " ".join(keys) or "The user's key would open them; erasing the user destroys it."
     yield Remnant(
         what="kafka",
         detail=f"Sealed events and changes, and keyed hashes, in Kafka until its retention ends. {key}",
@@ -33,9 +38,9 @@ def remnants(terms: Terms, deletion: Deletion, purged_at: datetime, *, outside: 
         f"and in earlier backups of the data until the operator deletes those. {key}",
         until=None,
     )
-    if deletion.whole:
-        yield from _of_keys(terms, deletion, purged_at, lease_ends)
-    else:
+    if deletion.destroys_keys:
+        yield from _of_keys(terms, purged_at, lease_ends)
+    if deletion.mentioning or not deletion.whole:
         yield from _of_rows(deletion)
     if not terms.milvus_lite:
         yield Remnant(
@@ -55,9 +60,7 @@ def remnants(terms: Terms, deletion: Deletion, purged_at: datetime, *, outside: 
     )
 
 
-def _of_keys(
-    terms: Terms, deletion: Deletion, purged_at: datetime, lease_ends: datetime
-) -> Iterator[Remnant]:
+def _of_keys(terms: Terms, purged_at: datetime, lease_ends: datetime) -> Iterator[Remnant]:
     yield Remnant(
         what="leases",
         detail="Write keys in producers' memory. Each opens only what that producer sealed with it, and what "
@@ -71,11 +74,15 @@ def _of_keys(
         "follow the operator's own rules.",
         until=purged_at + timedelta(terms.keyring_backup_days),
     )
-    yield Remnant(
+
+
+def _tombstone(terms: Terms, deletion: Deletion) -> Remnant:
+    days = terms.tombstone_days
+    return Remnant(
         what="tombstone",
         detail=f"A keyed hash of the {'user id' if deletion.scope == 'user' else 'tenant name'} and the time "
         "of the request, in the keyring. It refuses events from before the erasure.",
-        until=deletion.requested_at + timedelta(terms.tombstone_days, hours=1),
+        until=deletion.requested_at + timedelta(days, hours=1) if days else None,
     )
 
 
@@ -84,10 +91,10 @@ def _of_rows(deletion: Deletion) -> Iterator[Remnant]:
     yield Remnant(
         what="reads",
         detail=f"The sealed record of reads{others}: their queries, and the ids of the memories that came "
-        "back. It goes when the user is erased.",
+        "back. It goes when its user is erased.",
         until=None,
     )
-    if deletion.scope != "memory":
+    if deletion.scope in ("session", "agent"):
         named = "A keyed hash of the session's id" if deletion.scope == "session" else "The agent's name"
         detail = f"{named}, and the time of the request. It refuses events from before the erasure."
         yield Remnant(what="barrier", detail=detail, until=None)

@@ -10,25 +10,24 @@ from datetime import UTC, datetime, timedelta
 
 from mnemolog.compliance.erasure.fence import hide, pages, shut_out
 from mnemolog.compliance.erasure.purge import announce, purge_rest, purge_subject
-from mnemolog.compliance.erasure.results import result_of, still_owing
-from mnemolog.schemas.erasure import RESULT_TYPE, SINKS, Deletion, Erasure, Terms
+from mnemolog.compliance.erasure.results import awaited_sinks, result_of
+from mnemolog.schemas.erasure import RESULT_TYPE, Deletion, Erasure, Terms
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks.keyring.cache import GRACE_SECONDS
 from mnemolog.sinks.keyring.ledger import Open
 from mnemolog.sinks.postgres import erasures
 from mnemolog.sinks.postgres.erasures import ErasureProgress, Step
+from mnemolog.sinks.postgres.in_flight import OUTBOUND
 from mnemolog.sinks.postgres.log import find_logged, read_offsets
-from mnemolog.sinks.postgres.subjects import touch_subjects
+from mnemolog.sinks.postgres.reads import drop_late_reads
 from mnemolog.sinks.stores import Stores
 
 # The service that took the request is hiding it. The processor leaves it that long.
 _HEAD_START = timedelta(seconds=2)
-# Reads are recorded a moment after they are answered.
-_READS_SETTLE = timedelta(seconds=1)
 # By then a plain DELETE's command is on the events topic, or never will be.
 _SENT_WITHIN = timedelta(seconds=60)
 _FIRST_REMINDER_SECONDS = 15.0
-_LAST_REMINDER_SECONDS = 3600.0
+_LAST_REMINDER_SECONDS = 300.0
 _LOOK_SECONDS = 0.1
 
 # Each item is how many seconds may pass before the next; 0 means that there is more to do at once.
@@ -63,35 +62,40 @@ def _to_purged(stores: Stores, opened: Open) -> Generator[float, None, list[str]
         yield from (0 for _ in hide(stores, deletion))
     with stores.database.connection() as connection:
         subjects = erasures.subjects_of(connection, deletion.id)
-    subjects = shredder.covered(deletion) if deletion.whole else subjects
-    while deletion.scope == "session" and (left := _left(stores, deletion, _READS_SETTLE)):
-        yield left
+    erased = shredder.covered(deletion) if deletion.whole else []
+    subjects = [*erased, *deletion.mentioning] if deletion.whole else subjects
     if not _progress(stores, deletion).announced_at:
         for page in pages(subjects):
             # 2. The keys. From here on every sealed copy is unreadable, wherever it lies.
-            if deletion.whole:
+            parts = {subject: deletion.for_subject(subject) for subject in page}
+            if whole := [subject for subject, part in parts.items() if part.whole]:
                 # Again, for a subject that was being made while its tenant was hidden.
-                shut_out(stores, deletion, page)
-                shredder.shred(page)
-            # 3. Postgres's rows, and the marker on which the other sinks purge.
-            for subject in page:
-                if deletion.whole:
-                    purge_subject(stores, deletion, subject)
-                while not deletion.whole and not purge_rest(stores, deletion, subject):
+                shut_out(stores, deletion, whole)
+                shredder.shred(whole)
+            # 3. Postgres's rows. From here on no writer can read them, and pass them to another sink.
+            for subject, part in parts.items():
+                if part.whole:
+                    purge_subject(stores, part, subject)
+                while not part.whole and not purge_rest(stores, part, subject):
                     yield 1.0
                 yield 0
-            # 4. The outside sinks. They can no longer read what they are about to delete.
+            # 4. The delete topic, on which every other sink purges.
             announce(stores, opened, page, first=True)
         _reach(stores, deletion, "announced")
     # 5. Shredded. A process that has not dropped its copy of a key by now has stopped using it.
-    if deletion.whole and not _progress(stores, deletion).shredded_at:
+    if deletion.destroys_keys and not _progress(stores, deletion).shredded_at:
         while left := _left(stores, deletion, timedelta(seconds=GRACE_SECONDS)):
             yield left
+        with stores.database.connection() as connection:
+            drop_late_reads(connection, erased)
         _reach(stores, deletion, "shredded")
-    if deletion.whole:
-        shredder.dropped(subjects)
-    # 6. Purged, once every sink has answered.
+    shredder.dropped(erased)
+    # 6. Purged, once every sink has answered, and no request with the text is still on its way to a model.
     unconfirmed = yield from _await_receipts(stores, opened)
+    sending = stores.in_flight.tickets(OUTBOUND, subjects)
+    while sending:
+        yield 2 * _LOOK_SECONDS
+        sending &= stores.in_flight.tickets(OUTBOUND, subjects)
     _reach(stores, deletion, "purged")
     return unconfirmed
 
@@ -103,26 +107,23 @@ def _await_receipts(stores: Stores, opened: Open) -> Generator[float, None, list
     reminded = began
     while True:
         with stores.database.connection() as connection:
-            owing = erasures.read_receipts(connection, deletion.id).owing
-        # After the receipts: a database that was restored meanwhile owes none, and must not pass for done.
+            pending = erasures.read_receipts(connection, deletion.id).pending
+        # After the receipts: a database that was restored meanwhile lists none, and must not pass for done.
         if not _progress(stores, deletion).announced_at:
             raise Rewound
-        if not (awaited := still_owing(stores, deletion, owing)):
-            return owing
+        if not awaited_sinks(stores, deletion, pending):
+            return pending
         if time.monotonic() - reminded > remind_after:
-            yield from _remind(stores, opened, own=not set(awaited).isdisjoint(SINKS))
+            yield from _remind(stores, opened)
             reminded, remind_after = time.monotonic(), min(2 * remind_after, _LAST_REMINDER_SECONDS)
         yield min(5.0, max(_LOOK_SECONDS, (time.monotonic() - began) / 10))
 
 
-def _remind(stores: Stores, opened: Open, *, own: bool) -> Pauses:
-    """A sink may have been away for longer than the topics keep a record."""
+def _remind(stores: Stores, opened: Open) -> Pauses:
+    """A sink may have crashed with the request, or have been down for longer than the topic keeps it."""
     with stores.database.connection() as connection:
-        subjects = erasures.subjects_of(connection, opened.deletion.id, owing=True)
+        subjects = erasures.subjects_of(connection, opened.deletion.id, pending=True)
     for page in pages(subjects):
-        if own:
-            with stores.database.connection() as connection:
-                touch_subjects(connection, page)
         announce(stores, opened, page, first=False)
         yield 0
 

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Unpack
 
 from mnemolog.producers.http.base import UNCONFIRMED
@@ -44,17 +44,20 @@ class Importer:
         client: Client | None,
         window: int = WINDOW,
         watch: Callable[[Found | BadRow], object] | None = None,
+        *,
+        allow_erased: bool = False,
     ) -> None:
         if not 1 <= window <= 1_000:
             raise InvalidRequest("window: must be from 1 to 1000")
         self.report = ImportReport()
         self._client = client
         self._window = window
+        self._allow_erased = allow_erased
         self._written_at: datetime | None = None
         self._watch = watch or (lambda found: None)
 
     def run(self, reader: FileReader) -> ImportReport:
-        self._written_at = reader.written_at
+        self._written_at = None if self._allow_erased else reader.written_at or datetime.now(UTC)
         window: list[Found] = []
         size = 0
         for found in reader:
@@ -116,10 +119,18 @@ class Importer:
 
 
 def import_file(
-    client: Client, file: File, *, window: int = WINDOW, **options: Unpack[ReadOptions]
+    client: Client,
+    file: File,
+    *,
+    window: int = WINDOW,
+    allow_erased: bool = False,
+    **options: Unpack[ReadOptions],
 ) -> ImportReport:
-    """Import JSON Lines, JSON or CSV. Bad rows are reported, the rest go in, and a repeat adds nothing."""
-    return Importer(client, window).run(FileReader(file, **options))
+    """Import JSON Lines, JSON or CSV. Bad rows are reported, the rest go in, and a repeat adds nothing.
+
+    A row with no time is refused for a user who was erased, unless `allow_erased` is set.
+    """
+    return Importer(client, window, allow_erased=allow_erased).run(FileReader(file, **options))
 
 
 def _ask_again(window: list[Found], outcomes: list[Outcome], seconds: float) -> Plan[None]:

@@ -6,11 +6,13 @@ Whoever may write to that topic may erase the tenant's users: the bridge asks wi
 """
 
 import os
+import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import orjson
@@ -19,16 +21,26 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from mnemolog.producers.http.base import log
+from mnemolog.producers.http.calls.erasures import as_answer_to
 from mnemolog.producers.http.client import Client
 from mnemolog.producers.kafka.config import kafka_config
 from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker
-from mnemolog.schemas.erasure import FINISHED, RESULT_TYPE
+from mnemolog.schemas.erasure import DRY_RUN, FINISHED, RESULT_TYPE, Erasure
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.fields import MAX_ID_CHARS
 from mnemolog.schemas.topics import cloud_event
 
-# Other fields are the company's own, and are skipped.
-_FIELDS = ("scope", "user_id", "session_id", "agent_id", "memory_id")
+# Other fields are the company's own, and are ignored, unless they look like one of these.
+_FIELDS = ("scope", "user_id", "session_id", "agent_id", "memory_id", "memory_ids", "dry_run")
+# What a field that limits an erasure may be called, in lower case and without punctuation.
+_LIMITS = {
+    "scope": ("scope", "scopes"),
+    "session_id": ("sessionid", "session", "conversationid", "conversation", "threadid"),
+    "agent_id": ("agentid", "agent"),
+    "memory_id": ("memoryid", "memory", "memories"),
+    "dry_run": ("dryrun", "dry", "preview", "simulate"),
+}
+_ALIKE = 0.82  # one letter in six may differ
 _DAY_MS = 86_400_000
 _LOOK_SECONDS = 0.5
 
@@ -36,7 +48,7 @@ _LOOK_SECONDS = 0.5
 @dataclass(slots=True)
 class _Request:
     reference: str
-    erasure_id: str | None = None
+    answer: Erasure | None = None
     result: bytes | None = None
     asked_at: float = 0.0
     look_at: float = 0.0
@@ -59,6 +71,7 @@ class Bridge(TopicWorker):
             raise InvalidRequest("results: must be another topic than that of the requests")
         self._client = client or Client()
         place = self._client.sinks()
+        self._tenant = place.tenant
         config = {"bootstrap.servers": place.bootstrap_servers} | kafka_config(kafka, os.environ)
         _make_missing(config, [topic, self.results])
         self._waiting: defaultdict[int, dict[int, _Request]] = defaultdict(dict)  # by partition and offset
@@ -88,10 +101,10 @@ class Bridge(TopicWorker):
                 if not isinstance(reference, str) or not 0 < len(reference) <= MAX_ID_CHARS:
                     raise InvalidRequest(f"reference: must be text of 1 to {MAX_ID_CHARS} characters")
                 request.reference = reference
-            if fields.get("user_id") is None:
-                raise InvalidRequest("user_id: is needed; the bridge takes no request that spans users")
-            asked = {name: fields[name] for name in _FIELDS if fields.get(name) is not None}
-            request.erasure_id = self._client.erase(**asked, reference=request.reference, wait=False).id
+            asked = request_in(fields, self._tenant)
+            request.answer = self._client.erase(**asked, reference=request.reference, wait=False)
+            if request.answer.status == DRY_RUN:
+                request.result = request.answer.model_dump_json().encode()
         except InvalidRequest as error:
             request.result = orjson.dumps(
                 {"status": "rejected", "reference": request.reference, "reason": str(error)}
@@ -106,8 +119,8 @@ class Bridge(TopicWorker):
         for partition, waiting in self._waiting.items():
             now, done = time.monotonic(), []
             for offset, request in waiting.items():
-                if request.result is None and request.look_at <= now:
-                    erasure = self._client.erasure(request.erasure_id)
+                if request.answer and request.result is None and request.look_at <= now:
+                    erasure = as_answer_to(request.answer, self._client.erasure(request.answer.id))
                     request.look_at = now + min(30.0, max(_LOOK_SECONDS, (now - request.asked_at) / 5))
                     request.result = (
                         erasure.model_dump_json().encode() if erasure.status in FINISHED else None
@@ -123,6 +136,35 @@ class Bridge(TopicWorker):
     def _lost(self, partitions: set[int]) -> None:
         for partition in partitions:
             self._waiting.pop(partition, None)
+
+
+def request_in(fields: Mapping[str, Any], tenant: str) -> dict[str, Any]:
+    """The arguments for `erase`. To ignore a field that was meant to limit it would erase a whole user."""
+    if fields.get("user_id") is None:
+        raise InvalidRequest("user_id: is needed; the bridge takes no request that spans users")
+    if fields.get("tenant") not in (None, tenant):
+        raise InvalidRequest("tenant: is not that of the bridge's key")
+    others = {name: value for name, value in fields.items() if name not in _FIELDS}
+    for name in _names_in(others):
+        plain = re.sub(r"[\W_]", "", name.casefold())
+        for known, spellings in _LIMITS.items():
+            if get_close_matches(plain, spellings, 1, _ALIKE):
+                raise InvalidRequest(
+                    f"a field looks like {known}, so nothing was erased: send it as {known} at the top of "
+                    "the record, or rename it"
+                )
+    return {name: fields[name] for name in _FIELDS if fields.get(name) is not None}
+
+
+def _names_in(value: Any) -> Iterator[str]:
+    """Those of the fields that have a value, at any depth."""
+    left = [value]
+    while left:
+        if isinstance(each := left.pop(), dict):
+            yield from (name for name, inner in each.items() if inner is not None)
+            left += each.values()
+        elif isinstance(each, list):
+            left += each
 
 
 def _fields(value: bytes | None) -> dict[str, Any]:

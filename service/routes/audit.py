@@ -15,7 +15,6 @@ router = APIRouter(prefix="/v1", tags=["Audit"])
 @router.get("/audit")
 def audit(query: Annotated[AuditQuery, Query()], auditor: Auditor, context: Wired) -> AuditPage:
     """Reads, changes and operators' acts, newest first. Asking is itself an act."""
-    context.audit.flush()
     page, subject = read_trail(context.stores, auditor.tenant, query)
     asked = query.model_dump(exclude={"user_id", "limit", "cursor"}, exclude_none=True)
     record_act(

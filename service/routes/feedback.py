@@ -1,11 +1,9 @@
 """What callers report about a recall."""
 
 import asyncio
-import time
 
 from fastapi import APIRouter
 
-from mnemolog.compliance.audit.read_audit import FLUSH_SECONDS
 from mnemolog.language.terms import terms
 from mnemolog.memory.commands.usage import GiveFeedback
 from mnemolog.schemas.access import Credential
@@ -62,15 +60,10 @@ def _commands(
 
 
 def _find(context: Context, writer: Credential, recall_id: str) -> list[tuple[Subject, Seen]]:
-    context.audit.flush()
-    # Another instance of the service may have answered the recall, and not have flushed yet.
-    for pause in (0, 2 * FLUSH_SECONDS):
-        time.sleep(pause)
-        with context.stores.database.connection() as connection:
-            found = find_read(connection, writer.tenant, recall_id)
-        subjects = [subject for id in found if (subject := context.stores.keyring.subjects.by_id(id))]
-        if subjects:
-            return [(subject, open_seen(subject, recall_id, found[subject.id])) for subject in subjects]
+    with context.stores.database.connection() as connection:
+        found = find_read(connection, writer.tenant, recall_id)
+    if subjects := [subject for id in found if (subject := context.stores.keyring.subjects.by_id(id))]:
+        return [(subject, open_seen(subject, recall_id, found[subject.id])) for subject in subjects]
     raise NotFound("There is no such recall, or it was of a user with no memories.")
 
 

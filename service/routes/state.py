@@ -84,10 +84,10 @@ def put_session_state(request: SessionStateRequest, writer: Writer, context: Wir
     subjects = context.stores.keyring.subjects
     [subject] = subjects.ensure(writer.tenant, [request.user_id])
     state = redact_json(request.state, context.stores.policies.get(writer.tenant).guard.redact)
-    context.session_state.put(subject, request.session_id, state)
-    # After the write: an erasure that began before it may have purged Valkey already.
-    if subjects.is_erased(subject.id):
-        context.session_state.drop(subject, request.session_id)
+    with context.stores.in_flight.writing("cache", [subject.id]):
+        # Under the ticket: an erasure that begins after this look waits for the write.
+        if not subjects.is_erased(subject.id):
+            context.session_state.put(subject, request.session_id, state)
     return SessionState(state=state)
 
 

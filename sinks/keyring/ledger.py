@@ -4,9 +4,12 @@ open/ID                 an erasure that is not finished; written first, so that 
 ledger/ID               the request, for good
 listed/TENANT/TIME-ID   the tenant's requests, in order
 results/ID              how it ended, with the certificate
+
+An erasure's id is a hash of its reference, so a repeat finds it. One that deleted nothing does not use its
+reference up: the next erasure under that reference has an id that is a hash of this one's.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -21,7 +24,7 @@ from mnemolog.sinks.keyring.store import Store
 from mnemolog.sinks.keyring.subjects import Subjects
 
 _PAGE = 500
-_NAMES_WHAT = {"scope", "subject", "spans_tenant", "memory_id", "session_hash", "agent_id"}
+_NAMES_WHAT = {"scope", "subject", "spans_tenant", "memory_id", "mentions", "session_hash", "agent_id"}
 
 
 class Open(NamedTuple):
@@ -34,8 +37,9 @@ class Open(NamedTuple):
         return None if sealed is None else subject.open(sealed, f"erasure/{self.deletion.id}").decode()
 
 
-def seal_session(subject: Subject, deletion: Deletion, session_id: str) -> bytes:
-    return subject.seal(session_id.encode(), f"erasure/{deletion.id}")
+class Entered(NamedTuple):
+    deletion: Deletion
+    repeated: bool  # the request was in the ledger already
 
 
 def listed_as(deletion: Deletion) -> str:
@@ -55,30 +59,30 @@ class Ledger:
         self._outside = outside
         self.shredder = Shredder(store, root, subjects, outside)
 
-    def erase_user(
-        self, tenant: str, user_id: str, reference: str | None, operator: str, now: datetime
-    ) -> Deletion:
-        """Record the request and cut the link from the user id. A repeated reference gets the first entry."""
-        asked, link = self.draft(tenant, "user", reference, operator, now), self._root.link(tenant, user_id)
+    def record_user(self, asked: Deletion, user_id: str) -> Entered:
+        """As `record`, for scope `user`. It also cuts the link from the user id."""
+        tenant, link = asked.tenant, self._root.link(asked.tenant, user_id)
         sinks = self._outside.of_tenant(tenant, "user")
+
+        def repeats(earlier: Deletion) -> bool:
+            same = earlier.id in self.erasures_of(tenant, user_id) and earlier.mentions == asked.mentions
+            has_data = self._store.get(f"links/{link}") is not None
+            return same and not (has_data and self._deleted_nothing(earlier))
+
         with self._store.batch():
-            deletion = self.get(asked.id)
-            if deletion is not None:
-                if asked.id not in self.shredder.tombstone(link)["erasures"]:
-                    raise _reused()
-            else:
-                subject = self.shredder.subject_at(tenant, link)
-                if subject is None and sinks:
-                    # They may hold what mnemolog does not, and receipts are by subject.
-                    subject = self._subjects.ensure(tenant, [user_id])[0].id
-                asked.subject = subject
-                self.shredder.bury(link, asked, subject)
-                deletion = self.record(asked)
-                if subject is not None:
-                    self.shredder.note_orders(deletion, subject, user_id, sinks)
+            deletion, repeated = self._place(asked, repeats)
+            if not repeated:
+                deletion.subject = self.shredder.subject_at(tenant, link)
+                if deletion.subject is None and sinks:
+                    # They may have what mnemolog does not, and receipts are by subject.
+                    deletion.subject = self._subjects.ensure(tenant, [user_id])[0].id
+                self.shredder.bury(link, deletion, deletion.subject)
+                deletion = self._open(deletion)
+                if deletion.subject is not None:
+                    self.shredder.note_orders(deletion, deletion.subject, user_id, sinks)
             if deletion.subject is not None and self.is_open(deletion.id):
                 self.shredder.cut_off(deletion, [deletion.subject])
-        return deletion
+        return Entered(deletion, repeated)
 
     def erase_subject(self, tenant: str, subject_id: str, operator: str) -> Deletion:
         """For a subject whose key is lost, and with it the user id. The erasure processor does the rest."""
@@ -91,7 +95,7 @@ class Ledger:
     def draft(
         self, tenant: str, scope: Scope, reference: str | None, operator: str, now: datetime, **what: Any
     ) -> Deletion:
-        id = new_id() if reference is None else self.id_of(tenant, reference)
+        id = new_id() if reference is None else self._root.hash("erasure", tenant, reference)
         return Deletion(
             id=id,
             tenant=tenant,
@@ -102,13 +106,14 @@ class Ledger:
             **what,
         )
 
-    def record(self, asked: Deletion, sealed_session: bytes | None = None) -> Deletion:
+    def record(self, asked: Deletion, session: tuple[Subject, str] | None = None) -> Entered:
         """From here on the erasure processor finishes it. A repeat gets the first entry."""
         with self._store.batch():
-            deletion = self.get(asked.id) or self.enter(self.intend(asked, sealed_session))
-        if deletion.model_dump(include=_NAMES_WHAT) != asked.model_dump(include=_NAMES_WHAT):
-            raise _reused()
-        return deletion
+            deletion, repeated = self._place(asked, lambda earlier: _names_the_same(earlier, asked))
+            if not repeated:
+                sealed = session[0].seal(session[1].encode(), f"erasure/{deletion.id}") if session else None
+                deletion = self._open(deletion, sealed)
+        return Entered(deletion, repeated)
 
     def intend(self, deletion: Deletion, sealed_session: bytes | None = None) -> Deletion:
         """Open it without entering it: a plain DELETE may yet be refused."""
@@ -127,8 +132,18 @@ class Ledger:
                 self._store.create(f"listed/{deletion.tenant}/{listed_as(deletion)}", {"id": deletion.id})
         return deletion
 
-    def id_of(self, tenant: str, reference: str) -> str:
-        return self._root.hash("erasure", tenant, reference)
+    def under(self, tenant: str, reference: str | None) -> list[Deletion]:
+        """The erasures with this reference, oldest first. All but the last deleted nothing."""
+        found: list[Deletion] = []
+        id = None if reference is None else self._root.hash("erasure", tenant, reference)
+        while id is not None and (deletion := self.get(id)):
+            found.append(deletion)
+            id = self._id_after(deletion)
+        return found
+
+    def erasures_of(self, tenant: str, user_id: str) -> list[str]:
+        """The ids of the requests that named this user id, for as long as its tombstone is kept."""
+        return list(self.shredder.tombstone(self._root.link(tenant, user_id))["erasures"])
 
     def get(self, id: str) -> Deletion | None:
         entry = self._store.get(f"ledger/{id}")
@@ -181,3 +196,28 @@ class Ledger:
             if deletion.whole:
                 self.shredder.clear(deletion)
             self._store.delete(f"open/{deletion.id}")
+
+    def _place(self, asked: Deletion, repeats: Callable[[Deletion], bool]) -> Entered:
+        """The earlier erasure that it repeats, or the request with the next id of its reference."""
+        earlier = self.under(asked.tenant, asked.reference)
+        if same := next(filter(repeats, reversed(earlier)), None):
+            return Entered(same, True)
+        if earlier and not self._deleted_nothing(earlier[-1]):
+            raise _reused()
+        return Entered(asked.model_copy(update={"id": self._id_after(earlier[-1])} if earlier else {}), False)
+
+    def _open(self, asked: Deletion, sealed_session: bytes | None = None) -> Deletion:
+        deletion = self.enter(self.intend(asked, sealed_session))
+        if not _names_the_same(deletion, asked):  # Vault has no transactions, so another request can win
+            raise _reused()
+        return deletion
+
+    def _id_after(self, deletion: Deletion) -> str:
+        return self._root.hash("erasure after", deletion.id)
+
+    def _deleted_nothing(self, deletion: Deletion) -> bool:
+        return deletion.found_nothing or bool((result := self.result(deletion.id)) and result.deleted_nothing)
+
+
+def _names_the_same(one: Deletion, other: Deletion) -> bool:
+    return one.model_dump(include=_NAMES_WHAT) == other.model_dump(include=_NAMES_WHAT)

@@ -16,15 +16,15 @@ class Compactions:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
         self._day = clock() // _DAY_SECONDS
-        self._owed = _ROUNDS  # an earlier process may have deleted rows
+        self._rounds_left = _ROUNDS  # an earlier process may have deleted rows
 
-    def owe(self) -> None:
-        self._owed = _ROUNDS
+    def note_delete(self) -> None:
+        self._rounds_left = _ROUNDS
 
     def run_if_due(self, compact: Callable[[], None]) -> None:
         """If `compact` raises, it stays due."""
         day = self._clock() // _DAY_SECONDS
-        if day > self._day and self._owed:
+        if day > self._day and self._rounds_left:
             compact()
-            self._owed -= 1
+            self._rounds_left -= 1
         self._day = day

@@ -34,7 +34,7 @@ class VectorIndex:
     ) -> None:
         self._connection = Connection(url, token, lite)
         self._layout = LiteLayout() if lite else ServerLayout()
-        self._lite = lite
+        self.lite = lite
         # A collection's name has only letters, digits and underscores, and no digit first.
         escaped = re.sub(r"^[0-9]|[^A-Za-z0-9_]", lambda found: f"_{ord(found[0]):x}", prefix)
         self._family = f"{escaped}_vectors_"
@@ -56,8 +56,8 @@ class VectorIndex:
             found = next(int(field["params"]["dim"]) for field in fields if field["name"] == "vector")
             if found != width:
                 raise SetupRequired(f"{collection} holds vectors {found} wide, not {width}: use a new space")
-            if any(field["name"] == "subject" for field in fields) == self._lite:
-                raise SetupRequired(f"{collection} was made with milvus.lite = {str(not self._lite).lower()}")
+            if any(field["name"] == "subject" for field in fields) == self.lite:
+                raise SetupRequired(f"{collection} was made with milvus.lite = {str(not self.lite).lower()}")
             self._load(client, collection)
         self._widths[space] = width
 
@@ -94,7 +94,7 @@ class VectorIndex:
         ids = [columns.row_id(columns.checked(subject_id), number) for number in numbers]
         collection = self._collection(space)
         if ids and self._exists(collection):
-            self._compactions.owe()
+            self._compactions.note_delete()
             with self._writing() as client:
                 for at in range(0, len(ids), _PAGE):
                     self._layout.delete(client, collection, subject_id, ids[at : at + _PAGE])
@@ -142,7 +142,7 @@ class VectorIndex:
     def purge(self, subject_id: str) -> int:
         """Removes the subject from every space, looks again, and says how many rows this call removed."""
         columns.checked(subject_id)
-        self._compactions.owe()
+        self._compactions.note_delete()
         removed = 0
         for collection in self._collections():
             with self._client() as client:
@@ -160,7 +160,7 @@ class VectorIndex:
 
     def flush(self) -> None:
         """Makes Lite's new rows cheap to search. It costs nothing if there are none, or on a server."""
-        if self._lite and self._unflushed:
+        if self.lite and self._unflushed:
             self._unflushed = False
             try:
                 for collection in self._collections():
@@ -172,7 +172,7 @@ class VectorIndex:
 
     def compact_if_due(self) -> None:
         """Has a server drop deleted rows from its files. A writer calls it often: it acts once a day."""
-        if not self._lite:
+        if not self.lite:
             self._compactions.run_if_due(self._compact)
 
     def ping(self, timeout: float = 2.0) -> None:

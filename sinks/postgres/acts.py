@@ -55,3 +55,10 @@ def scan_acts(connection: Connection, tenant: str) -> Iterator[ActRow]:
     while page := connection.execute(queries("acts")["page"], (tenant, after, _PAGE)).fetchall():
         yield from map(ActRow._make, page)
         after = page[-1][1]
+
+
+def read_acts(connection: Connection, tenant: str, action: str, before: datetime) -> list[ActRow]:
+    """Oldest first."""
+    return [
+        ActRow(*row) for row in connection.execute(queries("acts")["of_action"], (tenant, action, before))
+    ]

@@ -21,10 +21,12 @@ from mnemolog.sinks.postgres.commit_listener import CommitListener
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 # Every query goes by an index. A plan is kept for the connection's life, so it must not be one
-# that suits only the empty tables of a first start. A paused worker must not hold its locks for good.
+# that suits only the empty tables of a first start. A paused worker must not keep its row locks for good,
+# nor a host that is gone its advisory locks.
 _SESSION = """
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off; SET timezone = 'UTC';
-    SET idle_in_transaction_session_timeout = '20s'
+    SET idle_in_transaction_session_timeout = '20s';
+    SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10
 """
 
 
@@ -48,13 +50,14 @@ def array(items: Iterable[int | str | bytes]) -> str:
 class Database:
     """Connects on first use. Ids go in and come out as 32 hex digits."""
 
-    def __init__(self, url: str, size: int = 8, wait: float = 3.0) -> None:
+    def __init__(self, url: str, size: int = 8, wait: float = 3.0, lifetime: float = 3600.0) -> None:
         self.url = url
         self.commits = CommitListener(url)
         self._pool: ConnectionPool[Connection] = ConnectionPool(
             url,
             min_size=1,
             max_size=size,
+            max_lifetime=lifetime,
             open=False,
             timeout=wait,
             # The pool's back-off doubles without end; giving up lets the next caller try at once.

@@ -21,11 +21,11 @@ class ErasureProgress(NamedTuple):
 
 class Receipts(NamedTuple):
     given: list[Receipt]  # each sums a sink's receipts for all of the subjects
-    owing: list[str]
+    pending: list[str]
 
 
 def fence(connection: Connection, tenant: str, subjects: Sequence[str]) -> None:
-    """Waits for the writers that hold the subjects' rows, if any; none comes after them."""
+    """Waits for the writers that have locked the subjects' rows, if any; none comes after them."""
     with connection.transaction():
         lock_subjects(connection, dict.fromkeys(subjects, tenant))
         connection.execute(queries("erasures")["fence"], (list(subjects),))
@@ -58,38 +58,52 @@ def tidy(connection: Connection, id: str) -> None:
     connection.execute(queries("erasures")["tidy"], {"id": id})
 
 
-def owe(connection: Connection, id: str, subject: str, sinks: Iterable[str]) -> None:
-    connection.execute(queries("erasures")["owe"], {"id": id, "subject": subject, "sinks": list(sinks)})
+def expect_receipts(connection: Connection, id: str, subject: str, sinks: Iterable[str]) -> None:
+    connection.execute(
+        queries("erasures")["expect_receipts"], {"id": id, "subject": subject, "sinks": list(sinks)}
+    )
 
 
 def excuse(connection: Connection, id: str, subject: str, *, but: Iterable[str]) -> None:
-    """No sink but these owes a receipt for the subject any more."""
+    """Only these sinks' receipts are still expected for the subject."""
     connection.execute(queries("erasures")["excuse"], (id, subject, list(but)))
 
 
-def owed_by(connection: Connection, sink: str, subjects: Iterable[str]) -> list[tuple[str, str]]:
-    """The erasure and the subject of each receipt that the sink owes for these subjects."""
-    return connection.execute(queries("erasures")["owed"], (list(subjects), sink)).fetchall()
+def is_pending(connection: Connection, id: str, subject: str, sink: str) -> bool:
+    """Whether Postgres has done its part, and the sink's receipt is still to come."""
+    [(pending,)] = connection.execute(queries("erasures")["is_pending"], (id, subject, sink))
+    return bool(pending)
+
+
+def add_count(connection: Connection, id: str, subject: str, sink: str, count: int) -> int:
+    """Adds to what a pending receipt will say, and gives the total."""
+    row = connection.execute(queries("erasures")["add_count"], (count, id, subject, sink)).fetchone()
+    return int(row[0]) if row else count
 
 
 def add_receipt(connection: Connection, id: str, subject: str, sink: str, count: int) -> None:
-    """A sink's first receipt stands, and one that is not owed is skipped."""
+    """A sink's first receipt stands, and one that is not expected is skipped."""
     connection.execute(queries("erasures")["add_receipt"], (count, id, subject, sink))
 
 
 def read_receipts(connection: Connection, id: str) -> Receipts:
     rows = connection.execute(queries("erasures")["receipts"], (id,)).fetchall()
     return Receipts(
-        [Receipt(sink=sink, count=count, time=time) for sink, count, time, owes in rows if not owes],
-        [sink for sink, *_, owes in rows if owes],
+        [Receipt(sink=sink, count=count, time=time) for sink, count, time, waits in rows if not waits],
+        [sink for sink, *_, waits in rows if waits],
     )
 
 
 def counts_of(connection: Connection, id: str, subjects: Sequence[str]) -> dict[tuple[str, str], int | None]:
-    """By subject and sink; None for a receipt that is owed."""
+    """By subject and sink; None for a receipt that is pending."""
     rows = connection.execute(queries("erasures")["of_subjects"], (id, list(subjects)))
     return {(subject, sink): count for subject, sink, count in rows}
 
 
-def subjects_of(connection: Connection, id: str, *, owing: bool = False) -> list[str]:
-    return [subject for (subject,) in connection.execute(queries("erasures")["subjects"], (id, owing))]
+def subjects_of(connection: Connection, id: str, *, pending: bool = False) -> list[str]:
+    return [subject for (subject,) in connection.execute(queries("erasures")["subjects"], (id, pending))]
+
+
+def count_memories(connection: Connection, subject: str) -> int:
+    [(count,)] = connection.execute(queries("erasures")["count_memories"], (subject,))
+    return int(count)

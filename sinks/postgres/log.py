@@ -210,6 +210,8 @@ def _redact(connection: Connection, subject: Subject, entry: NewEntry, row: LogR
         "positions": list(entry.redacts_payloads),
     }
     positions = [position for (position,) in connection.execute(queries("log")["redact"], parameters)]
+    if entry.redacts:
+        connection.execute(queries("log")["rewrite_milvus_later"], (subject.id, row.position))
     seqs = sorted({change.seq for change in entry.redacts})
     return row._replace(redacted_changes=seqs, redacted_payloads=sorted(positions))
 

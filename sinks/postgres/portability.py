@@ -60,11 +60,6 @@ def _change(
     return {"action": action, "memory_id": memory_id, "number": number, "version": version, "record": record}
 
 
-def redacted_since(connection: Connection, subject_id: str, position: int) -> bool:
-    [(found,)] = connection.execute(queries("portability")["redacted_since"], (subject_id, position))
-    return bool(found)
-
-
 def stage_part(connection: Connection, subject: Subject, id: str, part: int, lines: bytes) -> None:
     """The caller holds the subject's lock, and has seen no fence."""
     sealed = subject.seal(lines, f"import/{id}/{part}")

@@ -10,7 +10,6 @@ import msgspec
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.subjects import lock_subjects
 
 _PAGE = 2_000
 
@@ -42,11 +41,14 @@ class StoredRead(NamedTuple):
 
 
 def add_reads(connection: Connection, reads: Sequence[Read]) -> None:
-    """Under the subjects' locks, so that no row lands after an erasure's purge."""
-    with connection.transaction():
-        subject_rows = lock_subjects(connection, {read.subject.id: read.subject.tenant for read in reads})
-        rows = [_row(read) for read in reads if subject_rows[read.subject.id].fenced_at is None]
-        connection.cursor().executemany(queries("reads")["add"], rows)
+    """It takes no lock, so a read never waits for ingest. See `drop_late_reads`."""
+    for read in reads:
+        connection.execute(queries("reads")["add"], _row(read))
+
+
+def drop_late_reads(connection: Connection, subject_ids: Sequence[str]) -> None:
+    """For erased subjects, once no process has their keys: a row may have been committed after the purge."""
+    connection.execute(queries("reads")["drop_late"], (list(subject_ids),))
 
 
 def find_read(connection: Connection, tenant: str, id: str) -> dict[str, bytes]:
@@ -85,4 +87,5 @@ def _row(read: Read) -> tuple[object, ...]:
         sealed,
         read.subject.tenant,
         read.op,
+        read.subject.id,
     )

@@ -9,6 +9,7 @@ from mnemolog.schemas.erasure import Deletion
 from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
+from mnemolog.sinks.postgres.chains import FIRST
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.reads import scan_reads
 
@@ -36,6 +37,13 @@ class Taken(NamedTuple):
     id: str
     number: int
     deleted: bool  # or only changed
+
+
+class Rewrite(NamedTuple):
+    """Of a subject's rows in Milvus, for the deletions up to a position of its log."""
+
+    subject: str
+    position: int
 
 
 def _session(deletion: Deletion) -> bytes | None:
@@ -69,16 +77,25 @@ def payloads_of(connection: Connection, deletion: Deletion, subject: str, before
     return [position for (position,) in connection.execute(queries("removals")["payloads"], parameters)]
 
 
+def knows_session(connection: Connection, subject: Subject, session_id: str) -> bool:
+    """Whether it has events, or has been erased."""
+    parameters = {"subject": subject.id, "session": rows.session_hash(subject, session_id)}
+    [(known,)] = connection.execute(queries("removals")["knows_session"], parameters)
+    return bool(known)
+
+
 def positions_of_agent(connection: Connection, subject: str, agent: str, before: int) -> list[int]:
     found = connection.execute(queries("removals")["positions_of_agent"], (subject, agent, before))
     return [position for (position,) in found]
 
 
-def scan_histories(connection: Connection, subject: Subject) -> Iterator[tuple[str, list[PlacedChange]]]:
-    """Each memory's id, with all of its changes."""
+def scan_histories(
+    connection: Connection, subject: Subject, start: str = FIRST
+) -> Iterator[tuple[str, list[PlacedChange]]]:
+    """Each memory's id, with all of its changes, in order of id from `start`."""
 
     def scan() -> Iterator[tuple[Any, ...]]:
-        parameters = {"subject": subject.id, "memory": "0" * 32, "seq": 0, "limit": _PAGE}
+        parameters = {"subject": subject.id, "memory": start, "seq": 0, "limit": _PAGE}
         while page := connection.execute(queries("removals")["changes"], parameters, binary=True).fetchall():
             yield from page
             parameters |= {"memory": page[-1][0], "seq": page[-1][1]}
@@ -127,3 +144,12 @@ def read_taken(connection: Connection, id: str, subject: str) -> list[Taken]:
 
 def rewind_milvus(connection: Connection, subject: str) -> None:
     connection.execute(queries("removals")["rewind_milvus"], (subject,))
+
+
+def claim_rewrite(connection: Connection) -> Rewrite | None:
+    row = connection.execute(queries("removals")["claim_rewrite"]).fetchone()
+    return Rewrite(*row) if row else None
+
+
+def finish_rewrite(connection: Connection, rewrite: Rewrite) -> None:
+    connection.execute(queries("removals")["finish_rewrite"], rewrite)

@@ -20,7 +20,7 @@ from mnemolog.sinks import metrics
 from mnemolog.sinks.commands import SubjectErased, send
 from mnemolog.sinks.postgres import distillations
 from mnemolog.sinks.postgres.distillations import SessionClaim
-from mnemolog.sinks.postgres.subjects import SubjectRow
+from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.postgres.upkeep import MemoryReader
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
@@ -130,17 +130,27 @@ class Distil(CdcProcessor):
             # Both are looked at anew for each part: nothing goes to the model after a switch or a deletion.
             if not is_on(policies.get(subject.tenant)):
                 return
+            with self.stores.database.connection() as connection:
+                row = read_subjects(connection, [subject.id])[subject.id]
+            if row.fenced_at is not None:
+                raise SubjectErased
             if present := [
                 turn for turn in memories.by_ids(turn.id for turn in part) if turn.status == "active"
             ]:
-                self._read(subject, memories, present)
+                self._read(subject, row, memories, present)
             with self.stores.database.connection() as connection:
                 distillations.advance(connection, claim, part[-1].number)
 
-    def _read(self, subject: Subject, memories: MemoryReader, part: Sequence[Record]) -> None:
-        answer = self._model.complete_json(
-            prompt.INSTRUCTIONS, prompt.transcript(part), prompt.ModelAnswer, max_tokens=prompt.ANSWER_TOKENS
-        )
+    def _read(
+        self, subject: Subject, row: SubjectRow, memories: MemoryReader, part: Sequence[Record]
+    ) -> None:
+        with self.stores.in_flight.to_model([row]):
+            answer = self._model.complete_json(
+                prompt.INSTRUCTIONS,
+                prompt.transcript(part),
+                prompt.ModelAnswer,
+                max_tokens=prompt.ANSWER_TOKENS,
+            )
         policies = self.stores.policies
         waiting = {
             (held.hold.key, held.text)

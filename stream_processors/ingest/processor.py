@@ -1,11 +1,13 @@
 """Opens, decides and commits the events topic, one transaction a batch."""
 
 import logging
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 
 import psycopg
@@ -31,6 +33,7 @@ from mnemolog.stream_processors.processor import Processor
 # Faults of a store or of its set-up, not of a record: these are retried, and never dead-lettered.
 _OUTAGES = (ServiceUnavailable, SetupRequired, psycopg.ProgrammingError, psycopg.InternalError, MemoryError)
 _CATCH_UP_RECORDS = 10
+_BROKER_CLOCK_SECONDS = 1.0  # how far behind this one it may be
 
 logger = logging.getLogger(__name__)
 
@@ -125,7 +128,8 @@ class Ingest(Processor):
 
     def _steps(self, opened: Opened) -> tuple[list[Step], UnreadableEnvelope | None]:
         policies, tenant = self._stores.policies, opened.subject.tenant
-        return to_steps(opened, policies.get(tenant), policies.now(tenant))
+        waited = time.time() - (opened.record.timestamp or math.inf) - _BROKER_CLOCK_SECONDS
+        return to_steps(opened, policies.get(tenant), policies.now(tenant), timedelta(seconds=max(waited, 0)))
 
     def _write(
         self,

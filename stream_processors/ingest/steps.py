@@ -1,6 +1,6 @@
 """The first half of the write path: validate, redact, perceive, screen. Deciding and committing follow."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import orjson
@@ -24,9 +24,11 @@ from mnemolog.sinks.postgres import rows
 from mnemolog.stream_processors.ingest.unseal import Opened
 
 
-def to_steps(opened: Opened, policy: Policy, now: datetime) -> tuple[list[Step], UnreadableEnvelope | None]:
-    """The steps in order, and a fault if an entry gives none."""
-    subject, steps, fault = opened.subject, [], None
+def to_steps(
+    opened: Opened, policy: Policy, now: datetime, waited: timedelta = timedelta()
+) -> tuple[list[Step], UnreadableEnvelope | None]:
+    """The steps in order, and a fault if an entry gives none. `waited` is the record's time in Kafka."""
+    subject, steps, fault, arrived = opened.subject, [], None, now - waited
     for item in opened.entries:
         fields = (item.event if item.command is None else item.command) or {}
         id = fields.get("id")
@@ -34,17 +36,20 @@ def to_steps(opened: Opened, policy: Policy, now: datetime) -> tuple[list[Step],
             fault = UnreadableEnvelope("malformed", "an entry has no event with an id")
             continue
         # A producer whose clock is ahead must not date a value so that it outranks all later ones.
-        emitted_at = min(item.emitted_at, now)
+        emitted_at = min(item.emitted_at, arrived)
         context = EventContext(opened.writer, policy, now, emitted_at, rows.event_hash(subject, id))
         try:
-            steps.append((_event_step if item.command is None else _command_step)(subject, fields, context))
+            if item.command is None:
+                steps.append(_event_step(subject, fields, context, arrived))
+            else:
+                steps.append(_command_step(subject, fields, context))
         except InvalidRequest as error:
             rejected = Decision("rejected", reason=str(error))
             steps.append(Step(subject, context, _body_hash(subject, orjson.dumps(fields)), rejected))
     return steps, fault
 
 
-def _event_step(subject: Subject, fields: dict[str, Any], context: EventContext) -> Step:
+def _event_step(subject: Subject, fields: dict[str, Any], context: EventContext, arrived: datetime) -> Step:
     sent = parse(Event, fields)
     body = sent.encode()
     body_hash = _body_hash(subject, body)
@@ -53,7 +58,7 @@ def _event_step(subject: Subject, fields: dict[str, Any], context: EventContext)
 
     redactor = Redactor(context.policy.guard.redact)
     event = redactor.event(sent)
-    perceived = perceive(event, context)
+    perceived = perceive(_not_ahead(event, context, arrived), context)
     concern = screen(perceived, context.policy.guard)
 
     logged = _without_echo(event)
@@ -81,6 +86,13 @@ def _refusal(subject: Subject, event: Event, context: EventContext) -> Decision 
     except (InvalidRequest, NotPermitted) as error:
         return Decision("rejected", reason=str(error))
     return None
+
+
+def _not_ahead(event: Event, context: EventContext, arrived: datetime) -> Event:
+    """A time after the event's arrival is a fast clock's. It would make every later value look late."""
+    if event.time is None or event.time <= arrived:
+        return event
+    return event.model_copy(update={"time": context.emitted_at.astimezone(event.time.tzinfo)})
 
 
 def _without_echo(event: Event) -> Event:

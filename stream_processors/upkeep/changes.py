@@ -46,9 +46,10 @@ def _sync_archive(run: UpkeepRun, archive: Archive, page: Sequence[Changed]) -> 
     archive.remove(subject.id, [row.id for row in page if row.once_expired and row.status != "expired"])
     expired = [row.id for row in page if row.once_expired and row.status == "expired"]
     for start in range(0, len(expired), COMMAND_SIZE):
-        records = run.memories.by_ids(expired[start : start + COMMAND_SIZE])
         # 1. Write. 2. Look at the fence again. A deletion meanwhile is a later change, seen next time.
-        archive.put(subject, [record for record in records if record.status == "expired"])
+        with run.stores.in_flight.writing("archive", [subject.id]):
+            records = run.memories.by_ids(expired[start : start + COMMAND_SIZE])
+            archive.put(subject, [record for record in records if record.status == "expired"])
         with run.stores.database.connection() as connection:
             fenced = read_subjects(connection, [subject.id])[subject.id].fenced_at is not None
         if fenced:

@@ -45,7 +45,7 @@ class EventCalls(ClientBase):
 
         If an outage stops it part of the way, the batches before it are in. Give events ids, and it is
         harmless to send them all again. For events from a file, `written_at` is when that was written:
-        those with no `time` then do not bring back a user who was erased since.
+        those with no `time` then do not bring back an erased user.
         """
         if isinstance(events, Mapping | Event | str | bytes):
             raise InvalidRequest("events: must be a list of events; `remember` takes a single one")

@@ -9,3 +9,6 @@ INSERT INTO acts VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s);
 
 -- name: page
 SELECT * FROM acts WHERE tenant = %s AND position > %s ORDER BY position LIMIT %s;
+
+-- name: of_action
+SELECT * FROM acts WHERE tenant = %s AND action = %s AND time <= %s ORDER BY position;

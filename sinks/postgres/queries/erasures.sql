@@ -22,6 +22,7 @@ WITH p AS (DELETE FROM payloads WHERE subject = %(subject)s RETURNING 1),
      l AS (DELETE FROM lineage WHERE subject = %(subject)s),
      n AS (DELETE FROM untraced WHERE subject = %(subject)s),
      q AS (DELETE FROM embed_queue WHERE subject = %(subject)s),
+     w AS (DELETE FROM milvus_rewrites WHERE subject = %(subject)s),
      f AS (DELETE FROM cursors WHERE subject = %(subject)s)
 SELECT count(*) FROM (
     TABLE p UNION ALL TABLE c UNION ALL TABLE m UNION ALL TABLE v UNION ALL TABLE r UNION ALL TABLE d) deleted;
@@ -46,7 +47,7 @@ SELECT hidden_at, announced_at, shredded_at, purged_at, clock_timestamp() FROM e
 WITH r AS (DELETE FROM removals WHERE erasure_id = %(id)s)
 DELETE FROM receipts WHERE erasure_id = %(id)s;
 
--- name: owe
+-- name: expect_receipts
 INSERT INTO receipts (erasure_id, subject, sink)
 SELECT %(id)s, %(subject)s, sink FROM unnest(%(sinks)s::text[]) AS sink
 WHERE NOT EXISTS (SELECT FROM erasures WHERE id = %(id)s AND purged_at IS NOT NULL)
@@ -64,11 +65,19 @@ SELECT sink, coalesce(sum(count), 0)::bigint, max(time), bool_or(time IS NULL)
 FROM receipts WHERE erasure_id = %s GROUP BY sink ORDER BY max(time), sink;
 
 -- name: of_subjects
-SELECT subject, sink, count FROM receipts WHERE erasure_id = %s AND subject = ANY (%s::uuid[]);
+SELECT subject, sink, CASE WHEN time IS NOT NULL THEN count END FROM receipts WHERE erasure_id = %s AND subject = ANY (%s::uuid[]);
 
 -- name: subjects
 SELECT DISTINCT subject FROM receipts WHERE erasure_id = %s AND (time IS NULL OR NOT %s) ORDER BY subject;
 
--- name: owed
-SELECT r.erasure_id, r.subject FROM unnest(%s::uuid[]) AS wanted (id),
-     LATERAL (SELECT * FROM receipts WHERE subject = wanted.id AND sink = %s AND time IS NULL OFFSET 0) r;
+-- name: is_pending
+SELECT count(*) = 2 FROM receipts
+WHERE erasure_id = %s AND subject = %s
+  AND ((sink = %s AND time IS NULL) OR (sink = 'postgres' AND time IS NOT NULL));
+
+-- name: add_count
+UPDATE receipts SET count = coalesce(count, 0) + %s
+WHERE erasure_id = %s AND subject = %s AND sink = %s AND time IS NULL RETURNING count;
+
+-- name: count_memories
+SELECT count(*) FROM memories WHERE subject = %s AND status <> 'deleted';

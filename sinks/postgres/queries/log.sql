@@ -21,6 +21,11 @@ WHERE subject = %(subject)s AND position = ANY (ARRAY(
     UNION SELECT unnest(%(positions)s::bigint[])))
 RETURNING position;
 
+-- name: rewrite_milvus_later
+-- Half a day gathers a subject's deletions, and leaves the other half for an outage.
+INSERT INTO milvus_rewrites VALUES (%s, %s, now() + interval '12 hours')
+ON CONFLICT (subject) DO UPDATE SET position = excluded.position;
+
 -- name: append
 WITH p AS (INSERT INTO payloads SELECT * FROM json_populate_recordset(NULL::payloads, %(payloads)s)),
      c AS (INSERT INTO changes SELECT * FROM json_populate_recordset(NULL::changes, %(changes)s)),

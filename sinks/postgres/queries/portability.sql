@@ -14,10 +14,6 @@ FROM unnest(%(memories)s::uuid[], %(seqs)s::bigint[]) AS wanted (memory_id, seq)
      LATERAL (SELECT * FROM changes
               WHERE subject = %(subject)s AND memory_id = wanted.memory_id AND seq = wanted.seq LIMIT 1) c;
 
--- name: redacted_since
-SELECT EXISTS (SELECT FROM log WHERE subject = %s AND position > %s
-               AND (cardinality(redacted_changes) > 0 OR cardinality(redacted_payloads) > 0));
-
 -- name: stage
 -- The parts of an import that was given up go when the next one comes.
 WITH stale AS (DELETE FROM import_parts WHERE time < now() - interval '1 day' AND subject <> %(subject)s)

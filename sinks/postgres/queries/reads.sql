@@ -1,7 +1,12 @@
 -- name: add
+-- The commit does not wait for the disk, which would cost every read a millisecond or more.
 INSERT INTO reads (subject, id, time, credential, agent, returned, sealed, tenant, op)
-VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)
+SELECT %s::uuid, %s::uuid, %s, %s, %s, %s, %s, %s, %s FROM set_config('synchronous_commit', 'off', true)
+WHERE NOT EXISTS (SELECT FROM subjects WHERE id = %s AND fenced_at IS NOT NULL)
 ON CONFLICT DO NOTHING;
+
+-- name: drop_late
+DELETE FROM reads WHERE subject = ANY (%s::uuid[]);
 
 -- name: by_id
 SELECT r.subject, r.sealed FROM reads r JOIN subjects s ON s.id = r.subject

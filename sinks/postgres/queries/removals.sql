@@ -56,5 +56,19 @@ FROM removals r, unnest(r.memories) AS wanted (id),
 WHERE r.erasure_id = %s AND r.subject = %s;
 
 -- name: rewind_milvus
--- To 0 and not away: a writer that was under way then finds itself overtaken.
+-- Set to 0, not deleted: a writer that was under way then finds itself overtaken.
 UPDATE cursors SET seq = 0 WHERE subject = %s AND starts_with(follower, 'milvus/');
+
+-- name: claim_rewrite
+-- If its worker dies, or must wait for a write in flight, the subject is due again in five minutes.
+UPDATE milvus_rewrites SET due_at = now() + interval '5 minutes'
+WHERE subject = (SELECT subject FROM milvus_rewrites WHERE due_at <= now()
+                 ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+RETURNING subject, position;
+
+-- name: finish_rewrite
+DELETE FROM milvus_rewrites WHERE subject = %s AND position <= %s;
+
+-- name: knows_session
+SELECT EXISTS (SELECT FROM payloads WHERE subject = %(subject)s AND session_hash = %(session)s)
+    OR EXISTS (SELECT FROM barriers WHERE subject = %(subject)s AND session_hash = %(session)s);

@@ -123,7 +123,9 @@ def test_an_old_file_with_no_times_does_not_bring_an_erased_user_back(stack, use
     with Client(stack.url, stack.api_key, timeout=30) as admin:
         assert import_file(admin, old).outcomes == {"applied": 1}
         admin.erase(user_id=user)
-        assert import_file(admin, old).outcomes == {"erased": 1}
+        new.write_bytes(old.read_bytes())
+        for copy in (old, new, io.BytesIO(old.read_bytes())):
+            assert import_file(admin, copy).outcomes == {"erased": 1}
         new.write_text(f"user_id,text\n{user},The greenhouse needs a new pane\n")
-        assert import_file(admin, new).outcomes == {"applied": 1}
+        assert import_file(admin, new, allow_erased=True).outcomes == {"applied": 1}
         assert import_file(admin, old).outcomes == {"erased": 1}

@@ -25,7 +25,14 @@ WRITING = """
     DELETE /v1/session-state, POST /v1/sessions/end
 """
 # Compliance never writes: these are its only calls that are not a GET.
-COMPLIANCE_POSTS = {"/v1/erasures", "/v1/checkpoints", "/v1/verify", "/v1/verify/heads", "/v1/recall"}
+COMPLIANCE_POSTS = {
+    "/v1/erasures",
+    "/v1/mentions",
+    "/v1/checkpoints",
+    "/v1/verify",
+    "/v1/verify/heads",
+    "/v1/recall",
+}
 
 APP = create_app(SimpleNamespace(stores=SimpleNamespace(keyring=None)))
 

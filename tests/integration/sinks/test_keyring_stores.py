@@ -16,6 +16,7 @@ from mnemolog.sinks.keyring.store import SqliteStore
 from mnemolog.sinks.keyring.vault import VaultStore
 from tests.certificates import Certificates
 from tests.integration.harness import Stack
+from tests.unit.sinks.test_ledger import erase_user
 from tests.vault_server import VaultServer, environment
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
@@ -52,7 +53,7 @@ def race(work, rivals):
 
 
 def erase(keyring, user):
-    deletion = keyring.ledger.erase_user("acme", user, None, "tester", NOW)
+    deletion = erase_user(keyring, "acme", user, None, "tester", NOW)
     keyring.ledger.shred(deletion)
     keyring.ledger.close(deletion)
 
@@ -104,7 +105,7 @@ def test_hosts_agree_on_subjects_and_on_their_erasure(connect, eventually):
     assert made[0] == made[1] == made[2]
     assert hosts[0].store.names("subjects") == sorted(id for id, _ in made[0])
 
-    deletion = hosts[0].ledger.erase_user("acme", users[0], "ticket-1", "tester", NOW)
+    deletion = erase_user(hosts[0], "acme", users[0], "ticket-1", "tester", NOW)
     eventually(lambda: hosts[1].subjects.find("acme", users[0]) is None)
     hosts[2].ledger.shred(deletion)
     assert hosts[1].store.get(f"subjects/{deletion.subject}") is None

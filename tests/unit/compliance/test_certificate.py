@@ -1,6 +1,7 @@
 import base64
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -13,7 +14,7 @@ from mnemolog.schemas.certificate import (
     SigningKey,
     verify_certificate,
 )
-from mnemolog.schemas.erasure import Deletion, Terms
+from mnemolog.schemas.erasure import Deletion, Erasure, Terms
 from mnemolog.schemas.errors import InvalidRequest
 
 NOW = datetime(2026, 3, 1, 9, 30, 0, 120_000, tzinfo=UTC)
@@ -22,9 +23,9 @@ PUBLIC = SigningKey.of(KEY.public_key())
 ASKED = {"tenant": "acme", "scope": "user", "reference": '工单 "7"', "operator": "dpo", "requested_at": NOW}
 
 
-def remains(scope="user", retention=28, lite=True):
-    deletion = Deletion(id="e", **ASKED | {"scope": scope})
-    return list(remnants(Terms(retention, 30, 365, 60, lite), deletion, NOW, outside=False))
+def remains(scope="user", retention=28, lite=True, tombstones=365):
+    deletion = Deletion(id="e", subject="s", **ASKED | {"scope": scope})
+    return list(remnants(Terms(retention, 30, tombstones, 60, lite), deletion, NOW, outside=False))
 
 
 def issue(**more):
@@ -94,4 +95,14 @@ def test_what_remains_follows_the_deployment_and_the_scope():
     assert until() == ends | {"postgres_files": None, "audit_log": None}
     assert until(retention=0, lite=False) == until() | {"kafka": None, "milvus": 2}
     assert until(scope="session").keys() == {"kafka", "postgres_files", "reads", "barrier", "audit_log"}
+    assert until(tombstones=0)["tombstone"] is None
     assert "would open them" in remains("memory")[0].detail
+
+
+def test_a_certificate_without_searched_still_verifies_and_is_served_unchanged():
+    """As the first release signed and stored it."""
+    stored = json.loads((Path(__file__).parent / "first_certificate.json").read_text())
+    served = Erasure(**stored["erasure"])
+    assert served.model_dump(mode="json")["certificate"] == stored["erasure"]["certificate"]
+    for form in (stored["erasure"], served.certificate, served.model_dump_json()):
+        assert verify_certificate(form, stored["public_key"]).searched is None

@@ -198,8 +198,8 @@ def test_no_secret_reaches_a_change_or_a_payload(alice):
 
 
 def test_the_model_does_not_clear_what_has_been_outranked_meanwhile(alice):
-    held = alice.says(key="iban", value="DE2", time=(START + timedelta(hours=1)).isoformat())
-    alice.says(key="iban", value="DE1", source="verified", by=BANK)
+    held = alice.says(key="iban", value="DE2")
+    alice.says(key="iban", value="DE1", source="verified", by=BANK, time=START.isoformat())
     assert alice.approve(held, by=system_credential("t")).rule == "trust.outranked"
     assert alice.value("iban") == "DE1"
 

@@ -11,7 +11,7 @@ def test_a_delete_or_a_start_is_followed_by_a_compaction_at_the_next_two_midnigh
     compactions = Compactions(lambda: hour * HOUR)
     for hour in range(5, 10 * 24):
         if hour in (100, 101, 102):
-            compactions.owe()
+            compactions.note_delete()
         compactions.run_if_due(lambda at=hour: done.append(at))
     assert done == [24, 48, 120, 144]
 

@@ -1,0 +1,139 @@
+"""The base of the built-in sinks that take part in erasures: each consumes the delete topic, and answers.
+
+A record on that topic is only a prompt. The sink acts if the ledger has the erasure open and Postgres lists
+the sink's receipt as pending, so a forged or an old record does nothing. The change stream is the backstop:
+it leads to the same purge, and to no receipt.
+"""
+
+import logging
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from mnemolog.compliance.erasure.purge import receipt_record
+from mnemolog.schemas.erasure import DeleteRecord, Deletion
+from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks.kafka import KafkaMessage
+from mnemolog.sinks.postgres import erasures
+from mnemolog.sinks.postgres.removals import Taken, read_taken
+from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
+from mnemolog.sinks.stores import Stores
+from mnemolog.stream_processors.cdc import CdcProcessor
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Removed:
+    """What a partial erasure has taken from one subject in Postgres."""
+
+    deletion: Deletion
+    subject: Subject
+    row: SubjectRow
+    memories: list[Taken]
+    session_id: str | None
+
+
+@dataclass(slots=True)
+class _Request:
+    erasure_id: str
+    subject_id: str
+    tickets: set[int] | None = None  # of the writes that were in flight when it was first looked at
+
+
+class ErasureSink(CdcProcessor):
+    """Its name is in `SINKS`. Whoever writes to its store does so inside `in_flight.writing(name, ...)`."""
+
+    def __init__(self, stores: Stores) -> None:
+        super().__init__(stores)
+        self.topics = [stores.kafka.topics.deletes, *self.topics]
+        # In memory only: the erasure processor publishes a request again until its receipt is in.
+        self._requests: deque[_Request] = deque()
+
+    @abstractmethod
+    def purge(self, subject_id: str) -> int:
+        """Delete all of an erased subject, look again, and give the count."""
+
+    @abstractmethod
+    def remove(self, removed: Removed) -> int:
+        """Delete what it has of these memories, look again, and give the count."""
+
+    def arrive(self, record: KafkaMessage) -> None:
+        """A request is taken here, so that it goes ahead of the changes that are queued before it."""
+        if record.topic == self.stores.kafka.topics.deletes:
+            try:
+                asked = DeleteRecord.model_validate_json(record.value or b"")
+            except ValidationError:
+                logger.warning("Skipping malformed delete record %d-%d", record.partition, record.offset)
+            else:
+                self._requests.append(_Request(asked.id, asked.subject))
+
+    def handle(self, batch: Sequence[KafkaMessage]) -> None:
+        self.answer_requests()
+        super().handle([record for record in batch if record.topic != self.stores.kafka.topics.deletes])
+
+    def tick(self) -> None:
+        self.answer_requests()
+
+    def catch_up(self, rows: Collection[SubjectRow]) -> None:
+        self._purge_erased(rows)
+        super().catch_up(rows)
+
+    def answer_requests(self) -> None:
+        """Long work calls it between pages. A request that must wait, or that fails, stays queued."""
+        for _ in range(len(self._requests)):
+            answered = self._answer(self._requests[0])
+            request = self._requests.popleft()
+            if not answered:
+                self._requests.append(request)
+
+    def purge_if_erased(self, subject_ids: Iterable[str]) -> None:
+        """After a write, for a worker whose ticket was lost with its connection to Postgres."""
+        with self.stores.database.connection() as connection:
+            rows = read_subjects(connection, subject_ids)
+        self._purge_erased(rows.values())
+
+    def _purge_erased(self, rows: Iterable[SubjectRow]) -> None:
+        for row in rows:
+            if row.erasure_id is not None and (count := self.purge(row.id)):
+                self._add_to_receipt(row.erasure_id, row.id, count)
+
+    def _answer(self, request: _Request) -> bool:
+        """False while it must wait."""
+        stores, id, subject_id = self.stores, request.erasure_id, request.subject_id
+        # 1. Check it. Pending means that Postgres has purged, or has listed all of its removals.
+        with stores.database.connection() as connection:
+            if not erasures.is_pending(connection, id, subject_id, self.name):
+                return True
+            row = read_subjects(connection, [subject_id])[subject_id]
+        if (opened := stores.keyring.ledger.opened(id)) is None:
+            return True
+        # 2. Wait for the writes that may have read the rows before that.
+        out = stores.in_flight.tickets(self.name, [subject_id])
+        request.tickets = out if request.tickets is None else request.tickets & out
+        if request.tickets:
+            return False
+        # 3. Delete.
+        deletion = opened.deletion.for_subject(subject_id)
+        if row.erasure_id is not None:
+            count = self.purge(subject_id)
+        elif deletion.whole or row.fenced_at or not (subject := stores.keyring.subjects.by_id(subject_id)):
+            return False  # the subject is being erased, and that purge will cover this request
+        else:
+            with stores.database.connection() as connection:
+                taken = read_taken(connection, id, subject_id)
+            count = self.remove(Removed(deletion, subject, row, taken, opened.session_id(subject)))
+        # 4. Answer.
+        receipt = receipt_record(
+            stores, id, subject_id, self.name, self._add_to_receipt(id, subject_id, count)
+        )
+        stores.kafka.publish(stores.kafka.topics.delete_receipts, [receipt])
+        return True
+
+    def _add_to_receipt(self, erasure_id: str, subject_id: str, count: int) -> int:
+        """Gives the total, which has what the backstop or an attempt before a crash deleted."""
+        with self.stores.database.connection() as connection:
+            return erasures.add_count(connection, erasure_id, subject_id, self.name, count)
