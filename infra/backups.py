@@ -18,7 +18,7 @@ from mnemolog.sinks.keyring.mirror import Mirror, Mirrored
 from mnemolog.sinks.postgres import dump
 from mnemolog.sinks.postgres.acts import host_operator, record_act
 from mnemolog.sinks.postgres.chains import snapshot
-from mnemolog.sinks.postgres.recovery import require_servable
+from mnemolog.sinks.postgres.deployment import require_servable
 
 
 class DataBackup(BaseModel):

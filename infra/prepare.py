@@ -55,7 +55,7 @@ class Preparation:
 
     def _check_data(self) -> None:
         from mnemolog.sinks.postgres.database import Database
-        from mnemolog.sinks.postgres.recovery import require_servable
+        from mnemolog.sinks.postgres.deployment import require_servable
 
         with (
             closing(Database(postgres_url(self._settings), size=1)) as database,

@@ -22,9 +22,8 @@ from mnemolog.sinks.cache.turns import reaching
 from mnemolog.sinks.postgres import dump
 from mnemolog.sinks.postgres.acts import host_operator, record_act
 from mnemolog.sinks.postgres.database import Connection, Database, queries
-from mnemolog.sinks.postgres.deployment import require_keyring
+from mnemolog.sinks.postgres.deployment import holds_data, require_keyring
 from mnemolog.sinks.postgres.migrations import migrate
-from mnemolog.sinks.postgres.recovery import holds_data
 from mnemolog.stream_processors.ingest.processor import Ingest
 
 _PATIENCE = 60.0

@@ -11,7 +11,7 @@ from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import MnemologError, NotAuthenticated, RequestTooLarge, describe_failure
 from mnemolog.service.problems import problem
 from mnemolog.sinks.keyring import Keyring
-from mnemolog.sinks.keyring.confinement import acting_as
+from mnemolog.sinks.keyring.subjects import acting_as
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 # Every other path needs a key. /mcp checks its own, and each of its tools passes the gate.
@@ -40,7 +40,7 @@ class Gate:
         except MnemologError as error:
             await problem(error)(scope, receive, send)
         except Exception as error:  # noqa: BLE001
-            # Not re-raised: the server would log its message, which might hold a user's text.
+            # Not re-raised: the server would log its message, which might have a user's text.
             logger.error("A request failed: %s", describe_failure(error))
             await problem(MnemologError("The service failed; its log names the place."))(scope, receive, send)
 

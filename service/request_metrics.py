@@ -1,4 +1,4 @@
-"""Times and traces each request. It is named by its route's pattern: a path may hold a caller's words."""
+"""Times and traces each request. It is named by its route's pattern: a path may have a caller's words."""
 
 import time
 from http import HTTPMethod

@@ -27,7 +27,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import DEFAULT_WAIT_SECONDS
 from mnemolog.service.limits import end_turn
 from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post, settle_refused
-from mnemolog.sinks.keyring.confinement import OTHER_USER, reaches
+from mnemolog.sinks.keyring.subjects import OTHER_USER, reaches
 from mnemolog.sinks.stores import Stores
 
 _UNDATED = "its user was erased, and it has no time to show that it is from after that"

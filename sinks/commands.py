@@ -1,6 +1,6 @@
 """Sends a command on the events topic, and finds the outcome of a command or an event.
 
-Whoever waits holds a `Ticket`, is woken by the commit listener, and calls `look_up`: a processor through
+Whoever waits has a `Ticket`, is woken by the commit listener, and calls `look_up`: a processor through
 `send`, and the service on its event loop.
 """
 

@@ -15,7 +15,7 @@ def read_standings(kafka: Kafka) -> dict[str, Stage]:
     try:
         listed = kafka.admin.list_consumer_groups(request_timeout=_TIMEOUT).result()
         groups = sorted(group.group_id for group in listed.valid if group.group_id.startswith(prefix))
-        # Not the groups of tenants' own sinks and bridges, whose names hold the tenant's.
+        # Not the groups of tenants' own sinks and bridges, whose names have the tenant's.
         groups = [group for group in groups if "." not in group.removeprefix(prefix)]
         described = kafka.admin.describe_consumer_groups(groups, request_timeout=_TIMEOUT) if groups else {}
         bounds: dict[str, tuple[dict[int, int], dict[int, int]]] = {}

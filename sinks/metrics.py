@@ -1,4 +1,4 @@
-"""Every metric, in one place. No label ever holds a user's id or text, or a tenant's name."""
+"""Every metric, in one place. No label ever has a user's id or text, or a tenant's name."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -54,7 +54,7 @@ part_up = _gauge("part_up", "1 if the part is healthy.", "part")
 lag = _gauge("lag_records", "Kafka records that a processor has yet to handle.", "processor")
 workers = _gauge("workers", "The workers that run a processor.", "processor")
 pending = _gauge("pending", "What `GET /v1/status` counts: `events` or `vectors`.", "work")
-slot_bytes = _gauge("replication_slot_bytes", "The WAL that Debezium's slot holds back.")
+slot_bytes = _gauge("replication_slot_bytes", "The WAL that Debezium's slot retains.")
 table_bytes = _gauge("table_bytes", "A table's size with its indexes.", "table")
 table_rows = _gauge(
     "table_rows", "Postgres's estimate of a table's rows. `vectors` is the index's size.", "table"

@@ -10,11 +10,10 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.kafka import Kafka
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.deployment import require_keyring
+from mnemolog.sinks.postgres.deployment import require_keyring, require_servable
 from mnemolog.sinks.postgres.in_flight import InFlight
 from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.postgres.policies import Policies
-from mnemolog.sinks.postgres.recovery import require_servable
 from mnemolog.sinks.postgres.spaces import Spaces
 
 

@@ -27,7 +27,7 @@ def start(url: str, service_name: str) -> None:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
     except ImportError:
         raise SetupRequired('monitoring.otlp_url needs the extra: install "mnemolog[otel]".') from None
-    # Not the global provider: other libraries' spans may hold users' text.
+    # Not the global provider: other libraries' spans may have users' text.
     provider = TracerProvider(resource=Resource.create({"service.name": service_name}))
     exporter = OTLPSpanExporter(url.removesuffix("/v1/traces") + "/v1/traces")
     provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=1000))

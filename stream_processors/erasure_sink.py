@@ -41,7 +41,7 @@ class Removed:
 class _Request:
     erasure_id: str
     subject_id: str
-    tickets: set[int] | None = None  # of the writes that were in flight when it was first looked at
+    locks: set[int] | None = None  # of the writes that were in flight when it was first looked at
 
 
 class ErasureSink(CdcProcessor):
@@ -91,7 +91,7 @@ class ErasureSink(CdcProcessor):
                 self._requests.append(request)
 
     def purge_if_erased(self, subject_ids: Iterable[str]) -> None:
-        """After a write, for a worker whose ticket was lost with its connection to Postgres."""
+        """After a write, for a worker whose lock was lost with its connection to Postgres."""
         with self.stores.database.connection() as connection:
             rows = read_subjects(connection, subject_ids)
         self._purge_erased(rows.values())
@@ -112,9 +112,9 @@ class ErasureSink(CdcProcessor):
         if (opened := stores.keyring.ledger.opened(id)) is None:
             return True
         # 2. Wait for the writes that may have read the rows before that.
-        out = stores.in_flight.tickets(self.name, [subject_id])
-        request.tickets = out if request.tickets is None else request.tickets & out
-        if request.tickets:
+        out = stores.in_flight.locks(self.name, [subject_id])
+        request.locks = out if request.locks is None else request.locks & out
+        if request.locks:
             return False
         # 3. Delete.
         deletion = opened.deletion.for_subject(subject_id)

@@ -82,7 +82,7 @@ class MilvusSink(ErasureSink):
             if claimed is not None and not self._index.lite:  # a server compacts its files
                 removals.finish_rewrite(connection, claimed)
                 return
-        if claimed is not None and not self.stores.in_flight.tickets(self.name, [claimed.subject]):
+        if claimed is not None and not self.stores.in_flight.locks(self.name, [claimed.subject]):
             self._rewrite(claimed)
 
     def _rewrite(self, rewrite: removals.Rewrite) -> None:

@@ -36,7 +36,7 @@ def hide(stores: Stores, deletion: Deletion, until: datetime | None = None) -> I
 
 
 def shut_out(stores: Stores, deletion: Deletion, subject_ids: Sequence[str]) -> None:
-    # 1. The keyring, which a restore cannot undo. 2. The fence, which stops whoever still holds the key.
+    # 1. The keyring, which a restore cannot undo. 2. The fence, which stops whoever still has the key.
     stores.keyring.ledger.shredder.cut_off(deletion, subject_ids)
     with stores.database.connection() as connection:
         erasures.fence(connection, deletion.tenant, subject_ids)

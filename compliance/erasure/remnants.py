@@ -69,7 +69,7 @@ def _of_keys(terms: Terms, purged_at: datetime, lease_ends: datetime) -> Iterato
     )
     yield Remnant(
         what="keyring_backups",
-        detail="Earlier backups of the keyring hold the key, and a restore destroys it again. The first "
+        detail="Earlier backups of the keyring have the key, and a restore destroys it again. The first "
         "keyring backup after this time deletes the last of them. Other copies, such as Vault's snapshots, "
         "follow the operator's own rules.",
         until=purged_at + timedelta(terms.keyring_backup_days),

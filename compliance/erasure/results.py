@@ -47,7 +47,7 @@ def describe(stores: Stores, terms: Terms, deletion: Deletion) -> Erasure:
                 erasure.receipts, pending = erasures.read_receipts(connection, deletion.id)
                 erasure.waiting_for = awaited_sinks(stores, deletion, pending)
                 subjects = [] if erasure.waiting_for else erasures.subjects_of(connection, deletion.id)
-                if subjects and stores.in_flight.tickets(OUTBOUND, subjects):
+                if subjects and stores.in_flight.locks(OUTBOUND, subjects):
                     erasure.waiting_for = [OUTBOUND]
     erasure.overdue = (datetime.now(UTC) - deletion.requested_at).total_seconds() > terms.overdue_seconds
     # Once more: the receipts leave Postgres when the result is in the ledger.

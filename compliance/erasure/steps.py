@@ -13,8 +13,8 @@ from mnemolog.compliance.erasure.purge import announce, purge_rest, purge_subjec
 from mnemolog.compliance.erasure.results import awaited_sinks, result_of
 from mnemolog.schemas.erasure import RESULT_TYPE, Deletion, Erasure, Terms
 from mnemolog.schemas.topics import cloud_event
-from mnemolog.sinks.keyring.cache import GRACE_SECONDS
 from mnemolog.sinks.keyring.ledger import Open
+from mnemolog.sinks.keyring.subjects import GRACE_SECONDS
 from mnemolog.sinks.postgres import erasures
 from mnemolog.sinks.postgres.erasures import ErasureProgress, Step
 from mnemolog.sinks.postgres.in_flight import OUTBOUND
@@ -27,7 +27,7 @@ _HEAD_START = timedelta(seconds=2)
 # By then a plain DELETE's command is on the events topic, or never will be.
 _SENT_WITHIN = timedelta(seconds=60)
 _FIRST_REMINDER_SECONDS = 15.0
-_LAST_REMINDER_SECONDS = 300.0
+_LAST_REMINDER_SECONDS = 3600.0
 _LOOK_SECONDS = 0.1
 
 # Each item is how many seconds may pass before the next; 0 means that there is more to do at once.
@@ -92,10 +92,10 @@ def _to_purged(stores: Stores, opened: Open) -> Generator[float, None, list[str]
     shredder.dropped(erased)
     # 6. Purged, once every sink has answered, and no request with the text is still on its way to a model.
     unconfirmed = yield from _await_receipts(stores, opened)
-    sending = stores.in_flight.tickets(OUTBOUND, subjects)
+    sending = stores.in_flight.locks(OUTBOUND, subjects)
     while sending:
         yield 2 * _LOOK_SECONDS
-        sending &= stores.in_flight.tickets(OUTBOUND, subjects)
+        sending &= stores.in_flight.locks(OUTBOUND, subjects)
     _reach(stores, deletion, "purged")
     return unconfirmed
 

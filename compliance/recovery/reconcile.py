@@ -44,7 +44,7 @@ def reconcile_subjects(
 def rebuild_indexes(stores: Stores, turns: TurnCache, ids: Sequence[str]) -> None:
     """Has the sinks write all of these subjects again. Recall goes on meanwhile, from the old rows.
 
-    Rows that Milvus should not hold are left to the reconciler: finding them costs a query for each subject.
+    Rows that Milvus should not have are left to the reconciler: finding them costs a query for each subject.
     """
     with reaching():
         turns.client.delete(*map(turns.key, ids))
@@ -98,7 +98,7 @@ def _reconcile(
 def _resend(
     stores: Stores, space: EmbeddingSpace, seen: SubjectRow, numbers: list[int], embed_again: bool
 ) -> None:
-    """The sink stays the only writer of rows. Saving the head wakes it, also if a change record was lost."""
+    """The sink stays the only writer of rows. Saving the row wakes it, also if a change record was lost."""
     with stores.database.transaction() as connection:
         subject_row = lock_subjects(connection, {seen.id: seen.tenant})[seen.id]
         if subject_row.fenced_at is None:

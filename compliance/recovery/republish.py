@@ -1,5 +1,5 @@
 """Heals the published log. While a replication slot is lost nothing is published, and Debezium's new
-snapshot has only the subjects' heads: so each subject in a snapshot has its chain published again."""
+snapshot has only the subjects' rows: so each subject in a snapshot has its chain published again."""
 
 import time
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from mnemolog.compliance.recovery.positions import read_stretch
 from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.chains import scan_places, snapshot
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.published import LogEntry, publish
+from mnemolog.sinks.postgres.log import LogEntry, publish
 from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.sinks.stores import Stores
 

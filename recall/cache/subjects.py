@@ -11,7 +11,7 @@ from mnemolog.recall.cache.table import EMPTY, Places, Scores, Table
 from mnemolog.recall.cache.vectors import CachedVectors
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.keyring.cache import KeyCache
+from mnemolog.sinks.keyring.subjects import KeyCache
 from mnemolog.sinks.postgres import search
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace

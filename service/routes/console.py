@@ -1,4 +1,4 @@
-"""The console's files. They hold no data, so they need no key; the pages call the API with one."""
+"""The console's files. They have no data, so they need no key; the pages call the API with one."""
 
 from importlib.resources import files
 

@@ -20,7 +20,7 @@ from mnemolog.sinks.postgres.reads import Seen, find_read, note_feedback, open_s
 router = APIRouter(prefix="/v1", tags=["Recall"])
 
 # A reply draws on a memory if it has this share of the memory's terms, less those of the query.
-_DRAWN_SHARE = 0.5
+_USED_SHARE = 0.5
 
 
 @router.post("/feedback")
@@ -45,7 +45,7 @@ def _commands(
             if request.reply:
                 said, asked = set(terms(request.reply)), set(terms(seen.request.get("query", "")))
                 records = (read_memory(connection, subject, id, writer.audiences) for id in returned)
-                used.update(record.id for record in records if record and _draws_on(said, asked, record))
+                used.update(record.id for record in records if record and _uses(said, asked, record))
             helped = tuple(id for id in returned if id in used and id not in wrong)
             useful |= bool(helped)
             note_feedback(connection, subject.id, request.recall_id, len(helped), len(wrong))
@@ -67,6 +67,6 @@ def _find(context: Context, writer: Credential, recall_id: str) -> list[tuple[Su
     raise NotFound("There is no such recall, or it was of a user with no memories.")
 
 
-def _draws_on(said: set[str], asked: set[str], record: Record) -> bool:
+def _uses(said: set[str], asked: set[str], record: Record) -> bool:
     own = set(terms(record.fact.object if record.fact else record.text)) - asked
-    return bool(own) and len(own & said) >= _DRAWN_SHARE * len(own)
+    return bool(own) and len(own & said) >= _USED_SHARE * len(own)

@@ -85,7 +85,7 @@ def put_session_state(request: SessionStateRequest, writer: Writer, context: Wir
     [subject] = subjects.ensure(writer.tenant, [request.user_id])
     state = redact_json(request.state, context.stores.policies.get(writer.tenant).guard.redact)
     with context.stores.in_flight.writing("cache", [subject.id]):
-        # Under the ticket: an erasure that begins after this look waits for the write.
+        # Under the lock: an erasure that begins after this look waits for the write.
         if not subjects.is_erased(subject.id):
             context.session_state.put(subject, request.session_id, state)
     return SessionState(state=state)

@@ -70,7 +70,7 @@ def list_overviews(query: Annotated[OverviewsQuery, Query()], reader: Reader, co
 
 @router.get("/archive")
 def list_archived(query: Annotated[ArchiveQuery, Query()], reader: Reader, context: Wired) -> MemoryPage:
-    """A user's expired memories, as the archive holds them, the newest first."""
+    """A user's expired memories, as the archive has them, the newest first."""
     stores = context.stores
     subject = stores.keyring.subjects.find(reader.tenant, query.user_id)
     if subject is None:

@@ -42,7 +42,7 @@ class TurnCache:
         )
 
     def read(self, subject_id: str, session_hash: bytes, seq: int) -> list[SealedTurn] | None:
-        """None unless it holds this session exactly as it stood at `seq`."""
+        """None unless it has this session exactly as it stood at `seq`."""
         with reaching():
             stored, turns = self.client.hmget(self.key(subject_id), ["seq", session_hash.hex()])
         if turns is None or stored != b"%d" % seq:
@@ -69,7 +69,7 @@ class TurnCache:
             if stored:
                 self.client.delete(*stored)
         if stored and self.keys_of(subject_id):
-            raise ServiceUnavailable("Valkey still holds keys of an erased subject; retry.")
+            raise ServiceUnavailable("Valkey still has keys of an erased subject; retry.")
         return len(stored)
 
     def keys_of(self, subject_id: str) -> set[bytes]:

@@ -1,11 +1,11 @@
 """The keyring: subjects' keys, API keys' records and the erasure ledger, kept apart from the data."""
 
-from mnemolog.sinks.keyring.confinement import ConfinedSubjects
 from mnemolog.sinks.keyring.credentials import Credentials
 from mnemolog.sinks.keyring.ledger import Ledger
 from mnemolog.sinks.keyring.outside import Outside
 from mnemolog.sinks.keyring.root import Root
 from mnemolog.sinks.keyring.store import Store
+from mnemolog.sinks.keyring.subjects import ConfinedSubjects
 
 
 class Keyring:

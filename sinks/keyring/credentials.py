@@ -1,4 +1,4 @@
-"""API keys. The keyring holds each key's record and the hash of its secret, under credentials/ID."""
+"""API keys. The keyring has each key's record and the hash of its secret, under credentials/ID."""
 
 import hashlib
 import hmac

@@ -29,7 +29,7 @@ class Root:
 
     @property
     def id(self) -> str:
-        """Names this keyring, and gives nothing away."""
+        """Names this keyring, and reveals nothing of its secret."""
         return self.hash("id")
 
     @cached_property

@@ -28,7 +28,7 @@ class Store(Protocol):
     def put(self, path: str, value: Value) -> None: ...
 
     def create(self, path: str, value: Value) -> Value:
-        """Atomically write `value` unless the path is taken. Gives what the path now holds."""
+        """Atomically write `value` unless the path is taken. Gives what the path now has."""
 
     def delete(self, path: str) -> None:
         """Leaves no copy of the value."""
@@ -54,7 +54,7 @@ class SqliteStore:
     """For one host. Deleted keys leave no bytes: `secure_delete` is on, and there is no WAL file.
 
     That alone is not enough: as SQLite rebalances its tree it leaves copies of rows in the pages' free
-    space. A page of 512 bytes holds at most 102 of a row, so the padding pushes every value onto overflow
+    space. A page of 512 bytes has at most 102 of a row, so the padding pushes every value onto overflow
     pages, which are never copied and are zeroed when they are freed.
     """
 

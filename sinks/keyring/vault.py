@@ -127,7 +127,7 @@ class VaultStore:
 
 
 def _escape(path: str) -> str:
-    """Paths hold ids from requests, and in a URL `..`, `?` or an empty part would name another entry."""
+    """Paths have ids from requests, and in a URL `..`, `?` or an empty part would name another entry."""
 
     def spelled(found: re.Match[str]) -> str:
         return "".join(f"~{byte:02x}" for byte in found[0].encode(errors="surrogatepass"))

@@ -1,7 +1,8 @@
 """Rows as Milvus stores them, and filters as it reads them. Only digits and hashes enter either."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -11,12 +12,45 @@ from numpy.typing import ArrayLike, NDArray
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus.mask import mask
-from mnemolog.sinks.milvus.rows import Tag, VectorFilter, VectorRow
 
 LONGEST_STRING = 65_535
 _SUBJECT_DIGITS = 32
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NEVER = 2**62
+
+# A keyed hash of a session, an intent or an entity. A row and a filter must give it in the same form.
+Tag = int | str | bytes
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VectorRow:
+    number: int
+    version: int
+    seq: int
+    status: str
+    kind: str
+    audience: Collection[str]
+    agent: str
+    time: datetime
+    expires_at: datetime | None = None
+    vector: NDArray[np.float32]  # as the embedder gave it
+    tags: Collection[Tag] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorFilter:
+    """A row must pass every field. None lets all rows pass; an empty choice lets none."""
+
+    audiences: Collection[str] | None  # it has no default, so that no caller leaves it out
+    statuses: Collection[str] | None = None
+    kinds: Collection[str] | None = None
+    agents: Collection[str] | None = None
+    since: datetime | None = None  # inside the range
+    until: datetime | None = None  # outside the range
+    alive_at: datetime | None = None  # not expired at this moment
+    tags: Collection[Tag] = ()  # all of them
+    any_tags: Collection[Collection[Tag]] = ()  # one from each group
+    numbers: Collection[int] | None = None
 
 
 def checked(subject_id: str) -> str:
@@ -72,7 +106,7 @@ def _entity(subject: Subject, row: VectorRow) -> dict[str, Any]:
 
 
 def conditions(subject: Subject, where: VectorFilter) -> list[str] | None:
-    """The clauses that must all hold, or None if no row can pass."""
+    """The clauses that must all be true, or None if no row can pass."""
     choices = {"status": where.statuses, "kind": where.kinds, "agent": where.agents}
     groups = [*([tag] for tag in where.tags), *where.any_tags]
     if any(
@@ -116,7 +150,7 @@ def _joined(subject: Subject, field: str, values: Iterable[Tag]) -> str:
     """
     joined = " ".join(_hashes(subject, field, values))
     if len(joined) > LONGEST_STRING:
-        raise InvalidRequest(f"a memory has more entries in `{field}` than Milvus can hold")
+        raise InvalidRequest(f"a memory has more entries in `{field}` than Milvus can store")
     return joined
 
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import columns, mask
+from mnemolog.sinks.milvus.columns import VectorFilter, VectorRow
 from mnemolog.sinks.milvus.compactions import Compactions
 from mnemolog.sinks.milvus.connection import Connection
 from mnemolog.sinks.milvus.layouts import TIMEOUT, LiteLayout, ServerLayout
-from mnemolog.sinks.milvus.rows import VectorFilter, VectorRow
 
 LARGEST_LIMIT = 16_384  # a Milvus server's
 _PAGE = 4096
@@ -55,7 +55,7 @@ class VectorIndex:
             fields = client.describe_collection(collection, timeout=TIMEOUT)["fields"]
             found = next(int(field["params"]["dim"]) for field in fields if field["name"] == "vector")
             if found != width:
-                raise SetupRequired(f"{collection} holds vectors {found} wide, not {width}: use a new space")
+                raise SetupRequired(f"{collection} has vectors {found} wide, not {width}: use a new space")
             if any(field["name"] == "subject" for field in fields) == self.lite:
                 raise SetupRequired(f"{collection} was made with milvus.lite = {str(not self.lite).lower()}")
             self._load(client, collection)
@@ -81,7 +81,7 @@ class VectorIndex:
         entities = columns.entities(subject, list({row.number: row for row in rows}.values()))
         collection, width = self._collection(space), len(entities[0]["vector"])
         if self._widths.get(space, width) != width:
-            raise InvalidRequest(f"space {space} holds vectors {self._widths[space]} wide, not {width}")
+            raise InvalidRequest(f"space {space} has vectors {self._widths[space]} wide, not {width}")
         if not self._exists(collection):
             self._loaded.discard(collection)
             self.ensure(space, width)
@@ -120,7 +120,7 @@ class VectorIndex:
             min(limit, LARGEST_LIMIT),
             timeout,
         )
-        # After a crash in mid-flush, Lite can hold a row twice.
+        # After a crash in mid-flush, Lite can have a row twice.
         return list({columns.number_of(id): cosine for id, cosine in hits}.items())
 
     def versions(self, space: int, subject_id: str, page: int = _PAGE) -> dict[int, tuple[int, int]]:
@@ -155,7 +155,7 @@ class VectorIndex:
                     if not (left := self._layout.count(client, collection, subject_id)):
                         break
                 else:
-                    raise ServiceUnavailable(f"Milvus still holds {left} rows of subject {subject_id}")
+                    raise ServiceUnavailable(f"Milvus still has {left} rows of subject {subject_id}")
         return removed
 
     def flush(self) -> None:

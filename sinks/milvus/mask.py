@@ -17,7 +17,7 @@ VERSION = 1
 _ROUNDS = 3
 _LARGEST_BLOCK = 64
 
-# Weak, so that nothing derived from a key outlives the keyring's hold on that key.
+# Weak, so that nothing derived from a key outlives the keyring's copy of it.
 _masks: WeakKeyDictionary[Subject, dict[int, "Mask"]] = WeakKeyDictionary()
 
 

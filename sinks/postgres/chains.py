@@ -20,7 +20,7 @@ _place = attrgetter("subject", "position")
 
 @dataclass(slots=True)
 class ChainEntry:
-    """All that the three tables hold at one position. Any part may be missing."""
+    """All that the three tables have at one position. Any part may be missing."""
 
     subject: str
     position: int

@@ -1,10 +1,8 @@
 """Writes that are on their way out of Postgres, which an erasure waits for.
 
-A writer takes a ticket before it reads what it will write, and returns it afterwards. An erasure first
-deletes its rows from Postgres, and then waits for the tickets that are out: a later writer finds nothing.
-
-A ticket is an advisory lock. So a worker that is killed returns its tickets at once, and one that is paused
-keeps them for as long as it could wake and write.
+A writer takes an advisory lock before it reads what it will write, and releases it afterwards. An erasure
+first deletes its rows from Postgres, and then waits for the locks that exist at that moment: a later writer
+finds nothing. A killed worker's locks end with its connection, and a paused worker keeps them.
 """
 
 import secrets
@@ -35,20 +33,20 @@ class InFlight:
 
     def __init__(self, postgres_url: str) -> None:
         self._database = Database(postgres_url, size=1, lifetime=_FOR_GOOD_SECONDS)
-        # Waiting for the pool could time out, and a ticket would then never be given back.
+        # Waiting for the pool could time out, and a lock would then never be released.
         self._turn = threading.Lock()
 
     @contextmanager
     def writing(self, destination: str, subject_ids: Collection[str]) -> Iterator[int]:
-        """Read the data inside the block. Gives the id of the Postgres session that has the ticket."""
+        """Read the data inside the block. Gives the id of the Postgres session that has the lock."""
         ids = subject_ids if len(subject_ids) <= _MOST_LOCKS else [_EVERY_SUBJECT]
-        sql, ticket = queries("in_flight"), (secrets.randbits(31), array(_keys(destination, ids)))
+        sql, lock = queries("in_flight"), (secrets.randbits(31), array(_keys(destination, ids)))
         with self._turn, self._database.connection() as connection:
-            [(session, _)] = connection.execute(sql["take"], ticket)
+            [(session, _)] = connection.execute(sql["take"], lock)
         try:
             yield session
         finally:
-            self._give_back(ticket)
+            self._release(lock)
 
     @contextmanager
     def leaving(self, read_after: Collection[SubjectRow]) -> Iterator[Callable[[], None]]:
@@ -75,19 +73,21 @@ class InFlight:
         with self.leaving(read_after) as check, before_each_send(check):
             yield
 
-    def tickets(self, destination: str, subject_ids: Iterable[str]) -> set[int]:
-        """Those that are out now, in any process."""
+    def locks(self, destination: str, subject_ids: Iterable[str]) -> set[int]:
+        """The numbers of the writes that are in flight now, in any process."""
         keys = _keys(destination, [*subject_ids, _EVERY_SUBJECT])
         with self._turn, self._database.connection() as connection:
-            return {ticket for key, ticket in connection.execute(queries("in_flight")["out"]) if key in keys}
+            return {
+                number for key, number in connection.execute(queries("in_flight")["taken"]) if key in keys
+            }
 
     def close(self) -> None:
         self._database.close()
 
-    def _give_back(self, ticket: tuple[int, str]) -> None:
+    def _release(self, lock: tuple[int, str]) -> None:
         """A connection that fails has lost its locks with it."""
         with suppress(ServiceUnavailable), self._turn, self._database.connection() as connection:
-            connection.execute(queries("in_flight")["give_back"], ticket)
+            connection.execute(queries("in_flight")["release"], lock)
 
 
 def _keys(destination: str, subject_ids: Iterable[str]) -> set[int]:

@@ -1,21 +1,27 @@
-"""Appends decided events to the log, with the changes that they make."""
+"""Appends decided events to the log, with the changes that they make, and publishes them to Kafka.
 
-from collections.abc import Iterable, Mapping, Sequence
+A batch is published as one wide message, with no keyword hashes.
+"""
+
+import base64
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, array, queries
 from mnemolog.sinks.postgres.lineage import note_origins
-from mnemolog.sinks.postgres.published import LogEntry, message_of, publish
 from mnemolog.sinks.postgres.rows import ChangeRow, LogRow, MemoryRow, PayloadRow
 from mnemolog.sinks.postgres.subjects import SubjectRow
 
@@ -29,6 +35,71 @@ _COLUMN_TYPES = {
     "memories": "uuid uuid int4 int8 int4 text text text text[] text bytea bytea bytea uuid[]"
     " timestamptz timestamptz timestamptz timestamptz bytea bytea bytea",
 }
+
+_FORMAT = b"\x01"
+_FRAGMENT = struct.Struct(">16sii")  # as the SQL function `publish` writes it
+
+
+class LogEntry(msgspec.Struct, array_like=True, gc=False):
+    """A row of the log, with the rows that its digests cover."""
+
+    tenant: str
+    row: LogRow
+    payload: PayloadRow | None
+    changes: list[ChangeRow]
+
+
+class TableRow(msgspec.Struct):
+    """A row of one of the small tables, as the trigger `publish_row` writes it."""
+
+    table: str
+    deleted: bool
+    row: str
+
+
+class _Content(msgspec.Struct):
+    content: str
+
+
+class _Message(msgspec.Struct):
+    message: _Content
+
+
+encode = msgspec.msgpack.Encoder().encode
+_decode_entries = msgspec.msgpack.Decoder(list[LogEntry]).decode
+_decode_message = msgspec.json.Decoder(_Message).decode
+
+
+def publish(connection: Connection, entries: list[LogEntry]) -> None:
+    """They reach the log topic if, and in the order in which, the transaction commits."""
+    if entries:
+        connection.execute(queries("log")["publish"], (message_of(entries),))
+
+
+def message_of(entries: list[LogEntry]) -> bytes:
+    return _FORMAT + encode(entries)
+
+
+def read_published(values: Iterable[bytes | None]) -> Iterator[LogEntry | TableRow]:
+    """The content of the log topic's records. A partial or unreadable message shows later, as a gap."""
+    waiting: defaultdict[bytes, dict[int, bytes]] = defaultdict(dict)
+    for value in values:
+        try:
+            fragment = base64.b64decode(_decode_message(value or b"").message.content)
+            id, number, count = _FRAGMENT.unpack_from(fragment)
+            waiting[id][number] = fragment[_FRAGMENT.size :]
+            if len(waiting[id]) == count:
+                yield from _decoded(b"".join(part for _, part in sorted(waiting.pop(id).items())))
+        except (ValueError, struct.error, msgspec.DecodeError):
+            continue
+
+
+def _decoded(content: bytes) -> Iterable[LogEntry | TableRow]:
+    if content.startswith(b"{"):
+        return [msgspec.json.decode(content, type=TableRow)]
+    if content.startswith(_FORMAT):
+        return _decode_entries(content[1:])
+    raise SetupRequired("The log topic has a message of a newer format: upgrade mnemolog to read it.")
 
 
 class IndexedChange(NamedTuple):
@@ -81,7 +152,7 @@ def find_logged(
 
 
 class LogWriter:
-    """Gathers rows for subjects whose heads the caller has locked, and writes them."""
+    """Gathers rows for subjects whose rows the caller has locked, and writes them."""
 
     def __init__(self) -> None:
         self._appended: list[tuple[Subject, SubjectRow, NewEntry, LogEntry]] = []
@@ -162,9 +233,16 @@ class LogWriter:
 
 
 def copy_contents(connection: Connection, entries: Sequence[LogEntry]) -> None:
-    """The payloads and the changes that the log's rows cover."""
-    copy_rows(connection, "payloads", [each.payload for each in entries if each.payload])
-    copy_rows(connection, "changes", [change for each in entries for change in each.changes])
+    for table, values in _contents(entries).items():
+        copy_rows(connection, table, values)
+
+
+def _contents(entries: Sequence[LogEntry]) -> dict[str, Sequence[tuple[Any, ...]]]:
+    """The rows that the log's digests cover, by table."""
+    return {
+        "payloads": [entry.payload for entry in entries if entry.payload],
+        "changes": [change for entry in entries for change in entry.changes],
+    }
 
 
 def copy_rows(connection: Connection, table: str, values: Sequence[tuple[Any, ...]]) -> None:
@@ -180,12 +258,7 @@ def _insert_and_publish(
     connection: Connection, entries: list[LogEntry], memories: Sequence[MemoryRow]
 ) -> None:
     """In one statement, for a few entries."""
-    tables = {
-        "payloads": [entry.payload for entry in entries if entry.payload],
-        "changes": [change for entry in entries for change in entry.changes],
-        "memories": memories,
-        "log": [entry.row for entry in entries],
-    }
+    tables = _contents(entries) | {"memories": memories, "log": [entry.row for entry in entries]}
     parameters = {
         table: orjson.dumps(rows, _as_json, orjson.OPT_PASSTHROUGH_DATETIME).decode()
         for table, rows in tables.items()

@@ -20,7 +20,7 @@ Audiences = Sequence[str] | None
 def owners_of(
     connection: Connection, tenant: str, id: str, audiences: Audiences, deleted_too: bool
 ) -> list[str]:
-    """The ids of the tenant's subjects that hold this memory: one, or none."""
+    """The ids of the tenant's subjects that have this memory: one, or none."""
     parameters = {
         "id": id,
         "tenant": tenant,

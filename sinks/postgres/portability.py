@@ -1,4 +1,4 @@
-"""Reads a subject's log for an export, and holds the parts of an import until the last has come."""
+"""Reads a subject's log for an export, and keeps the parts of an import until the last has come."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ _PAGE = 250
 
 
 def export_log(database: Database, subject: Subject, until: int) -> Iterator[list[dict[str, Any]]]:
-    """Pages of `event` lines, up to a position. No connection is held between them."""
+    """Pages of `event` lines, up to a position. No connection is kept between them."""
     sql, bounds = queries("portability"), {"subject": subject.id, "until": until}
     places: defaultdict[int, list[tuple[str, int, int]]] = defaultdict(list)
     with database.connection() as connection:
@@ -61,7 +61,7 @@ def _change(
 
 
 def stage_part(connection: Connection, subject: Subject, id: str, part: int, lines: bytes) -> None:
-    """The caller holds the subject's lock, and has seen no fence."""
+    """The caller has locked the subject, and has seen no fence."""
     sealed = subject.seal(lines, f"import/{id}/{part}")
     connection.execute(
         queries("portability")["stage"], {"subject": subject.id, "id": id, "part": part, "sealed": sealed}

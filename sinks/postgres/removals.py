@@ -1,4 +1,4 @@
-"""What the deletions that are narrower than a user need of Postgres."""
+"""What partial erasures and plain deletions need of Postgres."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime

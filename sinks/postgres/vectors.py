@@ -29,7 +29,7 @@ class Vectored(NamedTuple):
 
 
 class VectorChanges(NamedTuple):
-    """What Milvus must hold, and must not, after a stretch of a subject's changes."""
+    """What Milvus must have, and must not, after a stretch of a subject's changes."""
 
     present: list[Vectored]
     absent: list[int]

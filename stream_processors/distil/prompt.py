@@ -67,7 +67,7 @@ class ModelFact(_Lenient):
 
 
 class ModelAnswer(_Lenient):
-    # The limit is for servers that hold a model to the schema: a small one would go on for ever.
+    # The limit is for servers that constrain a model to the schema: a small one would go on for ever.
     facts: list[ModelFact] = Field(json_schema_extra={"maxItems": MOST_FACTS})
     summary: str = ""
 

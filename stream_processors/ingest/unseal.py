@@ -7,8 +7,8 @@ from mnemolog.schemas.envelope import SERVICE_LEASE, Entry, Envelope, Unreadable
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.keyring import Keyring
-from mnemolog.sinks.keyring.confinement import reaches
 from mnemolog.sinks.keyring.credentials import system_credential
+from mnemolog.sinks.keyring.subjects import reaches
 
 
 @dataclass(frozen=True, slots=True)

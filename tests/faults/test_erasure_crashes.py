@@ -16,8 +16,8 @@ from mnemolog.schemas.certificate import verify_certificate
 from mnemolog.schemas.erasure import ErasureRequest
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.sinks.kafka import Kafka
-from mnemolog.sinks.keyring.cache import GRACE_SECONDS
 from mnemolog.sinks.keyring.store import SqliteStore
+from mnemolog.sinks.keyring.subjects import GRACE_SECONDS
 from mnemolog.stream_processors.archive_sink import ArchiveSink
 from mnemolog.stream_processors.erasure import ErasureProcessor
 from mnemolog.stream_processors.milvus_sink import MilvusSink

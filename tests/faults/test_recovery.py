@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 
 from mnemolog import Client, NotFound
 from mnemolog.schemas.checkpoint import Checkpoint
-from mnemolog.sinks.postgres.published import LogEntry, read_published
+from mnemolog.sinks.postgres.log import LogEntry, read_published
 from tests.integration.auditing import Tenant, everything, random_history
 from tests.integration.harness import Stack, eventually
 

@@ -41,7 +41,7 @@ DELETE FROM vectors v WHERE subject = %(subject)s
 DELETE FROM cursors WHERE subject = ANY (%s::uuid[]) AND follower = ANY (%s::text[]);
 
 -- name: indexed
--- What Milvus should hold, once the sink has come to the last column's seq.
+-- What Milvus should have, once the sink has come to the last column's seq.
 SELECT m.number, m.version, m.seq, m.text_hash IS NOT NULL, coalesce(v.text_hash = m.text_hash, false),
        greatest(m.seq, v.seq)
 FROM memories m

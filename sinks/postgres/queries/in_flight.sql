@@ -1,13 +1,13 @@
 -- name: take
--- A lock is named by its destination and subject, and by its ticket. Shared, so that it never waits.
-SELECT pg_backend_pid(), count(pg_advisory_lock_shared(key, ticket))
-FROM (SELECT %s::integer) AS taken (ticket), unnest(%s::integer[]) AS key;
+-- A lock is named by its destination and subject, and by its write's number. Shared, so that it never waits.
+SELECT pg_backend_pid(), count(pg_advisory_lock_shared(key, number))
+FROM (SELECT %s::integer) AS taken (number), unnest(%s::integer[]) AS key;
 
--- name: give_back
-SELECT count(pg_advisory_unlock_shared(key, ticket))
-FROM (SELECT %s::integer) AS taken (ticket), unnest(%s::integer[]) AS key;
+-- name: release
+SELECT count(pg_advisory_unlock_shared(key, number))
+FROM (SELECT %s::integer) AS taken (number), unnest(%s::integer[]) AS key;
 
--- name: out
+-- name: taken
 SELECT classid::bigint, objid::bigint FROM pg_locks
 WHERE locktype = 'advisory' AND objsubid = 2 AND mode = 'ShareLock'
   AND database = (SELECT oid FROM pg_database WHERE datname = current_database());

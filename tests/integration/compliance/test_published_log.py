@@ -9,7 +9,7 @@ from mnemolog.compliance.recovery.load_log import Loading
 from mnemolog.compliance.recovery.positions import read_stretch
 from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.compliance.recovery.republish import republish_chains
-from mnemolog.sinks.postgres.published import LogEntry, read_published
+from mnemolog.sinks.postgres.log import LogEntry, read_published
 from mnemolog.sinks.postgres.subjects import read_subjects
 from tests.integration.auditing import Tenant
 

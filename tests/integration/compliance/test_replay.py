@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from mnemolog.infra.wiring import build_cache
-from mnemolog.sinks.postgres.published import LogEntry, read_published
+from mnemolog.sinks.postgres.log import LogEntry, read_published
 from mnemolog.sinks.postgres.vectors import read_changed
 from mnemolog.stream_processors.milvus_sink import vector_row
 from tests.integration.auditing import Tenant, everything, random_history

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
-from mnemolog.sinks.keyring import Keyring, cache
+from mnemolog.sinks.keyring import Keyring, subjects
 from mnemolog.sinks.keyring.store import SqliteStore
 
 
@@ -137,7 +137,7 @@ def test_another_process_drops_its_copy_of_the_key(keyring, path, monkeypatch, k
         [ann], dropped = other.subjects.ensure("acme", ["ann"]), []
         other.subjects.cache.on_drop(dropped.append)
         if keyring_down:
-            monkeypatch.setattr(cache, "GRACE_SECONDS", 0.3)
+            monkeypatch.setattr(subjects, "GRACE_SECONDS", 0.3)
             monkeypatch.setattr(other.store, "names", away)
         erase_user(keyring, "acme", "ann", None, "dpo", now())
         deadline = time.monotonic() + 30
