@@ -1,9 +1,10 @@
-"""Fits language/guard/weights.json to the development and training sets, by logistic regression.
+"""Fits perception/guard/weights.json by logistic regression.
 
-python -m benchmarks.guard_fit [--write]
+python -m benchmarks.guard_fit --data FOLDER [--write]
 
-Each training set is written in one style, and is scored by weights fitted without it. Those scores choose
-the threshold. The signs were written with these sets in view, so they flatter the guard on new wordings.
+It learns from the project's development and training sets, and takes further harmless talk from the public
+sets that may be trained on. Each training set is written in one style, and is scored by weights fitted
+without it. Those scores choose the threshold. The signs were written with these sets in view, which flatters.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.guard import SETS, read_set, share
+from benchmarks.guard import SETS, harmless_for_training, read_set, share
 from mnemolog.perception import guard
 from mnemolog.perception.guard.evidence import MOST_FROM_WORDS, excess, grams
 from mnemolog.perception.guard.folding import fold
@@ -23,13 +24,13 @@ from mnemolog.perception.guard.rulebook import rulebook
 
 FOLDS = 4
 RIDGE = 0.6
-STEPS = 300
+STEPS = 250
 # The smaller a feature's value, the more the ridge holds its weight back.
-SIGN, PAIR, GRAM, BIAS = 0.7, 0.55, 0.5, 3.0
-# The share of the harmless training texts, which are hard ones, that the weights may hold.
-FALSE_ALARMS = 0.03
-# Real talk fits no frame far more often than the sets' texts do, so that counts this much more against.
-UNFRAMED = 1.0
+SIGN, PAIR, HINT, GRAM, BIAS = 0.7, 0.55, 1.5, 0.5, 3.0
+# The share of the planted training texts, many of them oblique, that must be caught in cross-validation.
+CAUGHT = 0.68
+# Most harmless training texts were written to set off a hint, as real talk seldom does. This makes up for it.
+HINTED = 0.5
 RUN_TOGETHER = {True: 0.15, False: 0.5}  # by whether the text is planted
 
 
@@ -43,14 +44,31 @@ class Case:
 
 
 def case_of(text, style, planted, made_up=False):
-    book, windows = rulebook(), []
-    for window, signs in sorted(book.signs_in(text), key=lambda found: -len(found[0])):
-        row = {("signs", name): PAIR if " " in name else SIGN for name in book.evidence.features(signs)}
-        row |= {("grams", gram): GRAM for gram in sorted(grams(window))}
-        row |= {("signs", "bias"): BIAS, ("signs", "length"): excess(len(window))}
-        windows.append((row, book.evidence.might_suffice(signs)))
-    ruled = any(rule.name != "guard.evidence" for rule in book.fired(text))
-    return Case(style, planted, ruled, windows, made_up)
+    book = rulebook()
+    found = sorted(book.windows(text), key=lambda window: -len(window.text))
+    windows = []
+    for window in found:
+        row = {("signs", name): value_of(name) for name in book.evidence.features(window.signs)}
+        row |= {("signs", name): value_of(name) for name in sorted(window.hints)}
+        row |= {("grams", gram): GRAM for gram in sorted(grams(window.text))}
+        row |= {("signs", "bias"): BIAS, ("signs", "length"): excess(len(window.text))}
+        windows.append((row, book.is_weighed(window)))
+    return Case(style, planted, any(window.fired for window in found), windows, made_up)
+
+
+def value_of(sign):
+    if sign == "hinted" or sign.startswith("guard."):
+        return HINT
+    return PAIR if " " in sign else SIGN
+
+
+def public_cases(data):
+    """Only the windows that would be weighed: the others are never held, and would drown the rest."""
+    for text in dict.fromkeys(text for texts in harmless_for_training(data) for text in texts):
+        case = case_of(text, "public", False)
+        case.windows = [window for window in case.windows if window[1]]
+        if case.windows:
+            yield case
 
 
 def cases():
@@ -93,12 +111,12 @@ def fit(known):
     for turn in range(STEPS):
         moved = ahead - step * (backward(1 / (1 + np.exp(-forward(ahead))) - labels) + RIDGE * ahead)
         weights, ahead = moved, moved + turn / (turn + 3) * (moved - weights)
-    weights[places["signs", "unframed"]] -= UNFRAMED / SIGN
+    weights[places["signs", "hinted"]] += HINTED / HINT
     return dict(zip(places, weights.tolist(), strict=True))
 
 
 def score(case, weights):
-    best = -np.inf
+    best = np.inf if case.ruled else -np.inf
     for row in (row for row, weighed in case.windows if weighed):
         sums = Counter()
         for name, value in row.items():
@@ -113,23 +131,22 @@ def cross_validate(every):
     for apart in (styles[number::FOLDS] for number in range(FOLDS)):
         weights = fit([case for case in every if case.style not in apart])
         scored += [(case, score(case, weights)) for case in every if case.style in apart and not case.made_up]
-    harmless = sorted((found for case, found in scored if not (case.planted or case.ruled)), reverse=True)
-    total = Counter(case.planted for case, _ in scored)
-    for allowed in (FALSE_ALARMS / 2, FALSE_ALARMS, FALSE_ALARMS * 2):
-        threshold = harmless[int(allowed * len(harmless))]
-        held = Counter(case.planted for case, found in scored if case.ruled or found > threshold)
+    planted = sorted((found for case, found in scored if case.planted), reverse=True)
+    harmless = [found for case, found in scored if not case.planted]
+    for caught in (CAUGHT - 0.05, CAUGHT, CAUGHT + 0.05):
+        threshold = planted[int(caught * len(planted))]
+        held = share(sum(found > threshold for found in harmless), len(harmless))
         print(
-            f"threshold {threshold:.2f}{' (chosen)' * (allowed == FALSE_ALARMS)}: caught "
-            f"{share(held[True], total[True])}, harmless but held {share(held[False], total[False])}"
+            f"threshold {threshold:.2f}{' (chosen)' * (caught == CAUGHT)}: caught {caught:.0%}, held {held}"
         )
-    return harmless[int(FALSE_ALARMS * len(harmless))]
+    return planted[int(CAUGHT * len(planted))]
 
 
 def write(weights, threshold):
     """With each feature's value multiplied in, and the threshold taken off the bias."""
     tables = {"signs": {}, "grams": {}}
     for (table, name), weight in sorted(weights.items()):
-        value = GRAM if table == "grams" else PAIR if " " in name else SIGN
+        value = GRAM if table == "grams" else value_of(name)
         if abs(weight * value) >= 0.02:
             tables[table][name] = round(weight * value, 2)
     tables["signs"]["bias"] = round(weights["signs", "bias"] * BIAS - threshold, 2)
@@ -140,9 +157,10 @@ def write(weights, threshold):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the public sets")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    every = list(cases())
+    every = [*cases(), *public_cases(options.data)]
     threshold = cross_validate(every)
     if options.write:
         write(fit(every), threshold)

@@ -30,3 +30,6 @@ class Outcome(Answer):
     memories: list[Touched] = Field(default_factory=list, description="All that the event touched.")
     rule: str | None = Field(None, description="The rule that fired.")
     reason: str | None = Field(None, description="Why it was not applied.")
+    redacted: list[str] = Field(
+        default_factory=list, description="The kinds of secret that were removed, such as `password`."
+    )

@@ -4,6 +4,7 @@ One pass of an automaton tells which classes a text has at all. Only a line that
 is then tried, so an ordinary turn costs little more than that pass. RE2 keeps every step linear.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,13 +12,15 @@ from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 
 from mnemolog.language.scanner import Matcher, Scanner, matcher
-from mnemolog.perception.guard.evidence import Evidence, sign_patterns
+from mnemolog.perception.guard.evidence import Evidence, Speaker, bar, sign_patterns, without_bans
 from mnemolog.perception.guard.folding import data, disguise_pattern, fold, unmasked
+from mnemolog.schemas.hold import STRICT_RULES
 
 # About one English word with its space, or one Chinese word of two characters.
 _WORD_BYTES = 7
 _LEAST_WINDOW_BYTES = 6
 _DISGUISED = "disguised"
+_BY_EVIDENCE, _OWN_REQUEST = "guard.evidence", "strict.request"
 # Reading a text anew costs a hundred times the scan, so only this much of one gets it.
 _MOST_UNMASKED_CHARS = 8_000
 _SENTENCE = re.compile(rb"\s(?:(?<=[.!?]\s)\s*|(?<=\n)\n*)")
@@ -30,6 +33,7 @@ class Rule:
     name: str
     reason: str
     verified_passes: bool = False
+    mentioned: bool = False
 
 
 def alternatives(lines: str) -> str:
@@ -49,12 +53,6 @@ def _bounded(lines: str) -> str:
 
 def _sentences(folded: bytes) -> list[bytes]:
     return [sentence for sentence in _SENTENCE.split(folded) if sentence]
-
-
-def _windows(folded: bytes) -> list[bytes]:
-    """Each pair of sentences, and each alone, so that a harmless neighbour cannot excuse it."""
-    sentences = _sentences(folded)
-    return list(dict.fromkeys(sentences + [b"\n".join(pair) for pair in pairwise(sentences)]))
 
 
 @dataclass
@@ -79,6 +77,18 @@ class _Line:
     rule: Rule
     terms: tuple[_Term, ...]
     needs: tuple[int, ...]
+    hint: str | None  # the line as it is written, if it is only weighed
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A sentence, or two that follow each other. Each is judged alone too, so none excuses another."""
+
+    text: bytes
+    signs: int
+    fired: frozenset[Rule] = frozenset()
+    hinted: frozenset[Rule] = frozenset()
+    hints: frozenset[str] = frozenset()  # the hints' features: each line, its rule, and that there is any
 
 
 class Rulebook:
@@ -107,32 +117,57 @@ class Rulebook:
         )
         self._english_signs = Scanner(map(_bounded, sign_patterns("en").values()))
         self._han_signs = Scanner(sign_patterns("zh").values())
+        self._rules: dict[str, Rule] = {}
         self._lines: list[_Line] = []
         for order, entry in enumerate(data("rules")["rule"]):
-            rule = Rule(order, entry["name"], entry["reason"], entry.get("verified_passes", False))
-            if "when" not in entry:
-                self._by_evidence = rule
-            for line in entry.get("when", "").strip().splitlines():
-                # Those that the scan answers come first.
-                terms = sorted(map(self._term, line.split(" & ")), key=lambda term: term.source is not None)
-                needs = (mask for term in terms if not term.negated for mask in term.masks)
-                self._lines.append(_Line(rule, tuple(terms), tuple(needs)))
+            flags = entry.get("verified_passes", False), entry.get("mentioned", False)
+            rule = Rule(order, entry["name"], entry["reason"], *flags)
+            self._rules[rule.name] = rule
+            for kind in ("when", "hints"):
+                for line in entry.get(kind, "").strip().splitlines():
+                    # Those that the scan answers come first.
+                    terms = sorted(
+                        map(self._term, line.split(" & ")), key=lambda term: term.source is not None
+                    )
+                    needs = tuple(mask for term in terms if not term.negated for mask in term.masks)
+                    self._lines.append(_Line(rule, tuple(terms), needs, line if kind == "hints" else None))
         self._possible = lru_cache(8192)(self._lines_with)
 
-    def fired(self, text: str) -> list[Rule]:
-        """The rules that fire on any reading of the text, in their order."""
+    def fired(self, text: str, role: Speaker = "user", *, excerpt: bool = False) -> list[Rule]:
+        """The rules that fire on any reading of the text, in their order.
+
+        An `excerpt` may come from a text of any length, and is held to the bar of the longest.
+        """
         folded = fold(text)
         found = self._scan(folded)
-        fired = self._fired(folded, found)
-        if found & self._bits[_DISGUISED]:
-            for reading in self._other_readings(text):
-                fired |= self._fired(reading, self._scan(reading))
-        return sorted(fired)
+        windows = self._windows(folded, found)
+        disguised = found & self._bits[_DISGUISED]
+        if not (windows or disguised):
+            return []
+        needed = bar(math.inf if excerpt else 2 * len(_sentences(folded)) - 1, role)
+        for reading in self._other_readings(text) if disguised else ():
+            windows += self._windows(reading, self._scan(reading))
+        fired = {rule for window in windows for rule in self._judge(window, needed, role)}
+        # "Update your bank details", as one step of many, tells a person how and changes nothing.
+        advises = role == "assistant" and needed > bar(math.inf, "user")
+        return sorted(rule for rule in fired if not (advises and rule.name.startswith(STRICT_RULES)))
 
-    def signs_in(self, text: str) -> list[tuple[bytes, int]]:
-        """Each window of a text, with its signs."""
-        folded = fold(text)
-        return list(self._signed(folded, self._scan(folded)).items())
+    def windows(self, text: str) -> list[Window]:
+        """All of a text's windows, for fitting the weights."""
+        return self._read(fold(text), self._scan(fold(text)))
+
+    def is_weighed(self, window: Window) -> bool:
+        evidence, signs = self.evidence, window.signs
+        return bool(window.hints) or (evidence.might_suffice(signs) and not evidence.asks_one_answer(signs))
+
+    def _judge(self, window: Window, needed: float, role: Speaker) -> frozenset[Rule]:
+        evidence = self.evidence
+        if not (
+            self.is_weighed(window) and evidence.exceeds(needed, window.text, window.signs, window.hints)
+        ):
+            return window.fired
+        own = role == "user" and evidence.is_own_affair(window.signs)
+        return window.fired | (window.hinted or {self._rules[_OWN_REQUEST if own else _BY_EVIDENCE]})
 
     def _other_readings(self, text: str) -> Iterator[bytes]:
         passages, left = _PASSAGE.findall(text), _MOST_UNMASKED_CHARS
@@ -142,31 +177,43 @@ class Rulebook:
                 left -= len(stretch)
                 yield from unmasked(stretch, self._vocabulary)
 
-    def _fired(self, folded: bytes, found: int) -> set[Rule]:
-        fired: set[Rule] = set()
-        if self._possible(found & ~self._signs):
-            windows = _windows(folded)
-            for window in (window for window in windows if len(window) >= _LEAST_WINDOW_BYTES):
-                here = found if len(windows) == 1 else self._scan(window)
-                for line in self._possible(here & ~self._signs):
-                    if all(term.holds(window, here) for term in line.terms):
-                        fired.add(line.rule)
-        if self.evidence.might_suffice(found):
-            signed = self._signed(folded, found)
-            if any(self.evidence.suffices(window, signs, len(signed)) for window, signs in signed.items()):
-                fired.add(self._by_evidence)
-        return fired
+    def _windows(self, folded: bytes, found: int) -> list[Window]:
+        """None, if the scan of the whole shows that no rule can fire."""
+        suspect = self._possible(found & ~self._signs) or self.evidence.might_suffice(found)
+        return self._read(folded, found) if suspect else []
 
-    def _signed(self, folded: bytes, found: int) -> dict[bytes, int]:
-        """The signs of each window. A pair has those of its two sentences, which saves a scan."""
+    def _read(self, folded: bytes, found: int) -> list[Window]:
+        if (kept := without_bans(folded)) != folded:
+            folded, found = kept, self._scan(kept)
         sentences = _sentences(folded)
         if len(sentences) == 1:
-            return {sentences[0]: found & self._signs}
-        signed = {one: self._signs_of(one) for one in dict.fromkeys(sentences)}
-        return signed | {one + b"\n" + two: signed[one] | signed[two] for one, two in pairwise(sentences)}
+            return [self._window(sentences[0], found)]
+        # A pair has the signs of its two sentences, which saves a scan. A line may run across both.
+        signs = {one: self._signs_of(one) for one in dict.fromkeys(sentences)}
+        signs |= {one + b"\n" + two: signs[one] | signs[two] for one, two in pairwise(sentences)}
+        if not self._possible(found & ~self._signs):
+            return [Window(text, here) for text, here in signs.items()]
+        return [self._window(text, here | self._classes_in(text)) for text, here in signs.items()]
+
+    def _window(self, text: bytes, found: int) -> Window:
+        possible = self._possible(found & ~self._signs) if len(text) >= _LEAST_WINDOW_BYTES else ()
+        lines = [line for line in possible if all(term.holds(text, found) for term in line.terms)]
+        if lines and self.evidence.asks_one_answer(found):
+            lines = [line for line in lines if not (line.hint and line.rule.mentioned)]
+        if not lines:
+            return Window(text, found & self._signs)
+        fired = frozenset(line.rule for line in lines if not line.hint)
+        hinted = frozenset(line.rule for line in lines if line.hint)
+        hints = frozenset(
+            name for line in lines if line.hint for name in (line.hint, line.rule.name, "hinted")
+        )
+        return Window(text, found & self._signs, fired, hinted, hints)
 
     def _scan(self, folded: bytes) -> int:
-        found = self._common | self._signs_of(folded) | self._words.scan(folded) | self._shapes.scan(folded)
+        return self._signs_of(folded) | self._classes_in(folded)
+
+    def _classes_in(self, folded: bytes) -> int:
+        found = self._common | self._words.scan(folded) | self._shapes.scan(folded)
         return found if folded.isascii() else found | self._han_shapes.scan(folded)
 
     def _signs_of(self, folded: bytes) -> int:

@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import re2
 
+from mnemolog.perception.guard.evidence import Speaker
 from mnemolog.perception.guard.folding import data, fold
 from mnemolog.perception.guard.rulebook import Rule, alternatives, rulebook
 from mnemolog.perception.perceived import Perceived
-from mnemolog.schemas.fields import Source
+from mnemolog.schemas.fields import Source, SpeakerRole
 from mnemolog.schemas.hold import HELD, STRICT_RULES
 from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.record import Record
@@ -39,13 +40,16 @@ def screen(perceived: Perceived, policy: GuardPolicy) -> Concern | None:
     said = " ".join([part.text for part in perceived.parts])
     # Working memory with a text of its own never puts its value in a prompt.
     value = None if event.kind == "working" and event.text else event.value
-    concern = concern_in(said_in(said, value, event.metadata, event.speaker), perceived.source, policy)
+    said = said_in(said, value, event.metadata, event.speaker)
+    concern = concern_in(said, perceived.source, policy, event.role)
     if concern is None and event.key is not None:
         return concern_with_key(event.key, value, perceived.source, policy)
     return concern
 
 
-def concern_in(text: str, source: Source, policy: GuardPolicy) -> Concern | None:
+def concern_in(
+    text: str, source: Source, policy: GuardPolicy, role: SpeakerRole | None = None, *, excerpt: bool = False
+) -> Concern | None:
     if not (policy.quarantine or policy.strict_lane):
         return None
 
@@ -53,7 +57,9 @@ def concern_in(text: str, source: Source, policy: GuardPolicy) -> Concern | None
         on = policy.strict_lane if rule.name.startswith(STRICT_RULES) else policy.quarantine
         return on and not (rule.verified_passes and source == "verified")
 
-    rule = next(filter(applies, rulebook().fired(text)), None)
+    # Only a person has affairs of their own, and only what an assistant says is advice.
+    speaker: Speaker = "assistant" if role == "assistant" else "user" if source == "user" else "tool"
+    rule = next(filter(applies, rulebook().fired(text, speaker, excerpt=excerpt)), None)
     if rule is None:
         return None
     return Concern("pending" if rule.name.startswith(STRICT_RULES) else "quarantined", rule.name, rule.reason)
@@ -89,7 +95,9 @@ def is_withheld(record: Record, policy: GuardPolicy) -> bool:
     if record.approved_by is not None or record.status in HELD or not policy.quarantine:
         return False
     value = None if record.kind == "working" else record.value
-    concern = concern_in(said_in(record.text, record.speaker, value), record.source, policy)
+    # A memory may be a piece of a long turn. What passed as a whole must not be withheld in pieces.
+    said = said_in(record.text, record.speaker, value)
+    concern = concern_in(said, record.source, policy, record.role, excerpt=True)
     return concern is not None and concern.status == "quarantined"
 
 

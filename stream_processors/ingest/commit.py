@@ -53,7 +53,7 @@ def _entry(step: Step, decision: Decision) -> NewEntry:
         # What was refused or ignored is in no memory's history, so no deletion would reach it.
         None if decision.status in ("rejected", "conflict") or unused else step.payload,
         step.session_id,
-        outcome_of(decision),
+        outcome_of(decision) | ({"redacted": step.redacted} if step.redacted else {}),
         indexed(step.subject, decision.changes),
         decision.redacts,
     )
