@@ -1,0 +1,31 @@
+"""Turns the head's scores for each sentence into quotations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnemolog.perception.reader.reading import ABOUTS, LASTING, TOPICS, Statement
+from mnemolog.perception.reader.sentences import Sentence
+
+
+def quote(
+    sentences: Sequence[Sentence],
+    roles: NDArray[np.float32],
+    abouts: NDArray[np.float32],
+    topics: NDArray[np.float32],
+    threshold: float = LASTING,
+) -> tuple[Statement, ...]:
+    """`roles` holds each sentence's probabilities of being no statement, starting one and continuing one."""
+    found: list[Statement] = []
+    for place, (sentence, (_, starts, continues)) in enumerate(zip(sentences, roles.tolist(), strict=True)):
+        if not sentence.quotable or starts + continues < threshold:
+            continue
+        leans_back = sentence.dependent or continues > starts
+        if leans_back and found and found[-1].end == sentences[place - 1].end:
+            found[-1] = replace(found[-1], end=sentence.end)
+        elif not sentence.dependent and starts >= threshold:
+            about, topic = ABOUTS[abouts[place].argmax()], TOPICS[topics[place].argmax()]
+            found.append(Statement(sentence.start, sentence.end, about, topic, min(starts + continues, 1.0)))
+    return tuple(found)

@@ -1,0 +1,1 @@
+"""Trains and measures the reader. Not part of the package."""

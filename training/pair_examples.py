@@ -1,0 +1,237 @@
+"""Examples for the replacement head: pairs of an earlier and a later text, and whether the later replaces it.
+
+Every wording that marks a change is put on unrelated pairs too, so that the wording alone decides nothing.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import NamedTuple
+
+from training import rewrites
+from training.corpus import Attribute, Booking, Turn
+from training.spelling import Speller
+
+# Two jobs or homes, with no word of a change: the later is probably the present one.
+_UNANNOUNCED = 0.75
+_ADDITIVE = ("hobbies", "media", "pets", "food", "travel", "health", "social", "traits")
+_NUMBER = re.compile(r"(?<![\w:.])\d+(?::\d\d)?(?![a-z\d:])|(?<=[一-鿿])\d+(?::\d\d)?")
+_DAYS = {
+    "en": ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"],
+    "zh": ["周一", "周二", "周三", "周四", "周五", "周六", "周日"],
+}
+_DAY = re.compile("|".join(_DAYS["en"] + _DAYS["zh"]), re.IGNORECASE)
+_THING = re.compile(
+    r"\b(?:[Mm]y|[Tt]he|[Oo]ur) ((?:[a-z]{3,} )?[a-z]{3,})(?= (?:is|was|has|to|on|for|at|in)\b| ?[.?]|$)"
+)
+_SWAP = {
+    "en": ["sorry , {new} not {old}", "i meant {new} , not {old}", "not {old} , {new}",
+           "change {old} to {new}", "make it {new} instead of {old}", "it is {new} , not {old}"],
+    "zh": ["不是{old}，是{new}", "把{old}改成{new}", "说错了，是{new}不是{old}"],
+}  # fmt: skip
+
+
+class Pair(NamedTuple):
+    earlier: str
+    later: str
+    replaces: float
+    announces_change: bool | None  # None where the later text's own label says so
+
+
+class PairExamples:
+    def __init__(
+        self,
+        turns: Sequence[Turn],
+        attributes: Sequence[Attribute],
+        bookings: Sequence[Booking],
+        speller: Speller,
+        random: Random,
+    ) -> None:
+        self._turns, self._attributes, self._bookings = turns, attributes, bookings
+        self._speller, self._random = speller, random
+        self._spellings: dict[str, str] = {}
+        self._things = [thing for turn in turns for thing in _THING.findall(turn.text)]
+
+    def all(self) -> Iterator[Pair]:
+        for language in ("en", "zh"):
+            turns = [turn for turn in self._turns if turn.language == language]
+            talk = [turn.text for turn in turns if "multiwoz" not in turn.source][::5]
+            for pair in (
+                *self._booked(language, talk),
+                *self._attributed(language, talk),
+                *self._ended_or_added(turns),
+                *self._swapped(turns, language),
+                *self._named(turns),
+            ):
+                if pair.earlier != pair.later:
+                    yield pair._replace(earlier=self._spelled(pair.earlier), later=self._spelled(pair.later))
+
+    def _spelled(self, text: str) -> str:
+        """One spelling for each text, so that it is encoded once."""
+        if text not in self._spellings:
+            self._spellings[text] = self._speller(text)
+        return self._spellings[text]
+
+    def _booked(self, language: str, talk: Sequence[str]) -> Iterator[Pair]:
+        random = self._random
+        bookings = [each for each in self._bookings if each.language == language]
+        changes = [(each, change) for each in bookings for change in each.changes]
+        for booking in bookings:
+            replaced = {change["old_turn"] for change in booking.changes}
+            for place, text in enumerate(booking.earlier):
+                if place in replaced:
+                    yield from [Pair(text, booking.text, 1, None)] * 3
+                # Another turn that names the old value is replaced as well, though it has no label.
+                elif not any(change["old"] in text.lower() for change in booking.changes) and (
+                    replaced or place >= len(booking.earlier) - 4
+                ):
+                    yield Pair(text, booking.text, 0, None)
+        for booking, change in changes:
+            alike = [(b, c) for b, c in changes if c["slot"] == change["slot"] and c["old"] != change["new"]]
+            if len(booking.text) < (70 if language == "en" else 25):
+                for other, its in random.sample(alike, min(6, len(alike))):
+                    yield Pair(other.earlier[its["old_turn"]], booking.text, 0.9, None)
+            for _ in range(2):
+                yield Pair(random.choice(talk), booking.text, 0, None)
+                yield Pair(booking.earlier[change["old_turn"]], random.choice(talk), 0, None)
+
+    def _attributed(self, language: str, talk: Sequence[str]) -> Iterator[Pair]:
+        random = self._random
+        known = [each for each in self._attributes if each.turn.language == language]
+        valued = [each for each in known if each.value]
+        for new in known:
+            text = rewrites.bare(new.text)
+            laters = [(new.text, new.announces_change), (rewrites.as_change(text, language, random), True)]
+            if new.announces_change:
+                laters += [(rewrites.as_addition(text, language, random), True), (new.text, True)]
+            rivals = [old for old in known if old.name == new.name and old is not new]
+            for later, announced in laters:
+                for old in random.sample(rivals, min(4, len(rivals))):
+                    differs = bool(old.value and new.value and old.value != new.value)
+                    earlier = (
+                        old.turn.text if len(old.turn.labels) == 1 and random.random() < 0.3 else old.text
+                    )
+                    yield Pair(earlier, later, differs * (1 if announced else _UNANNOUNCED), announced)
+                for old in random.sample(valued, 3):
+                    if old.name != new.name and {old.name, new.name} != {"home", "origin"}:
+                        yield Pair(old.text, later, 0, announced)
+                yield Pair(random.choice(talk), later, 0, announced)
+            if new.value and rivals:
+                yield from self._misdirected(new, rivals, language)
+            yield Pair(
+                new.text, rewrites.as_change(rewrites.bare(random.choice(talk)), language, random), 0, True
+            )
+
+    def _misdirected(self, new: Attribute, rivals: Sequence[Attribute], language: str) -> Iterator[Pair]:
+        """The same words of another person, and a move to somewhere that is no home."""
+        random, text = self._random, rewrites.bare(new.text)
+        people = random.sample(rewrites.RELATIVES[language] + rewrites.OTHERS[language], 2)
+        one, another = (("my " if language == "en" else "我") + person for person in people)
+        old = random.choice(rivals)
+        if theirs := rewrites.with_subject(text, one):
+            later = rewrites.as_change(theirs, language, random)
+            yield Pair(old.text, later, 0, True)
+            yield Pair(theirs, rewrites.as_change(rewrites.bare(old.text), language, random), 0, True)
+            for person in (one, another):
+                if old.value and (earlier := rewrites.with_subject(rewrites.bare(old.text), person)):
+                    yield Pair(earlier, later, float(person == one and old.value != new.value), True)
+        if place := re.fullmatch(r"(?:i|we) (?:live|am) in ([a-z ]+)|我(?:住|也)?在(\w+)", text):
+            frames = ("i moved to {}", "we just moved to {}", "i have moved to {}", "i relocated to {}")
+            frame = random.choice(
+                frames if place[1] else ("我搬到{}了", "我们搬家到{}了", "我上个月搬去了{}")
+            )
+            for old in random.sample(rivals, min(4, len(rivals))) if new.name == "home" else ():
+                if old.value and old.value != new.value:
+                    yield Pair(old.text, frame.format(place[1] or place[2]), 1, True)
+                    if place[1]:
+                        yield Pair(old.text, frame.format(f"the {random.choice(self._things)}"), 0, True)
+
+    def _ended_or_added(self, turns: Sequence[Turn]) -> Iterator[Pair]:
+        """ "No longer" ends its own statement and no other. Two hobbies or pets add up."""
+        random = self._random
+        by_topic: dict[str, list[str]] = {}
+        for turn in turns:
+            for label in turn.labels:
+                by_topic.setdefault(label.topic, []).append(rewrites.bare(turn.text[label.start : label.end]))
+        for topic, texts in by_topic.items():
+            texts = random.sample(texts, min(len(texts), 220))
+            for text in texts:
+                language = "en" if text.isascii() else "zh"
+                others = [
+                    other
+                    for other in random.sample(texts, min(len(texts), 3))
+                    if not _share_words(text, other)
+                ]
+                if later := rewrites.ended(text, random):
+                    yield from [Pair(text, later, 1, True)] * 2
+                    yield from (Pair(other, later, 0, True) for other in others)
+                    yield Pair(text, rewrites.as_change(text, language, random), 0, True)
+                if topic in _ADDITIVE and others:
+                    yield Pair(others[0], text, 0, None)
+                    if random.random() < 0.3:
+                        mark = random.choice((rewrites.as_addition, rewrites.as_change))
+                        yield Pair(others[-1], mark(text, language, random), 0, mark is rewrites.as_change)
+
+    def _swapped(self, turns: Sequence[Turn], language: str) -> Iterator[Pair]:
+        """A number or a day is corrected."""
+        random = self._random
+        valued = [
+            (text, value)
+            for text in (rewrites.bare(turn.text) for turn in turns if len(turn.text.encode()) < 130)
+            if (value := _NUMBER.search(text) or _DAY.search(text))
+        ]
+        for text, value in valued:
+            old = value[0]
+            if old[0].isdigit() and ":" not in old and random.random() < 0.4:
+                old = str(random.randrange(10 ** random.randint(2, 5)))
+            new = _another(old, language, random)
+            before, after = text[: value.start()], text[value.end() :]
+            earlier, other = before + old + after, random.choice(valued)[0]
+            swap = random.choice(_SWAP[language]).format(old=old, new=new)
+            for later in (swap, rewrites.as_change(before + new + after, language, random)):
+                yield Pair(earlier, later, 1, True)
+                if old not in other and not _share_words(text, other):
+                    yield Pair(other, later, 0, True)
+            yield Pair(earlier, rewrites.as_addition(before + new + after, language, random), 0, False)
+
+    def _named(self, turns: Sequence[Turn]) -> Iterator[Pair]:
+        """A change to a named thing replaces what was said of it, and not the same words of another."""
+        random = self._random
+        predicates = [
+            found[1]
+            for turn in turns
+            if (
+                found := re.search(
+                    r"\b((?:is|was|has|[a-z]{3,}s) (?:[a-z]+ ){0,2}\d+(?: [a-z]+)?)", turn.text
+                )
+            )
+        ]
+        for _ in range(4 * len(predicates)):
+            thing, another = random.sample(self._things, 2)
+            said, owner = random.choice(predicates), random.choice(("my", "the", "the", "our"))
+            said = _NUMBER.sub(str(random.randrange(10 ** random.randint(1, 4))), said)
+            changed = _NUMBER.sub(lambda number: _another(number[0], "en", random), said)
+            if _share_words(thing, another):
+                continue
+            frame = random.choice(
+                ("{} " + changed, *[rewrites.as_change("{} " + changed, "en", random)] * 3, "i changed {}",
+                 "actually {} was wrong", "i changed {} , it " + changed + " now")
+            )  # fmt: skip
+            announced, later = frame != "{} " + changed, frame.format(f"{owner} {thing}")
+            yield Pair(f"{owner} {thing} {said}", later, 1 if announced else _UNANNOUNCED, announced)
+            yield Pair(f"{owner} {another} {said}", later, 0, announced)
+
+
+def _another(value: str, language: str, random: Random) -> str:
+    if not value[0].isdigit():
+        return random.choice([day for day in _DAYS[language] if day != value.lower()])
+    number, colon, rest = value.partition(":")
+    return f"{int(number) + random.randint(1, max(3, int(number) // 2))}{colon}{rest}"
+
+
+def _share_words(one: str, other: str) -> bool:
+    def words(text: str) -> set[str]:
+        text = re.sub(r"\b(?:like|love|have|really|the|and|also|play|enjoy)\b|喜欢|我", " ", text.lower())
+        return set(re.findall(r"\b[a-z]{3,4}|(?:[一-鿿]{2})", text))
+
+    return bool(words(one) & words(other))
