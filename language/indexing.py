@@ -3,6 +3,7 @@
 import re
 
 from mnemolog.language.terms import terms
+from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 
@@ -39,8 +40,8 @@ def pack(subject: Subject, found: list[str]) -> bytes:
 
 
 def has_vector(record: Record) -> bool:
-    """Task state changes too often, and is found by key or keyword."""
-    stored = record.status != "deleted" and record.kind != "working"
+    """Task state changes too often, and is found by key or keyword. A held write waits for its approval."""
+    stored = record.status not in ("deleted", *HELD) and record.kind != "working"
     return stored and record.wants_vector and bool(record.text.strip())
 
 

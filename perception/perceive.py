@@ -12,16 +12,21 @@ from mnemolog.perception.guard.rulebook import rulebook
 from mnemolog.perception.lexicon import lexicon, shapes
 from mnemolog.perception.perceived import Claim, Language, Part, Perceived
 from mnemolog.perception.quotations import foreign_spans
+from mnemolog.perception.rules.entities import entities_in
+from mnemolog.perception.rules.facts import claims_in
 from mnemolog.perception.rules.ignoring import ignoring_rule, without_recalled
 from mnemolog.perception.rules.parts import described, read_part
 from mnemolog.perception.rules.passage import Passage
+from mnemolog.perception.rules.persons import voice_of
 from mnemolog.perception.rules.tenant import TenantWords, tenant_words
 from mnemolog.perception.sentences import PART_BYTES, split
 from mnemolog.perception.tool_results import field_claims, parse_json
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST, Source
-from mnemolog.schemas.record import scope_of
+from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.policy.perception import PerceptionPolicy
+from mnemolog.schemas.record import Record, scope_of
 
 ROLE_SOURCES: dict[str | None, Source] = {"assistant": "inference", "tool": "tool"}
 
@@ -45,6 +50,21 @@ def perceive(event: Event, context: EventContext) -> Perceived:
     else:
         _read_talk(perceived, tenant_words(policy), local)
     return perceived
+
+
+def claims_of_turn(turn: Record, text: str, policy: Policy, *, is_user: bool) -> list[Claim]:
+    """What the speaker of a stored turn claims with these words of it."""
+    event = Event.model_construct(
+        role=turn.role, speaker=turn.speaker, user_id=turn.speaker if is_user else None
+    )
+    return claims_of(text, event, policy.perception)
+
+
+def claims_of(text: str, event: Event, policy: PerceptionPolicy) -> list[Claim]:
+    """What the speaker of this event would claim with these words."""
+    passage, tenant = Passage(text, foreign_spans(text)), tenant_words(policy)
+    entities = entities_in(passage, tenant.entities(passage.text))
+    return claims_in(passage, voice_of(event, passage.lexicon), entities, tenant)
 
 
 def _attributed(event: Event, context: EventContext) -> Perceived:

@@ -85,6 +85,7 @@ class Part:
     stated: Trigger | None = None  # by the producer or by a tenant's rule; nothing overrides it
     suggested: Trigger | None = None  # by its words alone
     revision: Revision | None = None
+    topic: str | None = None  # set where the turn as a whole belongs in the profile
     pasted: bool = False  # it begins inside someone else's words, which an earlier part introduced
     refers_back: bool = False
     assent: bool = False  # "yes", "不要": it means something only after a question

@@ -103,6 +103,14 @@ class Replay(Sweep):
         return not self.damage and self.after_digest == self.log_digest
 
 
+class Reperception(Sweep):
+    withdrawn: int = Field(0, description="Facts that today's rules do not find.")
+    changed: int = Field(0, description="Facts that get another value.")
+    added: int = Field(0, description="Facts that the rules had missed.")
+    turns: int = Field(0, description="Turns that come back, give way, or lose a false link.")
+    read: int = Field(0, description="Turns that are queued for the learned reader.")
+
+
 def add_digests(first: str, second: str) -> str:
     """The digest of a set is the sum of its members', so pages and subjects add up in any order."""
     return f"{(int(first, 16) + int(second, 16)) % 2**256:064x}"

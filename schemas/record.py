@@ -95,7 +95,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     readings: dict[str, Any] | None = None
     pasted: bool = False  # a turn that begins inside someone else's words
 
-    topic: str | None = None  # of a finding
+    topic: str | None = None  # of a finding, or of a turn that is a profile entry as a whole
     about: str | None = None  # whom a finding is about
     depends_on: tuple[str, ...] = ()  # the keys of the facts that a finding also states
 

@@ -35,6 +35,8 @@ class Health:
         # Events first: one that is decided between the two counts then shows among the vectors.
         events = await _attempt(self._stores.undecided)
         vectors = await _attempt(self._pending_vectors)
+        if events == vectors == 0:  # the embedder may have sent findings in between
+            events = await _attempt(self._stores.undecided)
         return Pending(
             events=None if isinstance(events, str) else events,
             vectors=None if isinstance(vectors, str) else vectors,

@@ -13,7 +13,7 @@ from mnemolog.schemas.filters import Filter, parse_filter
 from mnemolog.schemas.memory import History, Memory, MemoryPage, Version
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.reads import Clocks, MemoriesQuery
-from mnemolog.schemas.record import OVERVIEW, Change, Record
+from mnemolog.schemas.record import FINDING, OVERVIEW, Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import memories
 from mnemolog.sinks.postgres.database import Connection
@@ -91,10 +91,10 @@ def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> M
     if (query.user_id is None) == (query.visibility is None):
         raise InvalidRequest("user_id: give one, or visibility=tenant for the tenant's own memories")
     wanted, now = _filter(query.filters), _moment(stores, reader, query)
-    any_status, overviews_too = wanted.names("status"), wanted.names("intent")
+    any_status, any_intent = wanted.names("status"), wanted.names("intent")
 
     def matches(record: Record) -> bool:
-        if record.intent == OVERVIEW and not overviews_too:
+        if record.intent in (OVERVIEW, FINDING) and not any_intent:
             return False
         prefixed = query.key_prefix is None or (record.key or "").startswith(query.key_prefix)
         return prefixed and (any_status or record.status_at(now) == "active") and wanted.matches(record, now)

@@ -1,10 +1,13 @@
-"""Gives each memory its vector, after the commit that made it recallable by keyword."""
+"""Gives each memory its vector, and each turn its findings, after the commit that made it recallable."""
 
 import logging
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mnemolog.language.embedders import Embedders
 from mnemolog.language.indexing import embedding_text
@@ -25,6 +28,7 @@ from mnemolog.sinks.postgres.vectors import Unembedded, read_unembedded, store_v
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.machine_load import Crowding
+from mnemolog.stream_processors.turn_reader import TurnReader
 
 _TEXTS_A_CALL = 192
 _LIVE_TEXTS = 24  # of one subject
@@ -53,6 +57,7 @@ class Embed(CdcProcessor):
     def __init__(self, stores: Stores, embedders: Embedders, model: str, url: str | None) -> None:
         super().__init__(stores)
         self._embedders = embedders
+        self._reader = TurnReader(stores, embedders)
         self._configured = model, url
         self._rest_until = 0.0
         self._crowding = Crowding()
@@ -141,11 +146,22 @@ class Embed(CdcProcessor):
         if pages:
             self._store(space, pages, queued=True)
 
+    def _embed(self, space: EmbeddingSpace, pages: Sequence[_Page]) -> NDArray[np.float32]:
+        """The reader goes first, since its pass over a turn also gives that turn's vector."""
+        memories = [(page.subject, memory.record) for page in pages for memory in page.memories]
+        vectors = np.empty((len(memories), space.width), np.float32)
+        read = self._reader.read(space, memories)
+        for place, vector in read.items():
+            vectors[place] = vector
+        if others := [place for place in range(len(memories)) if place not in read]:
+            texts = [embedding_text(memories[place][1]) or "" for place in others]
+            rows = [page.row for page in pages if page.memories]
+            with self.stores.in_flight.to_model(rows) if space.url else nullcontext():
+                vectors[others] = self._embedders.get(space.model, space.url).embed(texts)
+        return vectors
+
     def _store(self, space: EmbeddingSpace, pages: Sequence[_Page], *, queued: bool) -> None:
-        texts = [embedding_text(memory.record) or "" for page in pages for memory in page.memories]
-        rows = [page.row for page in pages if page.memories]
-        with self.stores.in_flight.to_model(rows) if space.url and rows else nullcontext():
-            vectors = self._embedders.get(space.model, space.url).embed(texts) if texts else None
+        vectors = self._embed(space, pages)
         # The lock comes after the slow part, so ingest never waits for the model. The fence is read
         # under it: a vector that was in flight during an erasure is dropped here.
         with self.stores.database.transaction() as connection:
@@ -155,7 +171,7 @@ class Embed(CdcProcessor):
                 head, last = heads[page.subject.id], first + len(page.memories)
                 finished = True
                 if head.fenced_at is None:
-                    if vectors is not None and page.memories:
+                    if page.memories:
                         store_vectors(
                             connection, page.subject, head, space, page.memories, vectors[first:last]
                         )

@@ -4,14 +4,11 @@ from dataclasses import replace
 
 from mnemolog.memory.draft import Draft
 from mnemolog.perception.lexicon import lexicon
+from mnemolog.perception.perceive import claims_of
 from mnemolog.perception.perceived import SOMEONE, Claim, Part
-from mnemolog.perception.quotations import foreign_spans
 from mnemolog.perception.rules.attribute_facts import WHEN
-from mnemolog.perception.rules.entities import ANY_KIND, MENTIONED, STATUS, entities_in
-from mnemolog.perception.rules.facts import claims_in
-from mnemolog.perception.rules.passage import Passage
+from mnemolog.perception.rules.entities import ANY_KIND, MENTIONED, STATUS
 from mnemolog.perception.rules.persons import voice_of
-from mnemolog.perception.rules.tenant import tenant_words
 from mnemolog.perception.rules.values import gist, shapes_in
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.event import RULE_KEY_PREFIX
@@ -33,13 +30,6 @@ def last_question(draft: Draft) -> Record | None:
     ):
         return None
     return last if "?" in last.text or "？" in last.text else None
-
-
-def claims_of(draft: Draft, text: str) -> list[Claim]:
-    """What the speaker of this event would claim with these words."""
-    passage, tenant = Passage(text, foreign_spans(text)), tenant_words(draft.policy)
-    entities = entities_in(passage, tenant.entities(passage.text))
-    return claims_in(passage, voice_of(draft.event, passage.lexicon), entities, tenant)
 
 
 def resolved_claims(draft: Draft, part: Part) -> list[Claim]:
@@ -67,7 +57,7 @@ def _answered(draft: Draft, part: Part) -> list[Claim]:
         answer = answer[lead.end() :]
     for source, statement in words.prompts.items():
         if question and (found := words.compile(source).search(plain(question.text))):
-            return claims_of(draft, statement.format(answer=answer, **found.groupdict()))
+            return claims_of(statement.format(answer=answer, **found.groupdict()), draft.event, draft.policy)
     return []
 
 

@@ -6,8 +6,8 @@ from mnemolog.memory import versions
 from mnemolog.memory.draft import Draft, with_support
 from mnemolog.memory.talk import facts
 from mnemolog.memory.talk.outdated import retire
-from mnemolog.memory.talk.resolve import claims_of
 from mnemolog.memory.talk.targets import Target
+from mnemolog.perception.perceive import claims_of
 from mnemolog.perception.perceived import SOMEONE, Part
 from mnemolog.perception.rules.swaps import holds, swapped
 from mnemolog.perception.rules.values import shapes_in
@@ -35,7 +35,7 @@ def revise(draft: Draft, target: Target, part: Part, turn: Record) -> None:
             if other.status == "active":
                 retire(draft, other, Triple(old.text, REVISED, was), time)
     rewritten = None if withdrawn else draft.create(_rewritten(draft, target, part, turn))
-    claims = claims_of(draft, rewritten.text) if rewritten else []
+    claims = claims_of(rewritten.text, draft.event, draft.policy) if rewritten else []
     still = {claim.key for claim in claims}
     for fact in derived:
         if rewritten and not any(was.casefold() in fact.text.casefold() for was, _ in target.swaps):
@@ -84,6 +84,7 @@ def _rewritten(draft: Draft, target: Target, part: Part, turn: Record) -> Record
             dict.fromkeys((*(swapped(one, target.swaps) for one in old.entities), *part.entities))
         ),
         intent=old.intent,
+        topic=old.topic,
         urgency=max(old.urgency, part.urgency),
         time_anchor=part.time_anchor or (None if moves_day else old.time_anchor),
     )

@@ -132,6 +132,7 @@ def _compose(
         urgency=draft.event.urgency or max(part.urgency, 4 if spike else 1),
         time_anchor=part.time_anchor,
         pasted=part.pasted,
+        topic=None if part.pasted else part.topic,
     )
     links = (target.turn.id,) if target and target.swaps else (meant.id,) if meant else ()
     follows = (target.turn.id,) if target and not target.swaps else ()

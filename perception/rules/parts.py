@@ -10,7 +10,7 @@ from mnemolog.language.time_phrases import find_period
 from mnemolog.perception.perceived import Claim, Entity, Part, Trigger
 from mnemolog.perception.rules.claims import key_of
 from mnemolog.perception.rules.entities import entities_in, entity_keys, names_in
-from mnemolog.perception.rules.facts import claims_in
+from mnemolog.perception.rules.facts import claims_in, says_more
 from mnemolog.perception.rules.passage import Passage
 from mnemolog.perception.rules.persons import Person, Voice, voice_of
 from mnemolog.perception.rules.revisions import revision_in
@@ -22,6 +22,7 @@ from mnemolog.schemas.record import Period
 
 MAX_TAGS = 100
 MAX_VALUE_CHARS = 40
+MAX_NOTE_CHARS = 400
 # The facts that a short answer can state.
 ASKED_FOR = (
     "home",
@@ -87,6 +88,7 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
     part.revision = revision_in(passage, declared=declared == "correction")
     part.refers_back = declared == "cross_turn_reference" or "reference" in passage.cues
     part.suggested = _suggested_trigger(passage, event, part, voice.me)
+    part.topic = _topic(part, passage, event) if voice.me is not None else None
     if part.intent is None:
         prefers = part.suggested is not None and part.suggested.rule == "intent.preference"
         part.intent = "preference" if prefers else "statement"
@@ -158,6 +160,21 @@ def _suggested_trigger(passage: Passage, event: Event, part: Part, me: Person | 
     if "preference" in cues and _asserted(passage, "preferring"):
         return Trigger("intent_confirmation", "intent.preference")
     return None
+
+
+def _topic(part: Part, passage: Passage, event: Event) -> str | None:
+    """A short turn is a profile entry as it stands, if its speaker or writer asks for that."""
+    if len(part.text) > MAX_NOTE_CHARS or passage.foreign:
+        return None
+    rule = part.suggested.rule if part.suggested else None
+    if rule in ("intent.preference", "intent.remember") and _asserted(passage, "standing"):
+        return "instructions"
+    asked = rule == "intent.remember" and part.intent != "reminder" and _asserted(passage, "remembering")
+    declared = event.kind == "semantic" or (
+        part.stated is not None and part.stated.type == "intent_confirmation"
+    )
+    facts = [claim.fact for claim in part.claims if claim.value is not None]
+    return "notes" if (asked or declared) and (not facts or says_more(part.text, facts)) else None
 
 
 def _is_own_preference(claim: Claim, me: Person) -> bool:

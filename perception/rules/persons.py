@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
-from mnemolog.perception.lexicon import Lexicon
+from mnemolog.perception.lexicon import Lexicon, lexicon
 from mnemolog.perception.perceived import SOMEONE
 from mnemolog.perception.rules.passage import Passage
 from mnemolog.perception.rules.values import slug
+from mnemolog.perception.sentences import language_of, plain
 from mnemolog.schemas.event import Event
 
 USER = "user"
@@ -27,8 +28,8 @@ class Voice(NamedTuple):
     user_id: str | None
 
 
-def voice_of(event: Event, lexicon: Lexicon) -> Voice:
-    user = Person(USER, lexicon.templates["user"])
+def voice_of(event: Event, words: Lexicon) -> Voice:
+    user = Person(USER, words.templates["user"])
     if not is_personal(event.role, event.speaker):
         return Voice(None, user if event.role == "tool" else None, event.user_id)
     if event.speaker is not None:
@@ -45,6 +46,13 @@ def is_personal(role: str | None, speaker: str | None) -> bool:
 
 def is_user(speaker: str | None, user_id: str | None) -> bool:
     return speaker is None or speaker.casefold() == (user_id or "").casefold()
+
+
+def relation_in(text: str) -> str | None:
+    """The relative, pet or acquaintance whom a text names first, such as `mother`."""
+    words = lexicon(language_of(text))
+    found = words["relation"].search(plain(text))
+    return found and (words.canonical("aliases", found[0]) or found[0].lower())
 
 
 def named_by(found: re.Match[str], passage: Passage, voice: Voice, at: int) -> Person | None:

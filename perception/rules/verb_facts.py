@@ -107,17 +107,18 @@ def _claims(passage: Passage, voice: Voice, head: VerbPhrase, found: re.Match[st
         limited = lexicon["qualified" if negated else "limited"]
         if limited.match(passage.text, after, clause.end) or (negated and lexicon["one_off"].search(between)):
             return []
-    passing = "not_now" if changed else "not_lasting"
-    if not predicate.many and passage.has(passing, clause.start, clause.end):
+    passing = not predicate.many and passage.has("not_now" if changed else "not_lasting", *clause[:2])
+    if passing and (predicate.value != "address" or negated):
         return []
-
     claims = [claim_of(predicate, person, value, at) for value in values]
-    beside = not predicate.many and passage.has("also", clause.start, clause.end)
+    beside = passing or (not predicate.many and passage.has("also", clause.start, clause.end))
     for claim in claims:
         claim.retracts = mode == "ends" or negated
         claim.announces_change = changed and not beside
         claim.cautious |= beside
         claim.inferred = voice.me is None
+        if passing:  # an address for next week is worth having, but only the sentence says when it holds
+            claim.text = passage.text[clause.sentence_start : clause.sentence_end].strip()
     return claims
 
 

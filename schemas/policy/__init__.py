@@ -8,6 +8,7 @@ from mnemolog.schemas.policy.limits import LimitsPolicy
 from mnemolog.schemas.policy.perception import PerceptionPolicy
 from mnemolog.schemas.policy.recall import RecallPolicy
 from mnemolog.schemas.policy.upkeep import UpkeepPolicy
+from mnemolog.schemas.profile import ProfilePolicy
 
 
 class ChatPolicy(Request):
@@ -20,6 +21,7 @@ class ChatPolicy(Request):
 
 class Policy(Request):
     perception: PerceptionPolicy = PerceptionPolicy()
+    profile: ProfilePolicy = ProfilePolicy()
     recall: RecallPolicy = RecallPolicy()
     guard: GuardPolicy = GuardPolicy()
     limits: LimitsPolicy = LimitsPolicy()

@@ -104,6 +104,7 @@ class PerceptionPolicy(Request):
     plain_turns: Literal["keep", "day", "drop"] = Field(
         "keep", description="Turns that fire no trigger and state no fact: kept, kept 24 hours, or ignored."
     )
+    reader: bool = Field(True, description="Whether the learned reader quotes lasting statements from turns.")
     timezone: Zone | None = Field(None, description="For events with no zone, in place of their offset.")
     entities: Annotated[tuple[EntityPattern, ...], Field(max_length=50)] = Field(
         (), description="The tenant's own kinds of id."

@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import orjson
+
 from mnemolog.language.terms import terms
+from mnemolog.producers.frameworks.tools import brief
 from mnemolog.producers.frameworks.writes import ADAPTER_KEYS
 from mnemolog.producers.http.calls import Calls
 from mnemolog.producers.http.plan import Plan
@@ -40,12 +43,30 @@ def since(days: float) -> dict[str, Any]:
     return {"time": {"$gte": (datetime.now(UTC) - timedelta(days=days)).isoformat()}}
 
 
-def working(client: Calls, user_id: str) -> Plan[list[Memory]]:
-    return _top(client, user_id, {"kind": "working"}, 50, lambda memory: memory.updated_at)
+def working(client: Calls, user_id: str) -> Plan[dict[str, Any]]:
+    found = yield from _top(client, user_id, {"kind": "working"}, 50, lambda memory: memory.updated_at)
+    return {"memories": list(map(brief, found))}
 
 
-def profile(client: Calls, user_id: str) -> Plan[list[Memory]]:
-    return _top(client, user_id, {"kind": "semantic"}, 100, lambda one: (one.importance, one.time))
+def recent(client: Calls, user_id: str) -> Plan[dict[str, Any]]:
+    return {"memories": list(map(brief, (yield from episodes(client, user_id))))}
+
+
+def profile(client: Calls, user_id: str, most: int = 100) -> Plan[dict[str, Any]]:
+    found = yield from Calls.profile.plan(client, user_id, limit=most)
+    entries = [one.model_dump(mode="json", exclude={"sources"}, exclude_none=True) for one in found.entries]
+    return {"memories": entries, "fields": found.fields}
+
+
+def fenced_profile(profile: dict[str, Any]) -> str:
+    fields = profile["fields"].items()
+    lines = [f"{name}: {orjson.dumps(value).decode()}" for name, value in fields if value is not None]
+    for one in profile["memories"]:
+        labels = f"id {one['id']}, {one['time'][:10]}, {one['topic']}, about {one['about']}"
+        lines.append(f"- [{labels}] {one['text'][:LINE_CHARS]}")
+    if not lines:
+        return "Nothing is known yet."
+    return OPENING + "".join(f"{one_line(line)}\n" for line in lines) + CLOSING
 
 
 def episodes(

@@ -1,4 +1,4 @@
-"""Checkpoints, and the sweeps that verify the log, replay it and reconcile Milvus."""
+"""Checkpoints, and the sweeps that verify the log, replay it, reconcile Milvus and read turns again."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from mnemolog.compliance.audit import checkpoints
 from mnemolog.compliance.audit.verify import verify_subjects, verify_tenant
 from mnemolog.compliance.recovery.reconcile import rebuild_indexes, reconcile_soon, reconcile_subjects
 from mnemolog.compliance.recovery.replay import replay_subjects
+from mnemolog.compliance.reperceive import reperceive_subjects
 from mnemolog.schemas.access import DEFAULT_TENANT, Credential
 from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted
@@ -19,6 +20,7 @@ from mnemolog.schemas.integrity import (
     HeadsRequest,
     Reconciliation,
     RepairRequest,
+    Reperception,
     Replay,
     Sweep,
     SweepRequest,
@@ -105,6 +107,18 @@ def reconcile(request: RepairRequest, admin: Admin, context: Wired) -> Reconcili
 
     _note(stores, admin, request, "reconcile.start")
     return _sweep(stores, admin, request, Reconciliation(), work)
+
+
+@router.post("/reperceive")
+def reperceive(request: RepairRequest, admin: Admin, context: Wired) -> Reperception:
+    """Read a page of users' stored turns again with today's perception, and mend what differs."""
+    stores = context.stores
+
+    def work(ids: Sequence[str]) -> Reperception:
+        return reperceive_subjects(stores, ids, dry_run=request.dry_run)
+
+    _note(stores, admin, request, "reperceive.start")
+    return _sweep(stores, admin, request, Reperception(), work)
 
 
 def _tenant(caller: Credential, asked: str | None) -> str | None:

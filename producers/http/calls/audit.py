@@ -9,7 +9,15 @@ from mnemolog.producers.http.plan import Pages, Plan, Send, call, paged, segment
 from mnemolog.schemas.audit import AuditEntry, AuditKind, AuditPage, AuditQuery
 from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.fields import parse
-from mnemolog.schemas.integrity import MAX_HEADS, Damage, Reconciliation, Replay, Sweep, Verification
+from mnemolog.schemas.integrity import (
+    MAX_HEADS,
+    Damage,
+    Reconciliation,
+    Reperception,
+    Replay,
+    Sweep,
+    Verification,
+)
 from mnemolog.schemas.rollback import Rollback, RollbackRequest, Savepoint, Savepoints
 
 # A page takes about a second, but never less than one whole user.
@@ -103,6 +111,19 @@ class AuditCalls(ClientBase):
         """Compare Milvus with Postgres by id and version, and repair the difference."""
         asked = {"user_id": user_id, "tenant": tenant, "dry_run": dry_run}
         return (yield from _sweep("reconcile", Reconciliation, asked, progress))
+
+    @call
+    def reperceive(
+        self,
+        *,
+        user_id: str | None = None,
+        tenant: str | None = None,
+        dry_run: bool = False,
+        progress: Callable[[Reperception], None] | None = None,
+    ) -> Plan[Reperception]:
+        """Read stored turns again with today's perception. The learned reader goes on after this returns."""
+        asked = {"user_id": user_id, "tenant": tenant, "dry_run": dry_run}
+        return (yield from _sweep("reperceive", Reperception, asked, progress))
 
     @call
     def create_savepoint(self, name: str) -> Plan[Savepoint]:

@@ -1,4 +1,4 @@
-"""Recall, feedback on what it gave, and its score on the tenant's own questions."""
+"""Recall, the profile, feedback on what it gave, and its score on the tenant's own questions."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -11,6 +11,7 @@ from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.evaluation import Evaluation, EvaluationRequest, LabelledQuestion
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.outcome import Outcome
+from mnemolog.schemas.profile import Profile, ProfileQuery
 from mnemolog.schemas.recall import Level, Recalled, RecallRequest
 from mnemolog.schemas.writes import Results
 
@@ -61,6 +62,16 @@ class RecallCalls(ClientBase):
         except OUTAGES as error:
             self._tolerate(error, "memory")
             return Recalled(id="", memories=[], context="", degraded=["service"])
+
+    @call
+    def profile(self, user_id: str, *, limit: int = 100, cursor: str | None = None) -> Plan[Profile]:
+        """What is currently known of a user. In fail-open mode an outage gives no entries."""
+        query = parse(ProfileQuery, {"user_id": user_id, "limit": limit, "cursor": cursor})
+        try:
+            return (yield Send("GET", "/v1/profile", query=query.model_dump())).read(Profile)
+        except OUTAGES as error:
+            self._tolerate(error, "memory")
+            return Profile(entries=[])
 
     @call
     def feedback(

@@ -19,7 +19,8 @@ DELETE FROM spaces WHERE id = %(space)s;
 SELECT m.id, m.version, m.sealed, m.seq, m.text_hash FROM memories m
 WHERE m.subject = %(subject)s AND m.seq > %(after)s AND m.text_hash IS NOT NULL
   AND m.text_hash IS DISTINCT FROM
-      (SELECT text_hash FROM vectors WHERE subject = %(subject)s AND space = %(space)s AND number = m.number)
+      (SELECT text_hash FROM vectors
+       WHERE subject = %(subject)s AND space = %(space)s AND number = m.number AND NOT unread)
 ORDER BY m.seq LIMIT %(limit)s;
 
 -- name: store
@@ -31,7 +32,7 @@ FROM unnest(%(numbers)s::integer[], %(hashes)b::bytea[], %(sealed)b::bytea[])
 WHERE new.text_hash = (SELECT text_hash FROM memories WHERE subject = %(subject)s AND number = new.number)
   AND EXISTS (SELECT FROM spaces WHERE id = %(space)s)
 ON CONFLICT (subject, space, number) DO UPDATE
-SET seq = excluded.seq, text_hash = excluded.text_hash, sealed = excluded.sealed;
+SET seq = excluded.seq, text_hash = excluded.text_hash, sealed = excluded.sealed, unread = false;
 
 -- name: changed
 -- The memories whose record or vector changed after a seq. `vector` is null unless it is current.

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mnemolog import Client
 from tests.integration.harness import COMMAND
 
-READING = {"retrieve_memory", "summarize_episodic", "memory_history", "read_handoff"}
+READING = {"retrieve_memory", "read_profile", "summarize_episodic", "memory_history", "read_handoff"}
 ALL = READING | {"store_memory", "correct_memory", "forget_memory", "write_handoff"}
 
 
@@ -170,6 +170,7 @@ def test_resources_and_summaries(over_http, client, user):
                 "memory://episodic/recent": list(episodes)[::-1],
                 "memory://semantic/profile": ["The flat has gas heating"],
             }
+            assert "notes, about user] The flat has gas heating" in (await call(host, "read_profile"))[0]
             for narrowing, expected in [
                 ({}, list(episodes)),
                 ({"days": 45}, list(episodes)[1:]),

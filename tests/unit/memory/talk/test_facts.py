@@ -63,7 +63,6 @@ def test_extraction(talk, text, facts):
         "The customer lives in Tucson",
         "因为新浪是日本人的",
         "我从16岁开始工作",
-        "我下周搬到滨江区江南大道66号了",
         "儿子是高中生",
     ],
 )
@@ -139,6 +138,15 @@ def test_a_json_result_is_read_as_fields(talk, result, facts):
     talk.given("Order 5821 is pending").say(result, role="tool")
     assert talk.facts() == facts
     assert not any("{" in one.text for one in talk.active() if one.key)
+
+
+def test_a_coming_address_is_quoted_and_replaces_none(new_talk):
+    coming = "我下周搬到滨江区江南大道66号了"
+    fact = new_talk().given(coming).fact("~user/address")
+    assert (fact.value, fact.text) == ("滨江区江南大道66号", coming)
+    assert new_talk().given("我的地址是西湖区文三路8号", coming).facts() == {
+        "~user/address": "西湖区文三路8号"
+    }
 
 
 def test_a_fact_names_its_subject_and_its_turn(talk):
