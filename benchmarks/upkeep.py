@@ -36,7 +36,7 @@ def cpu(process):
 def emit(t, events):
     with Producer(t.stack.url, t.environment["MNEMOLOG_API_KEY"]) as producer:
         for count, event in enumerate(events, 1):
-            last = producer.emit(**event, kind="working")
+            last = producer.emit(**event, kind="working", ttl=7 * 86_400)
             if count % 1_000 == 0:
                 last.outcome(timeout=120)
 

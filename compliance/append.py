@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from mnemolog.compliance.blank_queries import blank_queries
 from mnemolog.language.indexing import embedding_text, packed_terms
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.read_set import ReadSet
@@ -58,8 +59,9 @@ def append(
 
 
 def _next_run(queue: deque[Write]) -> list[Write]:
+    """A write that follows origins runs alone: it must not see in a history what the last one redacted."""
     run = [queue.popleft()]
-    while queue and queue[0].follows_origins == run[0].follows_origins:
+    while queue and not (queue[0].follows_origins or run[0].follows_origins):
         run.append(queue.popleft())
     return run
 
@@ -80,6 +82,8 @@ def _append_runs(
             if (entry := write.decide(state)) is None:
                 continue
             entries.append(entry)
+            if entry.redacts:
+                blank_queries(connection, subject, entry)
             for each, seq in zip(entry.changes, writer.append(subject, row, entry), strict=True):
                 state.evolve(Change(each.change.action, each.change.record, seq))
     writer.write(connection, loaded.seqs)

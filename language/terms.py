@@ -84,6 +84,11 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def words(text: str) -> set[str]:
+    """The terms without pairs of characters, which differ wherever two texts put a word beside another."""
+    return {term for term in terms(text) if not (len(term) == 2 and _UNSPACED.match(term))}
+
+
 def exact_ids(text: str) -> list[str]:
     """The terms that stand for a whole id. `DT-7821`, `dt7821` and `DT_7821` give the same one."""
     text = fold(text)

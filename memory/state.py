@@ -55,7 +55,8 @@ class State:
 
     def by_key(self, scope: str, key: str) -> Record | None:
         """The memory under this key, whatever its status. A deleted memory has given up its key."""
-        return self.by_id(self._keys.get((scope, key), ""))
+        record = self.by_id(self._keys.get((scope, key), ""))
+        return record if record is not None and record.key == key else None
 
     def by_repeat_key(self, scope: str, repeat_key: str) -> Record | None:
         """The newest memory with this repeat key, whatever its status."""
@@ -74,6 +75,12 @@ class State:
             self._records[id] for id in map(self._numbers.get, numbers) if id and self._scopes[id] == scope
         ]
         return [record for record in found if record.status != "deleted"]
+
+    def records(self) -> list[Record]:
+        """All that are loaded, oldest first."""
+        return sorted(
+            (one for one in self._records.values() if one.status != "deleted"), key=attrgetter("number")
+        )
 
     def derived_from(self, id: str) -> list[Record]:
         """The memories that have, or once had, this one among their origins."""

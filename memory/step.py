@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.commands.patch import PatchMemory
-from mnemolog.memory.commands.review import Approve
 from mnemolog.memory.guard.events import add_event_reads, decide_event
 from mnemolog.memory.guard.trust import within_trust
 from mnemolog.memory.state import Decision, State
@@ -54,10 +53,8 @@ class Step:
         """Name all that `decide` may look at."""
         if isinstance(self.write, Perceived):
             add_event_reads(reads, self.write, self.concern, self.context)
-        elif isinstance(self.write, Approve):
-            self.write.add_reads_on(self.context, reads)
         elif isinstance(self.write, Command):
-            self.write.add_reads(reads)
+            self.write.add_reads_on(self.context, reads)
 
     def decide(self, state: State) -> Decision:
         """Read `payload` and `redacted` afterwards: a patch is redacted here, where its key is known."""

@@ -77,7 +77,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     event_id: str
     sources: tuple[str, ...] = ()  # ids of the events that hold the current value up
-    origins: tuple[str, ...] = ()  # ids of the memories it was derived from; it goes when they all go
+    origins: tuple[str, ...] = ()  # ids of the memories it was derived from; see memory/lineage
     links: tuple[str, ...] = ()  # ids of the memories it refers to or corrects
     corrects: tuple[str, ...] = ()  # ids of active memories of which it surely replaces a part
     follows: tuple[str, ...] = ()  # ids of memories that it may replace; they only rank below it
@@ -173,6 +173,7 @@ class Change(msgspec.Struct, frozen=True):
     action: Action
     record: Record
     seq: int = 0  # given by the log
+    position: int = 0  # of its entry in the log, which the changes of one event share
 
 
 class Authored(NamedTuple):

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from mnemolog.compliance.append import append, indexed, outcome_of
-from mnemolog.memory.commands.delete import delete_memory
+from mnemolog.memory.commands.delete import add_deletion_reads, delete_memory
 from mnemolog.memory.commands.erase_writes import ErasedWrites, WriteErasure
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.erasure import SINKS, Deletion
+from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
@@ -38,6 +39,7 @@ def command_id(deletion: Deletion, memory_id: str | None = None) -> str:
 def remove_memories(stores: Stores, deletion: Deletion, *, again: bool) -> None:
     assert deletion.subject is not None
     subject, now = stores.keyring.subjects.by_id(deletion.subject), stores.policies.now(deletion.tenant)
+    policy = stores.policies.get(deletion.tenant)
     with stores.database.transaction() as connection:
         row = lock_subjects(connection, {deletion.subject: deletion.tenant})[deletion.subject]
         if subject is not None and row.fenced_at is None:
@@ -47,7 +49,7 @@ def remove_memories(stores: Stores, deletion: Deletion, *, again: bool) -> None:
                 logged = _logged(connection, subject, first)
                 if logged is None or again:
                     # Done again, it leaves its command's id free: the command may yet come after the memory.
-                    rule, hashed = _deleting(deletion, id, now), None if again else first
+                    rule, hashed = _deleting(deletion, id, policy, now), None if again else first
                     _append(connection, row, _Removal(deletion, subject, now, [id], rule, hashed))
                 elif not noted:
                     taken = logged.outcome(subject, "").memories
@@ -59,7 +61,7 @@ def remove_memories(stores: Stores, deletion: Deletion, *, again: bool) -> None:
 
 def count_covered(stores: Stores, deletion: Deletion, subject: Subject) -> int:
     """For a dry run: how many of the subject's memories it would delete or take a part from."""
-    now = stores.policies.now(deletion.tenant)
+    policy, now = stores.policies.get(deletion.tenant), stores.policies.now(deletion.tenant)
     with stores.database.connection() as connection:
         if deletion.whole:
             return erasures.count_memories(connection, subject.id)
@@ -72,7 +74,7 @@ def count_covered(stores: Stores, deletion: Deletion, subject: Subject) -> int:
         with connection.transaction(force_rollback=True):
             locked = lock_subjects(connection, {subject.id: subject.tenant})
             writes = [
-                _Removal(deletion, subject, now, [id], _deleting(deletion, id, now))
+                _Removal(deletion, subject, now, [id], _deleting(deletion, id, policy, now))
                 for id in deletion.memory_ids
             ]
             entries = [entry for write in writes for entry in append(connection, locked, [write])]
@@ -107,6 +109,7 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
     """If the subject is erased meanwhile, that erasure's purge is what the receipts wait for."""
     subject, now = stores.keyring.subjects.by_id(subject_id), stores.policies.now(deletion.tenant)
     start = None if subject is None else _begin(stores, deletion, subject, now)
+    policy = stores.policies.get(deletion.tenant)
     while subject is not None and start is not None:
         with stores.database.connection() as connection:
             writes, ids = _survey(connection, deletion, subject, start)
@@ -123,7 +126,7 @@ def _remove_from(stores: Stores, deletion: Deletion, subject_id: str) -> Iterato
                 _append(
                     connection,
                     subject_row,
-                    _Removal(deletion, subject, now, page, _erasing(page, now, writes)),
+                    _Removal(deletion, subject, now, page, _erasing(page, policy, now, writes)),
                 )
             yield
     with stores.database.transaction() as connection:
@@ -174,17 +177,17 @@ def _survey(
     return writes, [id for _, id in sorted(found)]
 
 
-def _deleting(deletion: Deletion, id: str, now: datetime) -> Callable[[State], Decision]:
+def _deleting(deletion: Deletion, id: str, policy: Policy, now: datetime) -> Callable[[State], Decision]:
     def decide(state: State) -> Decision:
-        return delete_memory(record, state, now) if (record := state.by_id(id)) else _NOTHING
+        return delete_memory(record, state, policy, now, undo=deletion.plain) if (record := state.by_id(id)) else _NOTHING
 
     return decide
 
 
-def _erasing(ids: Sequence[str], now: datetime, writes: ErasedWrites) -> Callable[[State], Decision]:
+def _erasing(ids: Sequence[str], policy: Policy, now: datetime, writes: ErasedWrites) -> Callable[[State], Decision]:
     def decide(state: State) -> Decision:
-        erasure = WriteErasure(state, now, writes)
-        erasure.forget(ids)
+        erasure = WriteErasure(state, policy, now, writes)
+        erasure.erase(ids)
         return erasure.decision(None, "forget")
 
     return decide
@@ -210,6 +213,8 @@ class _Removal:
     def add_reads(self, reads: ReadSet) -> None:
         reads.ids.update(self.ids)
         reads.descendants_of.update(self.ids)
+        for id in self.ids if self.deletion.scope == "memory" else ():
+            add_deletion_reads(reads, id)
 
     def decide(self, state: State) -> NewEntry | None:
         deletion, decision = self.deletion, self.rule(state)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from mnemolog.compliance.erasure.erase_partial import count_covered
 from mnemolog.compliance.erasure.fence import hide
 from mnemolog.memory.commands.delete import DeleteMemory
+from mnemolog.memory.commands.review import Reject
 from mnemolog.schemas.access import SYSTEM, Credential
 from mnemolog.schemas.erasure import DRY_RUN, Counts, Deletion, Erasure, ErasureRequest, Terms
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted, ServiceUnavailable
@@ -73,10 +74,13 @@ def hide_now(stores: Stores, eraser: Credential, deletion: Deletion) -> None:
         record_act(stores.database, eraser, "erasure.request", subject=deletion.subject, **details)
 
 
-def open_delete(stores: Stores, writer: Credential, subject: Subject, command: DeleteMemory) -> Deletion:
-    """For a plain DELETE, before its command is sent. The caller enters it in the ledger if it takes effect.
+def open_delete(
+    stores: Stores, writer: Credential, subject: Subject, command: DeleteMemory | Reject
+) -> Deletion:
+    """For a plain DELETE or a rejected review, before its command is sent.
 
-    After a crash or a refusal, the erasure processor finds the outcome in the log.
+    The caller enters it in the ledger if it takes effect. After a crash or a refusal, the erasure processor
+    finds the outcome in the log.
     """
     hashed = rows.event_hash(subject, command.id).hex()
     deletion = Deletion(

@@ -7,6 +7,7 @@ from itertools import islice
 
 from pydantic import BaseModel, Field
 
+from mnemolog.compliance.blank_queries import blank_queries_again
 from mnemolog.compliance.erasure.reapply import reapply_ledger
 from mnemolog.compliance.recovery.load_log import Loading
 from mnemolog.compliance.recovery.positions import Stretch, note_marks, read_stretch
@@ -73,6 +74,7 @@ def recover(
     reapply_ledger(stores)
     decided = _decide(stores, ingest, tail)
     reapply_ledger(stores)
+    blank_queries_again(stores)
     _trace(stores)
     final = _replay(stores, dry_run=True)
     note_marks(stores)

@@ -34,6 +34,10 @@ class Command(Request):
     def add_reads(self, reads: ReadSet) -> None:
         """Name all that `decide` may look at."""
 
+    def add_reads_on(self, context: EventContext, reads: ReadSet) -> None:
+        """For a command that must perceive a text to know what to read."""
+        self.add_reads(reads)
+
     @abstractmethod
     def decide(self, state: State, context: EventContext) -> Decision: ...
 

@@ -1,15 +1,23 @@
-"""DELETE: a memory goes from every read and from the log, and so does what was drawn from it."""
+"""DELETE: a memory goes from every read and from the log, and so does what rests on it alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-
-from msgspec.structs import replace
+from functools import partial
 
 from mnemolog.memory.commands.command import MemoryCommand
+from mnemolog.memory.lineage import cuts
+from mnemolog.memory.lineage.removal import Removal
+from mnemolog.memory.lineage.sources import is_fact, is_turn
 from mnemolog.memory.state import Decision, State
+from mnemolog.memory.talk.outdated import without
+from mnemolog.perception.rules.entities import MENTIONED, STATUS
 from mnemolog.schemas.event_context import EventContext
+from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.read_set import ReadSet
-from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.record import FINDING, Record, Triple
+
+# An assistant's turn within this many memories of the same session counts as a reply.
+_REPLY_REACH = 12
 
 
 class DeleteMemory(MemoryCommand):
@@ -17,127 +25,88 @@ class DeleteMemory(MemoryCommand):
     follows_origins = True
 
     def add_reads(self, reads: ReadSet) -> None:
-        super().add_reads(reads)
-        reads.descendants_of.add(self.memory_id)
+        add_deletion_reads(reads, self.memory_id)
 
     def apply(self, record: Record, state: State, context: EventContext) -> Decision:
-        return delete_memory(record, state, context.now)
+        return delete_memory(record, state, context.policy, context.now, undo=True)
 
 
-def delete_memory(record: Record, state: State, now: datetime) -> Decision:
-    removal = Removal(state, now)
-    removal.delete([record])
-    if record.fact is not None and not record.inferred:
-        # Recall shows a fact and the turn that stated it as one, so the turn would take its place.
-        # The other facts of that turn stay.
-        origins = {id for past in state.history(record.id) for id in past.record.origins}
-        turns = [turn for id in sorted(origins) if (turn := state.by_id(id)) and turn.key is None]
-        removal.delete(turns, spare_facts=True)
+def add_deletion_reads(reads: ReadSet, id: str) -> None:
+    for ids in (reads.ids, reads.descendants_of, reads.effects_of, reads.echoes_of):
+        ids.add(id)
+
+
+def delete_memory(record: Record, state: State, policy: Policy, now: datetime, *, undo: bool) -> Decision:
+    """With `undo`, what the deleted words had replaced comes back."""
+    removal = Removal(state, policy, now, undo=undo)
+    removal.delete(record)
+    if is_turn(record):
+        turns = [record, *_later_parts(record, state)]
+        for part in turns[1:]:
+            removal.delete(part)
+        derived = [one for turn in turns for one in state.derived_from(turn.id)]
+    else:
+        # Recall shows a fact and its turn as one, so the turn's words would take the fact's place.
+        turns, derived = list(_cut_from_turns(record, state, removal)), [record]
+    _cut_echoes(turns, derived, state, removal)
     return removal.decision(record.id, "delete")
 
 
-class Removal:
-    """Gathers a deletion's changes. `state` must hold the descendants of whatever is deleted."""
+def _later_parts(turn: Record, state: State) -> list[Record]:
+    """The id of a long text's first part stands for all of it. A part that was also said elsewhere stays."""
+    firsts = {one.id: history[0].record for one in state.records() if (history := state.history(one.id))}
+    event = firsts.get(turn.id, turn).event_id
+    parts = [one for one in state.records() if is_turn(one) and firsts.get(one.id, one).event_id == event]
+    events = {id for change in state.history(turn.id) for id in change.record.sources}
+    own = [part for part in parts[1:] if part.rule == "patch" or events.issuperset(part.sources)]
+    return own if parts[0].id == turn.id else []
 
-    def __init__(self, state: State, now: datetime) -> None:
-        self._state = state
-        self._now = now
-        self._changes: dict[str, Change] = {}
-        self._redacts: dict[int, Change] = {}
 
-    def delete(self, records: Iterable[Record], *, spare_facts: bool = False) -> None:
-        doomed = list(records)
-        while doomed:
-            record = doomed.pop()
-            if self._is_deleted(record.id):
+def _cut_from_turns(record: Record, state: State, removal: Removal) -> Iterator[Record]:
+    """Takes every value of a fact, or a finding's quotation, out of the turns that said it. Gives those."""
+    done: set[tuple[str, str]] = set()
+    for past in (change.record for change in state.history(record.id)):
+        retracting = past.links if past.true_until is not None and past.fact else ()
+        for id in (*past.origins, *retracting):
+            turn, fact = state.by_id(id), past.fact
+            if turn is None or turn.key is not None or (id, past.text) in done:
                 continue
-            for drawn in self._remove(record):
-                if self._is_deleted(drawn.id) or (spare_facts and drawn.fact and not drawn.inferred):
-                    continue
-                if not self._detach(self._current(drawn), record):
-                    doomed.append(drawn)
-
-    def decision(self, main: str | None, rule: str) -> Decision:
-        record = self._changes[main].record if main in self._changes else None
-        changes, redacts = tuple(self._changes.values()), tuple(self._redacts.values())
-        return Decision("applied", changes, record, rule, redacts=redacts)
-
-    def _remove(self, record: Record) -> list[Record]:
-        """Gives the memories that lose an origin by it."""
-        self._changes[record.id] = Change("deleted", tombstone(record, self._now))
-        self._redact(self._state.history(record.id))
-        return self._state.derived_from(record.id)
-
-    def _detach(self, drawn: Record, origin: Record) -> bool:
-        """Remove the origin's part in a memory. False if nothing else holds that memory up."""
-        if origin.id in drawn.origins:
-            holders = [holder for holder in self._holders(drawn) if holder.id != origin.id]
-            if not holders:
-                return False
-            if drawn.event_id == origin.event_id:
-                drawn = inherited(drawn, holders[0])
-            elif drawn.sources[:1] == (origin.event_id,) and not drawn.inferred:
-                # A retraction names its own event, and keeps the rest of the one that gave the value.
-                drawn = replace(
-                    inherited(drawn, holders[0]), event_id=drawn.event_id, agent_id=drawn.agent_id
-                )
-            drawn = replace(
-                drawn,
-                origins=tuple(id for id in drawn.origins if id != origin.id),
-                sources=tuple(id for id in drawn.sources if id != origin.event_id) or (holders[0].event_id,),
-            )
-            self._amend(drawn)
-        self._redact(past for past in self._state.history(drawn.id) if origin.id in past.record.origins)
-        return True
-
-    def _holders(self, drawn: Record) -> list[Record]:
-        others = (self._state.by_id(id) for id in drawn.origins if not self._is_deleted(id))
-        return [other for other in others if other and _holds_up(other, drawn)]
-
-    def _amend(self, record: Record) -> None:
-        self._changes[record.id] = Change("amended", replace(record, updated_at=self._now))
-
-    def _redact(self, changes: Iterable[Change]) -> None:
-        self._redacts.update((past.seq, past) for past in changes)
-
-    def _current(self, record: Record) -> Record:
-        return self._changes[record.id].record if record.id in self._changes else record
-
-    def _is_deleted(self, id: str) -> bool:
-        return id in self._changes and self._changes[id].action == "deleted"
+            done.add((id, past.text))
+            if past.intent == FINDING:
+                removal.cut(turn, partial(cuts.without_quotation, quotation=past.text))
+            elif fact is None or not is_fact(past) or past.inferred:
+                continue
+            elif not removal.cut(turn, partial(cuts.without_fact, fact=fact)) and id not in retracting:
+                removal.cut(turn, partial(_without_paraphrase, fact=fact))
+            yield turn
 
 
-def tombstone(record: Record, now: datetime) -> Record:
-    """What stands in a deleted memory's place, so that whoever follows the subject learns of it."""
-    return Record(
-        id=record.id,
-        number=record.number,
-        version=record.version,
-        status="deleted",
-        text="",
-        agent_id=record.agent_id,
-        event_id="",
-        time=now,
-        created_at=now,
-        updated_at=now,
-    )
+def _without_paraphrase(turn: Record, fact: Triple) -> str:
+    """The turn put the value in other words. Where those cannot be found, the whole turn goes."""
+    return without(turn, fact) or ""
 
 
-def inherited(drawn: Record, heir: Record) -> Record:
-    """The memory, with nothing left of the event that first gave it."""
-    return replace(
-        drawn,
-        event_id=heir.event_id,
-        agent_id=heir.agent_id,
-        session_id=heir.session_id,
-        speaker=heir.speaker,
-        metadata=heir.metadata,
-    )
+def _cut_echoes(turns: Sequence[Record], derived: Sequence[Record], state: State, removal: Removal) -> None:
+    """An assistant's repetition of the removed words goes with them, unless someone else said them too."""
+    loaded = [one for one in state.records() if is_turn(one) and state.history(one.id)]
+    for turn in {turn.id: turn for turn in turns if turn.role != "assistant"}.values():
+        near = [one for one in loaded if one.scope == turn.scope and removal.current(one.id)]
+        later = [one for one in near if one.role == "assistant" and one.number > turn.number]
+        if not later:
+            continue
+        said, left = removal.removed_text(turn.id)
+        statements = [] if cuts.DELETED in left else cuts.statements_in(said)
+        statements += _values(derived, turn, state)
+        others = [left, *(removal.removed_text(one.id)[1] for one in near if one.role != "assistant")]
+        statements = cuts.said_nowhere_in(statements, others)
+        for reply in later if statements else ():
+            is_reply = reply.session_id == turn.session_id and reply.number <= turn.number + _REPLY_REACH
+            removal.cut(reply, partial(cuts.without_echoes, statements=statements, is_reply=is_reply))
 
 
-def _holds_up(origin: Record, drawn: Record) -> bool:
-    """Whether this origin alone would have given the memory. Where in doubt, the memory goes."""
-    said = origin.text.casefold()
-    if drawn.fact is not None and not drawn.inferred:
-        return origin.event_id in drawn.sources and drawn.fact.object.casefold() in said
-    return drawn.text.casefold() in said
+def _values(derived: Sequence[Record], turn: Record, state: State) -> list[str]:
+    """Of the personal facts that the turn gave. To name an order again, or a small number, is no echo."""
+    versions = (change.record for record in derived for change in state.history(record.id))
+    facts = {one.fact for one in versions if one.fact and is_fact(one) and turn.id in one.origins}
+    personal = (fact.object for fact in facts if fact.predicate not in (STATUS, MENTIONED))
+    return sorted(value for value in personal if len(value.encode()) > 2)

@@ -1,23 +1,23 @@
 """Deletes what one conversation session or one agent wrote, and leaves others' part in the same memories.
 
 A memory with no other part goes. One that has other versions keeps them as history, and has no current
-value: a deletion never makes a replaced value true again.
+value: an erasure never makes a replaced value true again.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec.structs import replace
-
-from mnemolog.memory.commands.delete import Removal, inherited
+from mnemolog.memory.lineage.removal import Removal
 from mnemolog.memory.state import State
-from mnemolog.schemas.access import SYSTEM
+from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import VERSION_ACTIONS, Change, Record
 
 
 @dataclass(frozen=True, slots=True)
 class ErasedWrites:
+    """Which changes are the session's, or the agent's."""
+
     matches: Callable[[Record], bool]  # whether a value is the session's, or the agent's
     # Each memory's version when the deletion began. Later values are not covered.
     versions: Mapping[str, int]
@@ -51,63 +51,18 @@ class ErasedWrites:
 class WriteErasure(Removal):
     """`state` must hold the histories and the descendants of the memories that it is given."""
 
-    def __init__(self, state: State, now: datetime, writes: ErasedWrites) -> None:
-        super().__init__(state, now)
-        self._reach = writes
+    def __init__(self, state: State, policy: Policy, now: datetime, writes: ErasedWrites) -> None:
+        super().__init__(state, policy, now)
+        self._writes, self._unmerges = writes, True
 
-    def forget(self, ids: Iterable[str]) -> None:
-        records = [record for id in ids if (record := self._state.by_id(id))]
-        # Turns before the facts that were drawn from them.
-        for record in sorted(records, key=lambda record: (bool(record.origins), record.number)):
-            history = self._state.history(record.id)
-            covered = self._reach.covered(history)
-            if self._is_deleted(record.id) or not covered:
-                continue
-            self._redact(covered)
-            current = self._current(record)
-            last = next(change for change in reversed(history) if change.action != "backfilled")
-            if last not in covered:
-                if current.readings is not None:
-                    self._amend(replace(current, readings=None))
-                self.delete(self._inferred_from(record))
-            elif record.id in self._changes and not self._reach.matches(current):
-                continue  # the deletion of its origin has dealt with it
-            elif holders := self._holders(current):
-                self._amend(inherited(current, holders[0]))
-            else:
-                self.delete([record])
+    def erase(self, ids: Iterable[str]) -> None:
+        self._due |= {id: record for id in ids if (record := self._state.by_id(id))}
 
-    def _holders(self, drawn: Record) -> list[Record]:
-        return [holder for holder in super()._holders(drawn) if not self._reach.matches(holder)]
+    def _erased(self, history: Sequence[Change]) -> Iterable[Change]:
+        return self._writes.covered(history)
 
-    def _remove(self, record: Record) -> list[Record]:
-        history, current = self._state.history(record.id), self._current(record)
-        self._redact(self._reach.covered(history))
-        self._redact(past for past in history if self._goes_with(past, current))
-        others = [past.record for past in history if past.seq not in self._redacts]
-        if _is_inferred(record) or not others:
-            return super()._remove(record)
-        kept = replace(others[-1], version=current.version, readings=None)
-        # The same event means that only a patch has gone, and the value never changed.
-        if kept.event_id != current.event_id or current.status != "active":
-            kept = replace(
-                kept, status="superseded", true_until=kept.true_until or max(kept.time, current.time)
-            )
-        self._amend(kept)
-        return self._inferred_from(record)
-
-    def _goes_with(self, past: Change, current: Record) -> bool:
-        record = past.record
-        same_value = record.version == current.version and past.action != "backfilled"
-        return same_value or self._reach.matches(record) or any(map(self._is_deleted, record.origins))
-
-    def _inferred_from(self, record: Record) -> list[Record]:
-        """These may repeat any of its versions."""
-        return [drawn for drawn in self._state.derived_from(record.id) if _is_inferred(drawn)]
-
-
-def _is_inferred(record: Record) -> bool:
-    return bool(record.origins) and (record.inferred or record.agent_id == SYSTEM)
+    def _may_support(self, source: Record, record: Record) -> bool:
+        return super()._may_support(source, record) and not self._writes.matches(source)
 
 
 def _is_retraction(change: Change) -> bool:

@@ -17,7 +17,7 @@ from mnemolog.memory.lifetimes import with_expiry
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep import derived, quotes, staleness
 from mnemolog.memory.upkeep.derived import SOURCES_GONE, derive, dropped, live_sources
-from mnemolog.memory.upkeep.quotes import Candidate, Line
+from mnemolog.memory.upkeep.quotes import Candidate
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.hold import HELD
@@ -60,7 +60,7 @@ class WriteOverview(OverviewCommand):
         ends = min((each.expires_at for each in quoted if each.expires_at), default=None)
         overview = replace(overview, session_id=None, metadata={}, ttl=None, valid_until=ends)
         overview = with_expiry(overview, context.policy)
-        overview = _with_lines(overview, value, [quotes.quote(each) for each in quoted])
+        overview = quotes.with_lines(overview, value, [quotes.quote(each) for each in quoted])
         return _rewritten(state, state.by_key(overview.scope, self.key), overview, ())
 
 
@@ -92,7 +92,7 @@ class Fold(OverviewCommand):
         places = quotes.choose(candidates, DIGEST_LINES, quotes.rarity(candidates)) or [0]
         count = len(turns) + (earlier.value["count"] if earlier else 0)
         value = {"by": "period", "name": self.day, "count": count, "details": []}
-        digest = _with_lines(digest, value, [lines[place] for place in places])
+        digest = quotes.with_lines(digest, value, [lines[place] for place in places])
         return _rewritten(state, current, digest, [Change("amended", turn) for turn in shortened])
 
 
@@ -117,7 +117,7 @@ class RefreshDerived(Command):
             if not lines:
                 return dropped([record], state, now, rule)
             if len(lines) < len(record.value["lines"]):
-                shorter = _with_lines(replace(record, updated_at=now), record.value, lines)
+                shorter = quotes.with_lines(replace(record, updated_at=now), record.value, lines)
                 return amend(_rewritten(state, record, shorter, ()), rule=rule)
         elif not staleness.stands(record, state.by_id, now):
             if record.status in HELD:
@@ -131,17 +131,6 @@ class RefreshDerived(Command):
 
 def _sort(sort: str, key: str) -> dict[str, Any]:
     return {"key": key, "intent": sort, "repeat_key": sort, "rule": f"consolidation.{sort[1:]}"}
-
-
-def _with_lines(record: Record, value: dict[str, Any], lines: Sequence[Line]) -> Record:
-    ids = tuple(line.memory_id for line in lines)
-    return replace(
-        record,
-        text=quotes.worded(value["name"], lines),
-        value=value | {"lines": [line._asdict() for line in lines]},
-        origins=ids,
-        links=ids,
-    )
 
 
 def _rewritten(state: State, current: Record | None, record: Record, others: Sequence[Change]) -> Decision:

@@ -1,14 +1,18 @@
 """PATCH: a new version of a memory, with some fields changed."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import orjson
 from msgspec.structs import replace
 
 from mnemolog.memory.commands.command import MemoryCommand
+from mnemolog.memory.decide import add_reads
 from mnemolog.memory.guard.hold import hold
 from mnemolog.memory.guard.trust import OUTRANKED, outranking
 from mnemolog.memory.lifetimes import lifetime_of, with_expiry
+from mnemolog.memory.lineage.rewording import perceive_again, rekeyed, reword_fact, reword_turn
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.redaction import Redactor
 from mnemolog.perception.guard.verdicts import concern_in, concern_with_key, said_in
@@ -18,20 +22,38 @@ from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST
 from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.read_set import ReadSet
-from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.record import FINDING, Change, Record
 from mnemolog.schemas.writes import Patch
 
 
 class PatchMemory(MemoryCommand):
     op = "patch"
-    follows_origins = True  # it retires what was drawn from the old words
+    follows_origins = True
 
     patch: Patch
 
-    def add_reads(self, reads: ReadSet) -> None:
-        super().add_reads(reads)
+    def add_reads_on(self, context: EventContext, reads: ReadSet) -> None:
+        self.add_reads(reads)
         if self.patch.text is not None:
             reads.descendants_of.add(self.memory_id)
+            reads.effects_of.add(self.memory_id)
+        if self.patch.text is not None or self._sets_value:
+            reads.later.append(partial(self._add_new_keys, context))
+
+    def _add_new_keys(self, context: EventContext, found: Mapping[str, Record], reads: ReadSet) -> None:
+        """The keys of the new words hang on who said the old ones, so the memory is read first."""
+        state = State(found.values())
+        record = state.by_id(self.memory_id)
+        if record is not None and not self._refusal(record, state):
+            patch = self.without_secrets(state, Redactor(context.policy.guard.redact))
+            patched = patch._patched(record, context)
+            reads.keys.update([patched.key] if patched.key else [])
+            if turn := patch._patched_turn(record, patched, state, context):
+                add_reads(reads, perceive_again(turn[1], context))
+
+    @property
+    def _sets_value(self) -> bool:
+        return "value" in self.patch.model_fields_set
 
     def without_secrets(self, state: State, redactor: Redactor) -> "PatchMemory":
         """The memory's key may be what shows a value to be a secret."""
@@ -58,8 +80,11 @@ class PatchMemory(MemoryCommand):
                 concern = OUTRANKED
             elif trust == "verified":
                 concern = None
-            elif reworded and record.key is not None:
-                concern = concern or concern_with_key(record.key, patched.value, trust, policy)
+            elif reworded:
+                # A patched turn can change a keyed fact too.
+                keyed = [change.record for change in decision.changes if change.action == "updated"]
+                found = (concern_with_key(one.key, one.value, trust, policy) for one in keyed if one.key)
+                concern = concern or next(filter(None, found), None)
         if concern is None:
             return decision
         # Pinned, so that its approval cannot undo a later version.
@@ -95,33 +120,52 @@ class PatchMemory(MemoryCommand):
         )
 
     def apply(self, record: Record, state: State, context: EventContext) -> Decision:
-        patch, now = self.patch, context.now
+        if reason := self._refusal(record, state):
+            return Decision("rejected", (), record, reason=reason)
+        patched = self._patched(record, context)
+        if turn := self._patched_turn(record, patched, state, context):
+            changes = reword_turn(state, *turn, context, patched if record.intent == FINDING else None)
+        elif patched.event_id == self.id:
+            changes = reword_fact(state, record, patched, context)
+        else:
+            changes = [Change("updated", patched)]
+        main = next(change.record for change in reversed(changes) if change.record.id == record.id)
+        return Decision("applied", tuple(changes), main, "patch")
+
+    def _refusal(self, record: Record, state: State) -> str | None:
         if record.status in HELD:
-            return Decision(
-                "rejected", (), record, reason="this memory waits for review; it cannot be changed"
-            )
-        sets_value = "value" in patch.model_fields_set
-        if sets_value and record.key is None:
-            return Decision("rejected", (), record, reason="value: this memory has no key; change its text")
+            return "this memory waits for review; it cannot be changed"
+        if self._sets_value and record.key is None:
+            return "value: this memory has no key; change its text"
+        if record.intent == FINDING and self._sets_value:
+            return "value: this memory quotes a turn; change its text"
+        if record.intent == FINDING and self.patch.text is not None:
+            turn = state.by_id(record.origins[0])
+            return None if turn and record.text in turn.text else "text: its turn no longer has these words"
+        return None
+
+    def _patched(self, record: Record, context: EventContext) -> Record:
+        patch = self.patch
         fields = patch.model_dump(include={"metadata", "importance", "confidence"}, exclude_none=True)
         if patch.model_fields_set & {"ttl", "valid_until"}:
             fields |= self._lifetime(record, context)
-        reworded = sets_value or patch.text not in (None, record.text)
-        if reworded:
+        if reworded := self._sets_value or patch.text not in (None, record.text):
             fields |= self._rewording(record, context)
-        patched = replace(record, version=record.version + 1, updated_at=now, rule="patch", **fields)
-        patched = with_expiry(patched, context.policy)
-        changes = [Change("updated", patched)]
-        if reworded:
-            # The turns that stated the old value, and the facts that only the old words held up.
-            stating = [turn for id in record.origins if record.fact and (turn := state.by_id(id))]
-            drawn = [fact for fact in state.derived_from(record.id) if fact.origins == (record.id,)]
-            changes += [
-                Change("superseded", replace(old, status="superseded", true_until=now, updated_at=now))
-                for old in (*stating, *drawn)
-                if old.status == "active" and not (old.fact and _still_says(patched, old.fact.object))
-            ]
-        return Decision("applied", tuple(changes), patched, "patch")
+        if record.intent == FINDING:
+            fields |= {"origins": record.origins, "repeat_key": FINDING, "time": record.time}
+        patched = replace(record, version=record.version + 1, updated_at=context.now, rule="patch", **fields)
+        return with_expiry(rekeyed(record, patched, context) if reworded else patched, context.policy)
+
+    def _patched_turn(
+        self, record: Record, patched: Record, state: State, context: EventContext
+    ) -> tuple[Record, Record] | None:
+        """The turn that gets other words, before and after. A finding's words are its turn's."""
+        if patched.event_id != self.id:
+            return None
+        if record.intent == FINDING and (turn := state.by_id(record.origins[0])):
+            patch = Patch.model_construct(text=turn.text.replace(record.text, patched.text))
+            return turn, self.model_copy(update={"patch": patch})._patched(turn, context)
+        return (record, patched) if record.key is None else None
 
     def _lifetime(self, record: Record, context: EventContext) -> dict[str, Any]:
         """Null lifts the writer's limit. The policy's stays."""
@@ -129,8 +173,7 @@ class PatchMemory(MemoryCommand):
         return fields | {name: getattr(self.patch, name) for name in given & {"ttl", "valid_until"}}
 
     def _rewording(self, record: Record, context: EventContext) -> dict[str, Any]:
-        patch, writer = self.patch, context.writer
-        sets_value = "value" in patch.model_fields_set
+        patch, writer, sets_value = self.patch, context.writer, self._sets_value
         # The old value of an extracted fact must not outlive the words that it came from.
         value = patch.value if sets_value else None if record.fact else record.value
         shown = value if isinstance(value, str) else orjson.dumps(value).decode()
@@ -164,7 +207,3 @@ class PatchMemory(MemoryCommand):
             # A turn keeps its place in the conversation.
             "time": record.time if record.key is None else context.now,
         }
-
-
-def _still_says(record: Record, words: str) -> bool:
-    return record.key is None and words.casefold() in record.text.casefold()

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from mnemolog.memory.commands.command import NOT_FOUND, Command
-from mnemolog.memory.commands.delete import Removal
 from mnemolog.memory.commands.patch import PatchMemory
 from mnemolog.memory.decide import add_reads
 from mnemolog.memory.guard.events import decide_in_sight
 from mnemolog.memory.guard.hold import Deferred
 from mnemolog.memory.guard.trust import NOT_PERMITTED, OUTRANKED, outranking
+from mnemolog.memory.lineage.removal import Removal
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.perception.perceive import perceive
@@ -61,7 +61,7 @@ class Reject(Review):
     op = "reject"
 
     def apply(self, held: Record, state: State, context: EventContext) -> Decision:
-        return _removed(held, state, context.now, "review.rejected")
+        return _removed(held, state, context, "review.rejected")
 
 
 class NoteCheck(Review):
@@ -108,7 +108,7 @@ class Approve(Review):
                 reads, perceive(parse(Event, self._write.event), _original_context(self._write, context))
             )
         elif self._write:
-            parse(PatchMemory, self._write.patch).add_reads(reads)
+            parse(PatchMemory, self._write.patch).add_reads_on(_original_context(self._write, context), reads)
 
     def apply(self, held: Record, state: State, context: EventContext) -> Decision:
         by_model = context.writer.id == SYSTEM
@@ -156,7 +156,7 @@ def _in_place_of(held: Record, decision: Decision, state: State, context: EventC
         for change in decision.changes
     )
     approved = Decision("applied", changes, decision.main and placed(decision.main), "review.approved")
-    return approved if first else _and_removed(approved, held, state, context.now)
+    return approved if first else _and_removed(approved, held, state, context)
 
 
 def _take_effect(held: Record, state: State, context: EventContext) -> Decision:
@@ -169,7 +169,9 @@ def _take_effect(held: Record, state: State, context: EventContext) -> Decision:
         if (old := state.by_id(id)) and old.status == "active" and old is not current
     ]
     if hold.notice:
-        return _and_removed(Decision("applied", tuple(changes), None, "review.approved"), held, state, now)
+        return _and_removed(
+            Decision("applied", tuple(changes), None, "review.approved"), held, state, context
+        )
     status = "active" if held.status in HELD else held.status
     record = replace(
         held,
@@ -185,7 +187,7 @@ def _take_effect(held: Record, state: State, context: EventContext) -> Decision:
     begins = max(record.time, current.true_from or current.time)
     record = replace(record, version=current.version + 1, true_from=begins, **identity)
     approved = Decision("applied", (*changes, Change("updated", record)), record, "review.approved")
-    return _and_removed(approved, held, state, now)
+    return _and_removed(approved, held, state, context)
 
 
 def _amended(held: Record, now: datetime, **fields: Any) -> Decision:
@@ -196,12 +198,12 @@ def _amended(held: Record, now: datetime, **fields: Any) -> Decision:
     return Decision("pending", (Change("amended", record),), record, hold.rule, hold.reason)
 
 
-def _removed(held: Record, state: State, now: datetime, rule: str) -> Decision:
-    removal = Removal(state, now)
-    removal.delete([held])
+def _removed(held: Record, state: State, context: EventContext, rule: str) -> Decision:
+    removal = Removal(state, context.policy, context.now)
+    removal.delete(held)
     return removal.decision(held.id, rule)
 
 
-def _and_removed(decision: Decision, held: Record, state: State, now: datetime) -> Decision:
-    removed = _removed(held, state, now, "")
+def _and_removed(decision: Decision, held: Record, state: State, context: EventContext) -> Decision:
+    removed = _removed(held, state, context, "")
     return dataclasses.replace(decision, changes=decision.changes + removed.changes, redacts=removed.redacts)

@@ -12,6 +12,8 @@ from mnemolog.perception.rules.facts import says_more
 from mnemolog.perception.sentences import language_of, plain, sentences
 from mnemolog.schemas.record import Record, Triple
 
+TRIMMED = "turn.trimmed"
+
 
 def retire_origins(draft: Draft, replaced: Record, *, but: str = "") -> None:
     """Retire the turns that stated a fact's last value, or that withdrew it, `but` for one."""
@@ -28,7 +30,7 @@ def retire(draft: Draft, turn: Record, outdated: Triple, at: datetime) -> None:
 
     Where the outdated words cannot be parted from others, the turn stays whole, and is marked as corrected.
     """
-    rest = _without(turn, outdated)
+    rest = without(turn, outdated)
     if rest is None:
         draft.corrected.append(turn.id)
     elif not rest:
@@ -37,7 +39,7 @@ def retire(draft: Draft, turn: Record, outdated: Triple, at: datetime) -> None:
         trimmed = replace(
             turn,
             text=rest,
-            rule="turn.trimmed",
+            rule=TRIMMED,
             repeat_key=None,
             questions=(),
             entities=tuple(one for one in turn.entities if one in rest or one not in turn.text),
@@ -56,8 +58,8 @@ def pieces(text: str) -> list[tuple[int, int]]:
     return found
 
 
-def _without(turn: Record, outdated: Triple) -> str | None:
-    """None if more than the outdated statement would go."""
+def without(turn: Record, outdated: Triple, *, strictly: bool = False) -> str | None:
+    """The turn's text without a statement. None if more than that would go."""
     said = plain(turn.text)
     words, spans = lexicon(language_of(said)), pieces(said)
     value = plain(outdated.object).casefold()
@@ -69,11 +71,15 @@ def _without(turn: Record, outdated: Triple) -> str | None:
     for place in range(1, len(spans)):
         stale[place] |= stale[place - 1] and words["goes_on"].match(said[slice(*spans[place])]) is not None
     going = "".join(said[slice(*span)] for span, goes in zip(spans, stale, strict=True) if goes)
-    if turn.pasted or not going or says_more(going, [outdated]):
+    if turn.pasted or not going or says_more(going, [outdated], strictly=strictly):
         return None
     kept = [span for span, goes in zip(spans, stale, strict=True) if not goes]
-    rest = "".join(turn.text[start:end] for start, end in kept).strip(" \n,;，；")
-    if words.is_filler(plain(rest)) or not set(terms(rest)) - words.off_topic:
-        return ""
-    lead = words["piece_lead"].match(rest)
-    return rest[lead.end() :] if lead else rest
+    rest = joined([turn.text[start:end] for start, end in kept])
+    return "" if words.is_filler(plain(rest)) or not set(terms(rest)) - words.off_topic else rest
+
+
+def joined(kept: list[str]) -> str:
+    """Some of a text's pieces, without an "and" that has lost what came before it."""
+    text = "".join(kept).strip(" \n,;，；")
+    lead = lexicon(language_of(text))["piece_lead"].match(text)
+    return text[lead.end() :] if lead else text

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from mnemolog.memory.commands.delete import tombstone
 from mnemolog.memory.lifetimes import with_expiry, writers_ttl
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.access import audience_of
@@ -101,3 +100,19 @@ def dropped(records: Sequence[Record], state: State, now: datetime, rule: str) -
     changes = tuple(Change("deleted", tombstone(record, now)) for record in records)
     redacts = tuple(past for record in records for past in state.history(record.id))
     return Decision("applied" if changes else "ignored", changes, None, rule, redacts=redacts)
+
+
+def tombstone(record: Record, now: datetime) -> Record:
+    """What stands in a deleted memory's place, so that whoever follows the subject learns of it."""
+    return Record(
+        id=record.id,
+        number=record.number,
+        version=record.version,
+        status="deleted",
+        text="",
+        agent_id=record.agent_id,
+        event_id="",
+        time=now,
+        created_at=now,
+        updated_at=now,
+    )

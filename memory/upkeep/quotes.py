@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from mnemolog.language.terms import terms
 from mnemolog.schemas.record import Record
@@ -64,3 +66,18 @@ def choose(candidates: Sequence[Candidate], count: int, rare: Mapping[str, float
         left.remove(best)
         value.update(dict.fromkeys(candidates[best].terms, 0.0))
     return sorted(chosen)
+
+
+def lines_of(overview: Record) -> list[Line]:
+    return [Line(each["memory_id"], each["text"]) for each in overview.value["lines"]]
+
+
+def with_lines(record: Record, value: dict[str, Any], lines: Sequence[Line]) -> Record:
+    ids = tuple(line.memory_id for line in lines)
+    return replace(
+        record,
+        text=worded(value["name"], lines),
+        value=value | {"lines": [line._asdict() for line in lines]},
+        origins=ids,
+        links=ids,
+    )

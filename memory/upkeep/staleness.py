@@ -5,7 +5,7 @@ from datetime import datetime
 
 from mnemolog.language.sameness import mentions
 from mnemolog.memory.upkeep.derived import DISTILLED, NOTICE, PATTERN
-from mnemolog.memory.upkeep.quotes import Line, quote
+from mnemolog.memory.upkeep.quotes import Line, lines_of, quote
 from mnemolog.schemas.record import DIGEST, OVERVIEW, Record
 
 Lookup = Callable[[str], Record | None]
@@ -18,10 +18,6 @@ def stands(derived: Record, source_of: Lookup, now: datetime) -> bool:
     if derived.repeat_key == NOTICE:
         return _notice_stands(derived, source_of, now)
     return derived.repeat_key not in (DISTILLED, PATTERN) or _fact_stands(derived, source_of)
-
-
-def lines_of(overview: Record) -> list[Line]:
-    return [Line(each["memory_id"], each["text"]) for each in overview.value["lines"]]
 
 
 def standing_lines(overview: Record, source_of: Lookup, now: datetime) -> list[Line]:

@@ -52,7 +52,7 @@ def claims_in(passage: Passage, voice: Voice, entities: Sequence[Entity], tenant
     return list(by_key.values())
 
 
-def says_more(text: str, facts: Iterable[Triple]) -> bool:
+def says_more(text: str, facts: Iterable[Triple], *, strictly: bool = False) -> bool:
     """Whether a text tells of something besides these facts, as "I live in Leeds with my two cats" does."""
     text = plain(text)
     words = lexicon(language_of(text))
@@ -62,7 +62,7 @@ def says_more(text: str, facts: Iterable[Triple]) -> bool:
         known = set(terms(f"{fact.subject} {fact.predicate}"))
         text = " ".join(word for word in text.split() if not known.issuperset(terms(word)))
     rest = words["telling"].sub(" ", text)
-    return len(topic_of(rest, words)) > _STRAY_TERMS[words.language]
+    return len(topic_of(rest, words)) > (0 if strictly else _STRAY_TERMS[words.language])
 
 
 def _is_told(passage: Passage, attribute: Claim, others: Sequence[Claim], entities: Sequence[Entity]) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from mnemolog.compliance.erasure.request import open_delete
 from mnemolog.memory.commands.review import Approve, Reject
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import NotFound
@@ -77,7 +78,12 @@ async def approve(id: str, admin: Admin, context: Wired) -> Outcome:
 async def reject(id: str, admin: Admin, context: Wired) -> Outcome:
     """Delete it. The log keeps who decided, and when."""
     subject, _ = await asyncio.to_thread(_find, context.stores, admin, id)
-    return await _decide(context, admin, subject, Reject(memory_id=id))
+    command = Reject(memory_id=id)
+    # In the erasure ledger, as a DELETE is, so that no restore brings it back.
+    deletion = await asyncio.to_thread(open_delete, context.stores, admin, subject, command)
+    outcome = await _decide(context, admin, subject, command)
+    await asyncio.to_thread(context.stores.keyring.ledger.enter, deletion)
+    return outcome
 
 
 async def _decide(

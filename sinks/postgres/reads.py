@@ -1,6 +1,6 @@
 """The record of each read: who asked what, and which versions came back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ _PAGE = 2_000
 
 
 class Seen(msgspec.Struct, frozen=True):
-    """The sealed part of a read. It names versions and copies no memory, so a deletion need not find it."""
+    """The sealed part of a read. It names versions, and copies no memory."""
 
     request: dict[str, Any]
     versions: list[tuple[str, int]]
@@ -69,6 +69,34 @@ def scan_reads(connection: Connection, subject: Subject) -> Iterator[StoredRead]
         for time, id, credential, agent, op, sealed in page:
             yield StoredRead(time, id, credential, agent, op, open_seen(subject, id, sealed))
         parameters |= {"time": time, "id": id}
+
+
+def blank_reads(connection: Connection, subject: Subject, ids: Sequence[str], fields: Sequence[str]) -> None:
+    """Empties these fields of the requests. Who asked, when, and what came back all stay."""
+    sql = queries("reads")
+    for id, sealed in connection.execute(sql["sealed"], (subject.id, list(ids))).fetchall() if ids else ():
+        seen = open_seen(subject, id, sealed)
+        request = seen.request | {name: "" for name in fields if name in seen.request} | {"blanked": True}
+        blank = msgspec.json.encode(msgspec.structs.replace(seen, request=request))
+        connection.execute(sql["reseal"], (subject.seal(blank, f"read/{id}"), id, subject.id))
+
+
+def terms_in_use(
+    connection: Connection, subject_id: str, hashes: Iterable[bytes], *, but: Sequence[str]
+) -> list[bytes]:
+    """Those of these keyword hashes that a memory has, `but` for the memories with these ids."""
+    parameters = {"subject": subject_id, "terms": list(hashes), "but": list(but)}
+    found = connection.execute(queries("reads")["terms_in_use"], parameters) if parameters["terms"] else ()
+    return [term for (term,) in found]
+
+
+def subjects_with_reads(connection: Connection) -> list[str]:
+    return [id for (id,) in connection.execute(queries("reads")["subjects"])]
+
+
+def redacting_outcomes(connection: Connection, subject: Subject) -> list[dict[str, Any]]:
+    found = connection.execute(queries("reads")["redacting_outcomes"], (subject.id,))
+    return [msgspec.json.decode(subject.open(sealed, f"outcome/{position}")) for position, sealed in found]
 
 
 def note_feedback(connection: Connection, subject_id: str, id: str, used: int, wrong: int) -> None:

@@ -1,7 +1,7 @@
 """Loads the memories that a batch of decisions needs."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,11 +27,16 @@ def load_working_set(connection: Connection, reads: Mapping[Subject, ReadSet]) -
     found = WorkingSet()
     for subject, need in reads.items():
         if need.descendants_of:
-            found.history[subject.id] = history = _family(connection, subject, need.descendants_of)
+            found.history[subject.id] = history = _family(connection, subject, need)
             need.ids.update(change.record.id for change in history)
         if ids := need.history_of - {change.record.id for change in found.history[subject.id]}:
             found.history[subject.id] += read_histories(connection, subject, ids)
     _load(connection, reads, found)
+    later = {subject: ReadSet() for subject, need in reads.items() if need.later}
+    for subject, further in later.items():
+        for add_reads in reads[subject].later:
+            add_reads(found.records[subject.id], further)
+    _load(connection, later, found)
     related = {}
     for subject in reads:
         records = found.records[subject.id]
@@ -47,8 +52,8 @@ def read_histories(connection: Connection, subject: Subject, ids: Iterable[str])
     parameters = {"subject": subject.id, "ids": list(ids)}
     found = connection.execute(queries("working_set")["histories"], parameters, binary=True)
     return [
-        Change(action, rows.open_record(subject, id, version, sealed), seq)
-        for id, version, seq, action, sealed in found
+        Change(action, rows.open_record(subject, id, version, sealed), seq, position)
+        for id, version, seq, position, action, sealed in found
     ]
 
 
@@ -99,25 +104,48 @@ def _load(connection: Connection, reads: Mapping[Subject, ReadSet], found: Worki
             found.records[subject_id][id] = rows.open_record(subjects[subject_id], id, version, sealed)
 
 
-def _family(connection: Connection, subject: Subject, roots: Collection[str]) -> list[Change]:
-    """The histories of the roots, of the memories they were derived from, and of all derived from either."""
+def _family(connection: Connection, subject: Subject, need: ReadSet) -> list[Change]:
+    """The histories of the roots, of their origins, of all derived from either, and of those facts' turns."""
     _allow_long_reads(connection)
     trace_lineage(connection, subject)
-    histories: defaultdict[str, list[Change]] = defaultdict(list)
+    histories: dict[str, list[Change]] = {}
+    family: set[str] = set()
 
     def read(ids: set[str]) -> None:
-        for change in read_histories(connection, subject, ids - histories.keys()):
+        unread = ids - histories.keys()
+        histories.update((id, []) for id in unread)
+        for change in read_histories(connection, subject, unread) if unread else ():
             histories[change.record.id].append(change)
 
-    def origins(id: str) -> set[str]:
-        return {origin for change in histories.get(id, ()) for origin in change.record.origins}
+    def records(ids: Iterable[str]) -> list[Record]:
+        return [change.record for id in ids for change in histories[id]]
 
-    read(set(roots))
-    family: set[str] = set()
-    fresh = set(roots).union(*map(origins, roots))
-    while fresh:
-        family |= fresh
-        candidates = lineage.ever_derived_from(connection, subject.id, fresh)
-        read(fresh | candidates)
-        fresh = {id for id in candidates - family if origins(id) & family}
-    return [change for id in family for change in histories.get(id, ())]
+    def origins(ids: Iterable[str]) -> set[str]:
+        return {origin for record in records(ids) for origin in record.origins}
+
+    def add_with_descendants(ids: set[str]) -> None:
+        fresh = ids - family
+        while fresh:
+            family.update(fresh)
+            candidates = lineage.ever_derived_from(connection, subject.id, fresh)
+            read(fresh | candidates)
+            fresh = {id for id in candidates - family if origins([id]) & family}
+
+    def turns(ids: set[str]) -> set[str]:
+        """These, if they are turns; else the turns that stated or retracted them."""
+        stating = {id for one in records(ids) if one.key for id in (*one.origins, *one.links)}
+        read(stating)
+        return {record.id for record in records(ids | stating) if record.key is None}
+
+    read(need.descendants_of)
+    add_with_descendants(need.descendants_of | origins(need.descendants_of))
+    add_with_descendants(lineage.changed_with(connection, subject, turns(need.effects_of)))
+    others = {id for record in records(family) if record.fact for id in record.origins}
+    if repeated := turns(need.echoes_of):
+        events = {record.event_id for record in records(repeated)}
+        parts = {record.id for record in records(family) if record.key is None and record.event_id in events}
+        others |= lineage.likely_echoes(connection, subject.id, parts | repeated)
+    read(others)
+    # An assistant's turn may lose an echo, and then what rests on it must follow.
+    add_with_descendants({record.id for record in records(others) if record.role == "assistant"})
+    return [change for id in family | others for change in histories[id]]

@@ -6,7 +6,7 @@ from datetime import tzinfo
 from typing import Literal, NamedTuple
 
 from mnemolog.memory.commands.overviews import RefreshDerived, WriteOverview
-from mnemolog.memory.upkeep import derived, quotes, staleness
+from mnemolog.memory.upkeep import derived, quotes
 from mnemolog.schemas.record import FINDING, OVERVIEW, Record
 from mnemolog.stream_processors.upkeep.consolidation import propose_patterns
 from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun
@@ -92,7 +92,7 @@ def _write(run: UpkeepRun, key: str, group: Group, quoted: list[Record], current
     if (
         current is not None
         and current.status_at(run.now) == "active"
-        and staleness.lines_of(current) == [quotes.quote(record) for record in quoted]
+        and quotes.lines_of(current) == [quotes.quote(record) for record in quoted]
         and (tuple(current.value["details"]), current.value["count"]) == (details, count)
     ):
         return

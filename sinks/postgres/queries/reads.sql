@@ -19,3 +19,21 @@ UPDATE reads SET used = %s, wrong = %s WHERE id = %s AND subject = %s;
 SELECT time, id, credential, agent, op, sealed FROM reads
 WHERE subject = %(subject)s AND time >= %(time)s AND (time, id) > (%(time)s, %(id)s)
 ORDER BY time, id LIMIT %(limit)s;
+
+-- name: sealed
+SELECT id, sealed FROM reads WHERE subject = %s AND id = ANY (%s::uuid[]);
+
+-- name: reseal
+UPDATE reads SET sealed = %s WHERE id = %s AND subject = %s;
+
+-- name: terms_in_use
+-- `terms` has 4 bytes for each keyword.
+SELECT wanted.term FROM unnest(%(terms)b::bytea[]) AS wanted (term)
+WHERE EXISTS (SELECT FROM memories
+              WHERE subject = %(subject)s AND id <> ALL (%(but)s::uuid[]) AND position(wanted.term IN terms) %% 4 = 1);
+
+-- name: subjects
+SELECT DISTINCT subject FROM reads;
+
+-- name: redacting_outcomes
+SELECT position, outcome FROM log WHERE subject = %s AND redacted_changes IS NOT NULL;

@@ -28,7 +28,7 @@ FROM unnest(%(subjects)s::uuid[]) AS wanted (subject),
      LATERAL (SELECT * FROM memories WHERE subject = wanted.subject ORDER BY number DESC LIMIT %(latest)s) m;
 
 -- name: histories
-SELECT c.memory_id, c.version, c.seq, c.action, c.sealed
+SELECT c.memory_id, c.version, c.seq, c.position, c.action, c.sealed
 FROM unnest(%(ids)s::uuid[]) AS wanted (id),
      LATERAL (SELECT * FROM changes
               WHERE subject = %(subject)s AND memory_id = wanted.id AND sealed IS NOT NULL ORDER BY seq) c;

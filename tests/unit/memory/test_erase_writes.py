@@ -77,8 +77,8 @@ class Log:
             if not ids:
                 return
             for at in range(0, len(ids), page):
-                erasure = WriteErasure(self.state(), self.now, writes)
-                erasure.forget(ids[at : at + page])
+                erasure = WriteErasure(self.state(), Policy(), self.now, writes)
+                erasure.erase(ids[at : at + page])
                 self.apply(erasure.decision(None, "forget"))
         raise AssertionError("it does not come to an end")
 
@@ -91,11 +91,11 @@ def test_a_fact_goes_with_its_turn_unless_another_holds_it_up():
     log = Log()
     first = log.say("a", "I am allergic to peanuts", metadata={"from": "kiosk"})
     second = log.say("b", "By the way, I am allergic to peanuts and it is serious")
-    log.apply(delete_memory(first, log.state(), log.now))
+    log.apply(delete_memory(first, log.state(), Policy(), log.now, undo=False))
     [fact] = [record for record in log.live() if record.key]
     assert (fact.session_id, fact.origins, fact.sources) == ("b", (second.id,), (second.event_id,))
     assert "kiosk" not in log.text()
-    log.apply(delete_memory(log.records()[second.id], log.state(), log.now))
+    log.apply(delete_memory(log.records()[second.id], log.state(), Policy(), log.now, undo=False))
     assert (log.live(), "peanuts" in log.text()) == ([], False)
 
 

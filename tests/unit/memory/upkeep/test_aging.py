@@ -7,7 +7,7 @@ from mnemolog.memory.commands.expire import DeleteExpired, Expire, Restore
 from mnemolog.memory.commands.overviews import Fold, RefreshDerived, WriteOverview
 from mnemolog.memory.commands.usage import Decay, RecordUse
 from mnemolog.memory.upkeep.aging import aged, next_aging
-from tests.unit.memory.upkeep.conftest import World
+from tests.unit.memory.conftest import World
 
 DAY = 86_400
 
