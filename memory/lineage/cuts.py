@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 from mnemolog.language import sameness
 from mnemolog.language.terms import words
@@ -10,13 +11,18 @@ from mnemolog.memory.talk.outdated import pieces, without
 from mnemolog.schemas.record import Record, Triple
 
 DELETED = "[deleted]"
-# An echo has at least this share of a statement's words.
-_ECHOED_SHARE = 0.75
-_CLAUSE = re.compile(r"(?:[^,.;:!?，。；：！？\n—]|[,.:](?=\S))+[,.;:!?，。；：！？\n—\s]*")
+# An echo has at least this share of a statement's words, and in a reply at most so many of its own.
+_ECHOED_SHARE, _OWN_WORDS = 0.75, 2
+# A longer turn is an essay or code. Only what it says of "I" is echoed, and only what it says of "you" echoes.
+_SHORT_BYTES = 300
+_CLAUSE_END = re.compile(
+    r"(?:[,.:](?=\s|$)|[;!?，。；：！？\n—])[,.;:!?，。；：！？—\s]*|(?=因为|既然)"
+    r"| (?=(?:since|because|given that|as you|and I|so I|but)\b)"
+)
 _SELF = re.compile(r"\b(?:i|my|me|we|our)\b|我", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
 _ACKNOWLEDGEMENTS = """
-    ok okay yes sure alright great perfect got noted understood thanks thank sorry see remember keep mind
+    ok okay yes sure alright great perfect got noted understood thanks thank sorry hear see remember keep mind
     record save update confirm say mention tell told let know right
     好 行 嗯 谢 收到 明白 了解 知道 已经 记住 记下 记录 会 说 提到 更新 确认
 """
@@ -43,41 +49,55 @@ def without_quotation(turn: Record, quotation: str) -> str:
 
 
 def statements_in(text: str) -> list[str]:
-    """The clauses that an assistant may repeat. The answer to a question is its own statement."""
+    """The clauses that an assistant may repeat. A question is none: its answer is the assistant's own."""
     sentences = (one for one in re.findall(sameness.SENTENCE, text) if sameness.is_asserted(one))
-    clauses = (part for one in sentences for a, b in pieces(one) for part in _CLAUSE.findall(one[a:b]))
-    return [clause for clause in clauses if words(clause) - _acknowledgements()]
+    clauses = (part for one in sentences for a, b in pieces(one) for part in _clauses(one[a:b]))
+    is_short = len(text.encode()) <= _SHORT_BYTES
+    return [one for one in clauses if _SELF.search(one) or (is_short and len(_content(one)) > 1)]
 
 
 def said_nowhere_in(statements: Sequence[str], texts: Sequence[str]) -> list[str]:
     said = [words(clause) for text in set(texts) for clause in statements_in(text)]
-    wanted = {statement: words(statement) - _acknowledgements() for statement in statements}
+    wanted = {statement: _content(statement) for statement in statements}
     return [one for one, own in wanted.items() if own and not any(_has_most_of(each, own) for each in said)]
 
 
 def without_echoes(turn: Record, statements: Sequence[str], *, is_reply: bool) -> str:
     """`turn` is an assistant's. A reply to the statements' own turn counts as an echo more readily."""
-    text, wanted = turn.text, {one: words(one) - _acknowledgements() for one in statements}
+    wanted = {one: _content(one) for one in statements}
     said = set[str]().union(*wanted.values())
     personal = {word for one, own in wanted.items() if _SELF.search(one) for word in own}
+    is_short = len(turn.text.encode()) <= _SHORT_BYTES
 
     def is_echo(clause: str) -> bool:
-        own = words(clause) - _acknowledgements()
-        new, addressed = own - said, sameness.addresses_listener(clause)
-        if not is_reply and (len(new) > addressed or not sameness.is_asserted(clause)):
-            return False
-        if any(_has_most_of(own, each) for each in wanted.values()):
-            return not new or addressed
-        return is_reply and not new and bool(own & personal)  # "Got it, Leeds."
+        own = _content(clause)
+        new = own - said
+        repeats = max((len(each) for each in wanted.values() if _has_most_of(own, each)), default=0)
+        if not sameness.is_asserted(clause):
+            return is_reply and repeats > 0 and not new
+        if repeats and sameness.addresses_listener(clause):
+            return len(new) <= min(repeats, _OWN_WORDS if is_reply else 1)
+        # "OK, the key is at number 12", or "Got it, Leeds."
+        return is_reply and is_short and not new and bool(repeats or own & personal)
 
-    rest, end = [], 0
-    for found in _CLAUSE.finditer(text):
-        if is_echo(found[0]):
-            # The "Got it," that led up to it goes too.
-            before = text[end : found.start()]
-            rest.append(before if words(before) - _acknowledgements() else "")
-            end = found.end()
-    return _joined([*rest, text[end:]]) if rest else text
+    kept: list[str] = []
+    clauses = _clauses(turn.text)
+    for clause in clauses:
+        if not is_echo(clause):
+            kept.append(clause)
+        elif kept and not _content(kept[-1]) and kept[-1].rstrip().endswith((",", "，", ":", "：")):
+            kept.pop()  # the "Got it," that led up to it
+    return turn.text if kept == clauses else _joined(kept)
+
+
+def _clauses(text: str) -> list[str]:
+    """They cover the text."""
+    ends = sorted({0, len(text), *(found.end() for found in _CLAUSE_END.finditer(text))})
+    return [text[start:end] for start, end in pairwise(ends)]
+
+
+def _content(text: str) -> set[str]:
+    return words(text) - _acknowledgements()
 
 
 def _has_most_of(clause: set[str], wanted: set[str]) -> bool:
@@ -86,7 +106,7 @@ def _has_most_of(clause: set[str], wanted: set[str]) -> bool:
 
 def _joined(stretches: Sequence[str]) -> str:
     text = "".join(stretches).strip(" \n,;，；")
-    return text if words(text) - _acknowledgements() else ""
+    return text if _content(text) else ""
 
 
 @cache

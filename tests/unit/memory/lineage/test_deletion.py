@@ -96,6 +96,7 @@ def test_an_old_value_that_another_turn_stated_stays_in_the_history(world):
         ("I have diabetes", "Since you have diabetes, the salad is best.", "the salad is best."),
         ("The spare key is at number 12", "OK, the spare key is at number 12.", None),
         ("我有糖尿病", "好的，已记下您有糖尿病。", None),
+        ("I have diabetes", "I will pick a salad since you have diabetes.", "I will pick a salad"),
         ("What is the capital of Peru?", "The capital of Peru is Lima.", "The capital of Peru is Lima."),
         ("Order 5821 is late", "I have refunded your order 5821.", "I have refunded your order 5821."),
     ],
