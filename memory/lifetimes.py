@@ -95,8 +95,10 @@ def _policy_limits(record: Record, policy: PerceptionPolicy) -> list[Lifetime]:
     else:
         limits.append(getattr(policy.lifetimes, record.kind))
         # "Order 5821 is late, and I am furious" is `semantic` for the order's sake, and still a transcript.
-        if record.key is None and record.kind == "semantic" and record.type not in _PLAIN_TYPES:
-            limits += [] if "kind" in record.stated else [policy.lifetimes.episodic]
+        # So is a proposal that quotes a turn, until a reviewer makes it a fact.
+        is_talk = record.type not in _PLAIN_TYPES or (record.hold is not None and record.fact is None)
+        if record.key is None and record.kind == "semantic" and is_talk and "kind" not in record.stated:
+            limits.append(policy.lifetimes.episodic)
         if _is_alert(record):
             limits.append(DAY)
     is_managed = bool(record.stated or record.ttl or record.valid_until)

@@ -15,7 +15,7 @@ from mnemolog.memory.talk.revise import REVISED
 from mnemolog.perception.perceive import perceive
 from mnemolog.perception.perceived import SOMEONE, Claim, Perceived
 from mnemolog.perception.rules.values import gist
-from mnemolog.schemas.event import RULE_KEY_PREFIX, Event
+from mnemolog.schemas.event import Event
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.record import FINDING, Change, Record
 
@@ -61,7 +61,7 @@ def reword_turn(
 
 def rekeyed(old: Record, new: Record, context: EventContext) -> Record:
     """A fact of the rules under the key that its new words have, so that later talk finds it by those."""
-    if old.fact is None or old.key is None or not old.key.startswith(RULE_KEY_PREFIX):
+    if old.fact is None or old.key is None:
         return new
     before, found, after = old.text.rpartition(old.fact.object) if old.fact.object else ("", "", "")
     if new.fact is None and found and new.text.startswith(before) and new.text.endswith(after):

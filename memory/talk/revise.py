@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from mnemolog.memory import versions
 from mnemolog.memory.draft import Draft, with_support
+from mnemolog.memory.lifetimes import with_expiry, writers_ttl
 from mnemolog.memory.talk import facts
 from mnemolog.memory.talk.outdated import retire
 from mnemolog.memory.talk.targets import Target
@@ -76,7 +77,7 @@ def _rewritten(draft: Draft, target: Target, part: Part, turn: Record) -> Record
         turn.type,
         swapped(text, target.swaps),
         fact=Triple(was, REVISED, new),
-        # Derived from both, and held up by neither alone: it goes when either is deleted.
+        # Derived from both, and supported by neither alone: it goes when either is deleted.
         origins=(turn.id, old.id),
         inferred=True,
         rule=turn.rule,
@@ -88,4 +89,12 @@ def _rewritten(draft: Draft, target: Target, part: Part, turn: Record) -> Record
         urgency=max(old.urgency, part.urgency),
         time_anchor=part.time_anchor or (None if moves_day else old.time_anchor),
     )
-    return replace(record, confidence=turn.confidence, importance=max(old.importance, turn.importance))
+    record = replace(
+        record,
+        confidence=turn.confidence,
+        importance=max(old.importance, turn.importance),
+        # It has the target's words, so a limit that their writer set holds for it too.
+        ttl=min(filter(None, (record.ttl, writers_ttl(old))), default=None),
+        valid_until=min(filter(None, (record.valid_until, old.valid_until)), default=None),
+    )
+    return with_expiry(record, draft.context.policy)

@@ -70,6 +70,13 @@ def test_a_policy_is_a_cap_on_what_comes_and_on_what_is_stored(world, before):
     assert [days(world, record) for record in records] == [None, None, 900, 2, None, None]
 
 
+def test_a_correction_keeps_no_words_longer_than_their_writer_asked(world):
+    first = world.say("My router is the AX-10", ttl=2 * DAY)
+    world.say("sorry, the AX-20")
+    [revised] = [one for one in world.state.derived_from(first.id) if one.key is None]
+    assert days(world, revised) == 2
+
+
 def test_a_patch_lifts_the_writers_limit_and_not_the_policys(world):
     world.set(perception={"lifetimes": {"episodic": 30 * DAY}})
     turn = world.say("The milk is fresh", ttl=2 * DAY)
