@@ -40,8 +40,8 @@ def plan(histories: Mapping[str, Sequence[Authored]], unwanted: Unwanted) -> lis
 
     def doomed(change: Authored) -> bool:
         record = change.record
-        drawn = record is not None and record.inferred and not gone.isdisjoint(record.origins)
-        return unwanted(change) or (drawn and change.op != ROLLBACK)
+        derived = record is not None and record.inferred and not gone.isdisjoint(record.origins)
+        return unwanted(change) or (derived and change.op != ROLLBACK)
 
     while True:
         found = [planned for history in histories.values() if (planned := _plan_one(history, doomed))]

@@ -13,7 +13,7 @@ from mnemolog.schemas.record import Record, Triple
 DELETED = "[deleted]"
 # An echo has at least this share of a statement's words, and in a reply at most so many of its own.
 _ECHOED_SHARE, _OWN_WORDS = 0.75, 2
-# A longer turn is an essay or code. Only what it says of "I" is echoed, and only what it says of "you" echoes.
+# A longer turn is an essay or code. Only its words about "I" are echoed, and only those about "you" echo.
 _SHORT_BYTES = 300
 _CLAUSE_END = re.compile(
     r"(?:[,.:](?=\s|$)|[;!?，。；：！？\n—])[,.;:!?，。；：！？—\s]*|(?=因为|既然)"

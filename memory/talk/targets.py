@@ -148,8 +148,8 @@ class _Search:
         if not self.close:
             return None
         (turn, earlier), words, firm = self.close[0], self.words, self.revision.cue == "firm"
-        drawn = [one.fact for one in self.nearby if one.fact and one.key and turn.id in one.origins]
-        facts = [one for one in drawn if one.object in earlier.text]
+        derived = [one.fact for one in self.nearby if one.fact and one.key and turn.id in one.origins]
+        facts = [one for one in derived if one.object in earlier.text]
         for claim in claims:
             rivals = [
                 one
