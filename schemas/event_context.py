@@ -17,6 +17,7 @@ class EventContext:
     now: datetime
     emitted_at: datetime
     seed: bytes  # unique to the subject and the event
+    user_id: str | None = None  # the subject's
 
     def memory_id(self, ordinal: int) -> str:
         """The id of the event's `ordinal`-th new memory."""

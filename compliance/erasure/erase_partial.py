@@ -179,12 +179,18 @@ def _survey(
 
 def _deleting(deletion: Deletion, id: str, policy: Policy, now: datetime) -> Callable[[State], Decision]:
     def decide(state: State) -> Decision:
-        return delete_memory(record, state, policy, now, undo=deletion.plain) if (record := state.by_id(id)) else _NOTHING
+        return (
+            delete_memory(record, state, policy, now, undo=deletion.plain)
+            if (record := state.by_id(id))
+            else _NOTHING
+        )
 
     return decide
 
 
-def _erasing(ids: Sequence[str], policy: Policy, now: datetime, writes: ErasedWrites) -> Callable[[State], Decision]:
+def _erasing(
+    ids: Sequence[str], policy: Policy, now: datetime, writes: ErasedWrites
+) -> Callable[[State], Decision]:
     def decide(state: State) -> Decision:
         erasure = WriteErasure(state, policy, now, writes)
         erasure.erase(ids)

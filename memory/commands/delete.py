@@ -65,7 +65,8 @@ def _later_parts(turn: Record, state: State) -> list[Record]:
 def _cut_from_turns(record: Record, state: State, removal: Removal) -> Iterator[Record]:
     """Takes every value of a fact, or a finding's quotation, out of the turns that said it. Gives those."""
     done: set[tuple[str, str]] = set()
-    for past in (change.record for change in state.history(record.id)):
+    # A finding's earlier versions quoted other sentences, which may be other findings by now.
+    for past in [record] if record.intent == FINDING else [one.record for one in state.history(record.id)]:
         retracting = past.links if past.true_until is not None and past.fact else ()
         for id in (*past.origins, *retracting):
             turn, fact = state.by_id(id), past.fact

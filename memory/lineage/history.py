@@ -90,6 +90,9 @@ def cut_to(turn: Record, text: str) -> Record:
         rule=CUT,
         repeat_key=None,
         questions=(),
+        corrects=(),
+        follows=(),
+        links=tuple(id for id in turn.links if id not in turn.corrects),
         entities=tuple(name for name in turn.entities if name in text or name not in turn.text),
         fact=turn.fact and replace(turn.fact, subject="", object=""),  # a revised turn's old and new value
     )

@@ -24,7 +24,7 @@ from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep.derived import tombstone
 from mnemolog.memory.upkeep.quotes import lines_of, with_lines
 from mnemolog.schemas.policy import Policy
-from mnemolog.schemas.record import DIGEST, Change, Record
+from mnemolog.schemas.record import DIGEST, FINDING, Change, Record
 
 RESTORED = "fact.restored"
 
@@ -108,14 +108,14 @@ class Removal:
                     self._results[record.id] = result
                     self._due |= self._dependents[record.id]
         # 2. Only now is it known which facts are true, and so which retired turns are.
-        results = self._results | (self._restored_turns() if self._undo else {})
+        results = self._results | (self._restored_turns() | self._unlinked_findings() if self._undo else {})
         changes = tuple(change for result in results.values() for change in result.changes)
         redacts = tuple(change for result in results.values() for change in result.redacts.values())
         last = next((change.record for change in reversed(changes) if change.record.id == main), None)
         return Decision("applied", changes, last, rule, redacts=redacts)
 
     def _undo_events_of(self, turn: Record) -> None:
-        for position in own_positions(self._state.history(turn.id)):
+        for position in own_positions(self._state.history(turn.id)) - self._undone:
             self._undone.add(position)
             self._due |= self._changed_at[position]
 
@@ -281,6 +281,23 @@ class Removal:
         return replace(
             record, status=status, true_until=None, links=(), event_id=first.event_id, agent_id=first.agent_id
         )
+
+    def _unlinked_findings(self) -> dict[str, Result]:
+        """A reworded turn is read again, and until then replaces no earlier finding."""
+        turns = {
+            id
+            for id in self._targets
+            if (new := self.current(id)) and (old := self._state.by_id(id)) and new.text != old.text
+        }
+        findings = (
+            one for one in self._state.records() if one.intent == FINDING and one.id not in self._results
+        )
+        unlinked = (
+            replace(one, links=tuple(id for id in one.links if id not in turns))
+            for one in findings
+            if not turns.isdisjoint(one.links)
+        )
+        return {one.id: Result(one, [Change("amended", one)]) for one in unlinked}
 
     def _restored_turns(self) -> dict[str, Result]:
         """Those that a removed event had retired, or whose fact is true again, unless still outdated."""

@@ -25,7 +25,7 @@ def perceive_again(record: Record, context: EventContext) -> Perceived:
     copied = ("text", "role", "speaker", "session_id", "time", "metadata", "visibility", "ttl", "valid_until")
     fields = {name: getattr(record, name) for name in copied}
     event = Event.model_construct(
-        id=record.event_id, user_id="-", shared_with=list(record.shared_with) or None, **fields
+        id=record.event_id, user_id=context.user_id, shared_with=list(record.shared_with) or None, **fields
     )
     perceived = perceive(event, context)
     perceived.scope, perceived.source = record.scope, record.source
@@ -46,10 +46,18 @@ def reword_turn(
     """
     perceived = perceive_again(new, context)
     draft, claims = Draft(state, perceived, context), claims_in(perceived)
+    first = perceived.parts[0] if perceived.parts else None
+    new = replace(
+        new,
+        topic=first.topic if first and not new.pasted else None,
+        corrects=(),
+        follows=(),
+        links=tuple(id for id in new.links if id not in new.corrects),
+    )
     for record in filter(None, (finding, new)):
         draft.change("updated", record)
     _retire_turns(draft, old)  # those behind a revised turn
-    for part in perceived.parts if new.status == "active" else ():
+    for part in perceived.parts if new.status == "active" and not new.pasted else ():
         for claim in part.claims:
             if claim in claims and (effect := facts.weigh(draft, claim, corrects=True)):
                 facts.write(draft, effect, part, new)

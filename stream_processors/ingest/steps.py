@@ -37,7 +37,8 @@ def to_steps(
             continue
         # A producer whose clock is ahead must not date a value so that it outranks all later ones.
         emitted_at = min(item.emitted_at, arrived)
-        context = EventContext(opened.writer, policy, now, emitted_at, rows.event_hash(subject, id))
+        seed = rows.event_hash(subject, id)
+        context = EventContext(opened.writer, policy, now, emitted_at, seed, subject.user_id)
         try:
             if item.command is None:
                 steps.append(_event_step(subject, fields, context, arrived))

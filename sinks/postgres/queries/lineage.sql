@@ -11,7 +11,7 @@ SELECT l.position, l.outcome
 FROM (SELECT DISTINCT c.position FROM unnest(%(ids)s::uuid[]) AS wanted (id),
            LATERAL (SELECT * FROM changes WHERE subject = %(subject)s AND memory_id = wanted.id OFFSET 0) c) p,
      LATERAL (SELECT * FROM log WHERE subject = %(subject)s AND position = p.position LIMIT 1) l
-WHERE l.op IN ('event', 'patch', 'approve');
+WHERE l.op IN ('event', 'patch', 'approve', 'findings');
 
 -- name: turns_from
 SELECT id, terms FROM memories

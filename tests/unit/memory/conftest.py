@@ -74,7 +74,7 @@ class World:
         return msgspec.json.encode(list(self.changes.values())).decode().casefold()
 
     def _context(self, writer):
-        return EventContext(writer, self.policy, self.now, self.now, self._position.to_bytes(16))
+        return EventContext(writer, self.policy, self.now, self.now, self._position.to_bytes(16), "u")
 
     def apply(self, decision):
         self._position += 1

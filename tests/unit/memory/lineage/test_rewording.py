@@ -1,7 +1,10 @@
 """A patch leaves the memories as if the new words had been said, and keeps the old ones as history."""
 
 import pytest
+from msgspec.structs import replace
 
+from mnemolog.memory.state import Decision
+from mnemolog.schemas.record import Change
 from tests.unit.memory.lineage.test_deletion import HOME, finding_of
 
 
@@ -84,3 +87,23 @@ def test_patching_a_finding_changes_those_words_in_its_turn(world):
     patched = world.patch(oboe, text="I play the cello").main
     assert (patched.id, patched.status, patched.origins) == (oboe.id, "active", (turn.id,))
     assert world[turn].text == "I keep bees. I play the cello."
+
+
+def test_a_patched_turn_no_longer_replaces_an_earlier_finding(world):
+    bees = finding_of(world, world.say("I keep bees"), "I keep bees")
+    later = world.say("I gave up the hives")
+    world.apply(Decision("applied", (Change("amended", replace(bees, links=(later.id,))),)))
+    world.patch(later, text="I gave up smoking")
+    assert world[bees].links == ()
+
+
+def test_a_speaker_who_is_the_user_keeps_the_users_keys(world):
+    world.patch(world.say("I live in Leeds", speaker="u"), text="I live in Bath")
+    assert world.facts() == {HOME: "Bath"}
+
+
+def test_patching_a_correction_away_brings_its_target_back(world):
+    world.say("My router is the AX-10")
+    before = world.facts()
+    world.patch(world.say("sorry, the AX-20"), text="The soup was cold")
+    assert (world.facts(), world.turns()) == (before, ["My router is the AX-10", "The soup was cold"])
