@@ -83,11 +83,23 @@ def _table(found: "Report") -> str:
     return "\n".join([*lines, f"Home     {found.home}"])
 
 
-def env() -> None:
+def env(
+    kafka: Annotated[
+        bool, typer.Option("--kafka", help="Print the broker's address and login, as librdkafka's settings.")
+    ] = False,
+) -> None:
     """Print the stack's URL and an admin key, for `eval "$(mnemolog env)"`."""
+    from mnemolog.infra.settings import load_settings
     from mnemolog.infra.stack.control import Stack
     from mnemolog.infra.stack.report import client_file
+    from mnemolog.infra.wiring import required
 
+    if kafka:
+        given = load_settings().kafka
+        servers = given.public_servers or required(given.servers, "kafka.servers")
+        for name, value in (given.client_config() | {"bootstrap.servers": servers}).items():
+            typer.echo(f"{name}={value}")
+        return
     client = client_file(Stack(os.environ).home)
     typer.echo(f"export MNEMOLOG_URL={shlex.quote(client.url)}")
     typer.echo(f"export MNEMOLOG_API_KEY={shlex.quote(client.api_key)}")

@@ -6,16 +6,19 @@ from contextlib import closing, suppress
 from functools import partial
 
 import uvicorn
+from pydantic import SecretStr
 
 from mnemolog.compliance.audit.read_audit import ReadAudit
 from mnemolog.compliance.erasure.request import erasures_health
 from mnemolog.infra.connector import connector_health
 from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
-from mnemolog.infra.settings import Settings
+from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.topics import AGENT, COMPLIANCE
 from mnemolog.infra.wiring import Wiring, build_cache, build_recall, required
 from mnemolog.perception.guard.verdicts import concern_in
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
+from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
@@ -75,7 +78,16 @@ def build_context(wiring: Wiring) -> Context:
         gauges=Gauges(stores, health),
         limits=Limits(lambda tenant: stores.policies.get(tenant).limits, *rates),
         kafka_servers=settings.kafka.public_servers or required(settings.kafka.servers, "kafka.servers"),
+        agent_login=_login(settings.kafka, AGENT, settings.kafka.agent_password),
+        compliance_login=_login(settings.kafka, COMPLIANCE, settings.kafka.compliance_password),
     )
+
+
+def _login(kafka: Kafka, user: str, password: SecretStr | None) -> KafkaLogin | None:
+    if password is None:
+        return None
+    shared = kafka.model_dump(include={"security_protocol", "sasl_mechanism"})
+    return KafkaLogin(username=user, password=password.get_secret_value(), **shared)
 
 
 def _embedder_health(wiring: Wiring) -> Part:

@@ -70,6 +70,12 @@ class Kafka(Section):
     )
     username: str | None = Field(None, description="For SASL.")
     password: SecretStr | None = Field(None, description="For SASL.")
+    agent_password: SecretStr | None = Field(
+        None, description="Of the SASL user `agent`. If set, a `Producer` gets that login with its leases."
+    )
+    compliance_password: SecretStr | None = Field(
+        None, description="Of the SASL user `compliance`. If set, a `Sink` or a `Bridge` gets that login."
+    )
     ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the brokers.")
     cert_file: FullPath | None = Field(None, description="PEM: a client certificate.")
     key_file: FullPath | None = Field(None, description="PEM: its key, as unencrypted PKCS #8.")

@@ -1,4 +1,4 @@
-"""Creates the Kafka topics, and keeps their retention at the setting."""
+"""Creates the Kafka topics, keeps their settings current, and grants the limited logins their rights."""
 
 import logging
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AclBinding,
     AdminClient,
     AlterConfigOpType,
     ConfigEntry,
@@ -18,6 +19,8 @@ from confluent_kafka.cimpl import NewTopic
 from mnemolog.infra.settings import Kafka
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 
+# The SASL users whose logins the service hands out: to writers, and to compliance and admin keys.
+AGENT, COMPLIANCE = "agent", "compliance"
 HOUR_MS = 3_600_000
 DAY_MS = 24 * HOUR_MS
 _REFUSALS = {
@@ -69,6 +72,27 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
     ]
 
 
+def wanted_acls(kafka: Kafka) -> list[AclBinding]:
+    names = kafka.topics
+    rules: list[tuple[str, str, str, str, str, str]] = []
+    if kafka.agent_password:
+        rules.append((AGENT, "allow", "write", "topic", "literal", names.events))
+    if kafka.compliance_password:
+        # A bridge's topics may have any name. So all are allowed, and ours are then denied one by one.
+        usable = {names.deletes: "read", names.erasure_results: "read", names.delete_receipts: "write"}
+        for operation in ("read", "write", "create"):
+            rules.append((COMPLIANCE, "allow", operation, "topic", "literal", "*"))
+            ours = (each.name for each in wanted_topics(kafka, 1) if usable.get(each.name) != operation)
+            rules += [(COMPLIANCE, "deny", operation, "topic", "literal", name) for name in ours]
+        for start in ("__", f"{kafka.prefix}.connect-"):
+            rules.append((COMPLIANCE, "deny", "all", "topic", "prefixed", start))
+        rules.append((COMPLIANCE, "allow", "read", "group", "prefixed", f"{names.deletes}."))
+    return [
+        AclBinding(kind, name, pattern, f"User:{user}", "*", operation, permission)
+        for user, permission, operation, kind, pattern, name in rules
+    ]
+
+
 def admin_client(kafka: Kafka, on_error: Callable[[KafkaError], None] = lambda _: None) -> AdminClient:
     """`on_error` hears of failed connections, when the client is polled."""
     if not kafka.servers:
@@ -93,6 +117,7 @@ def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
         wanted = wanted_topics(kafka, replicas)
         _create(admin, [each for each in wanted if each.name not in cluster.topics], replicas, timeout)
         _configure(admin, [each for each in wanted if each.name in cluster.topics], timeout)
+        _grant(admin, wanted_acls(kafka), timeout)
     except KafkaException as error:
         cause = error.args[0]
         admin.poll(0)
@@ -117,6 +142,19 @@ def _create(admin: AdminClient, topics: list[Topic], replicas: int, timeout: flo
             future.result()
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise
+
+
+def _grant(admin: AdminClient, acls: list[AclBinding], timeout: float) -> None:
+    """Where we may not grant, the cluster's administrator does."""
+    for future in admin.create_acls(acls, request_timeout=timeout).values() if acls else ():
+        try:
+            future.result()
+        except KafkaException as error:
+            if error.args[0].code() not in (
+                KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+                KafkaError.SECURITY_DISABLED,
+            ):
                 raise
 
 

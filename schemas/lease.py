@@ -39,8 +39,18 @@ class Lease(Answer):
         )
 
 
+class KafkaLogin(Answer):
+    """SASL credentials with no more rights than their holder's job needs."""
+
+    security_protocol: str
+    sasl_mechanism: str
+    username: str
+    password: str = Field(repr=False)
+
+
 class Leases(Answer):
     leases: list[Lease] = Field(description="In the order of the request.")
     expires_in: float = Field(description="Seconds after which the producer must drop these keys.")
     bootstrap_servers: str
+    kafka_login: KafkaLogin | None = Field(None, description="For those brokers, if the service has one.")
     topic: str

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field
 from mnemolog.schemas.certificate import SigningKey
 from mnemolog.schemas.erasure import Scope
 from mnemolog.schemas.fields import Answer, Request
+from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.schemas.sealing import BrokenSeal
 
 _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
@@ -53,6 +54,7 @@ class OutsideSinks(Answer):
     tenant: str
     sinks: list[OutsideSink]
     bootstrap_servers: str
+    kafka_login: KafkaLogin | None = Field(None, description="For those brokers, if the service has one.")
     deletes_topic: str
     receipts_topic: str
     signing_key: SigningKey

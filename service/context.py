@@ -11,6 +11,7 @@ from mnemolog.recall.engine import Recall
 from mnemolog.schemas.access import ABILITIES, Ability, Credential
 from mnemolog.schemas.erasure import Terms
 from mnemolog.schemas.errors import NotPermitted
+from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
@@ -37,6 +38,8 @@ class Context:
     limits: Limits
     terms: Terms
     kafka_servers: str  # what producers are told
+    agent_login: KafkaLogin | None
+    compliance_login: KafkaLogin | None
 
 
 async def _context(request: Request) -> Context:

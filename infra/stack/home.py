@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -19,12 +19,23 @@ from mnemolog.schemas.errors import SetupRequired
 Record = TypeVar("Record", bound=BaseModel)
 
 
+def _secret() -> Any:
+    return Field(default_factory=lambda: secrets.token_hex(24), repr=False)
+
+
 class Identity(BaseModel):
     """What must stay the same for as long as the data does."""
 
     cluster_id: str = Field(default_factory=lambda: "m" + uuid.uuid4().hex[:20] + "A")  # 16 bytes in base64.
-    postgres_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
-    valkey_password: str = Field(default_factory=lambda: secrets.token_hex(24), repr=False)
+    # A secret that an older home lacks is made when this is read, and saved by the next start.
+    postgres_password: str = _secret()
+    postgres_superuser_password: str = _secret()
+    valkey_password: str = _secret()
+    kafka_password: str = _secret()
+    kafka_agent_password: str = _secret()
+    kafka_compliance_password: str = _secret()
+    connect_password: str = _secret()
+    milvus_password: str = _secret()
     ports: dict[str, int] = {}
 
 

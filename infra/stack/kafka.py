@@ -12,8 +12,11 @@ from mnemolog.infra.stack.part import Part, run_tool
 from mnemolog.infra.stack.ports import LOOPBACK, answers, listens
 from mnemolog.infra.stack.software import Software
 from mnemolog.infra.stack.state import Stopping
+from mnemolog.infra.topics import AGENT, COMPLIANCE
 
 PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
+USER = "mnemolog"
+_BASIC_AUTH = "org.apache.kafka.connect.rest.basic.auth.extension"
 
 
 def broker_config(port: int, controller: int) -> dict[str, object]:
@@ -22,9 +25,13 @@ def broker_config(port: int, controller: int) -> dict[str, object]:
         "node.id": 1,
         "controller.quorum.voters": f"1@{LOOPBACK}:{controller}",
         "controller.listener.names": "CONTROLLER",
-        "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller}",
-        "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",
+        "listeners": f"CLIENT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller}",
+        "advertised.listeners": f"CLIENT://{LOOPBACK}:{port}",
+        "inter.broker.listener.name": "CLIENT",
+        "listener.security.protocol.map": "CLIENT:PLAINTEXT,CONTROLLER:PLAINTEXT",
         "log.dirs": "data",
+        # After a long stop, the topics get their settings before the first records can age out.
+        "log.initial.task.delay.ms": 300_000,
         "auto.create.topics.enable": "false",
         "offsets.topic.num.partitions": 1,
         "offsets.topic.replication.factor": 1,
@@ -46,10 +53,35 @@ def broker_config(port: int, controller: int) -> dict[str, object]:
     }
 
 
+def broker_logins(identity: Identity) -> str:
+    """The broker's JAAS entry: its own login, and those that it accepts."""
+    passwords = {
+        USER: identity.kafka_password,
+        AGENT: identity.kafka_agent_password,
+        COMPLIANCE: identity.kafka_compliance_password,
+    }
+    accepted = " ".join(f'user_{user}="{password}"' for user, password in passwords.items())
+    own = f'username="{USER}" password="{identity.kafka_password}"'
+    return f"org.apache.kafka.common.security.plain.PlainLoginModule required {own} {accepted};"
+
+
+def _broker_security(identity: Identity) -> dict[str, object]:
+    return {
+        "listener.security.protocol.map": "CLIENT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.mechanism.inter.broker.protocol": "PLAIN",
+        "sasl.mechanism.controller.protocol": "PLAIN",
+        "listener.name.client.plain.sasl.jaas.config": broker_logins(identity),
+        "listener.name.controller.plain.sasl.jaas.config": broker_logins(identity),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": f"User:{USER}",
+    }
+
+
 def broker(home: Home, software: Software, identity: Identity) -> Part:
     folder = home.folder("kafka")
     port = identity.ports["kafka"]
-    config = broker_config(port, identity.ports["kafka-controller"])
+    config = broker_config(port, identity.ports["kafka-controller"]) | _broker_security(identity)
 
     def configure() -> None:
         write_private(folder / "server.properties", properties(config))
@@ -67,19 +99,20 @@ def broker(home: Home, software: Software, identity: Identity) -> Part:
     return Part("kafka", command, lambda: listens(port), folder, port, before_start=configure)
 
 
-def connect(home: Home, software: Software, identity: Identity, settings: Settings) -> Part:
-    folder, port, kafka = home.folder("connect"), identity.ports["connect"], settings.kafka
+def connect_files(
+    kafka: Kafka, identity: Identity, own: Mapping[str, object], folder: str = ""
+) -> dict[str, str]:
+    """A worker's files, by name. `own` has its listener and plugins; `folder` is where it finds these."""
     config: dict[str, object] = {
+        **own,
         "bootstrap.servers": kafka.servers,
-        "listeners": f"http://{LOOPBACK}:{port}",
-        "rest.advertised.host.name": LOOPBACK,
+        "rest.extension.classes": f"{_BASIC_AUTH}.BasicAuthSecurityRestExtension",
         "group.id": kafka.topics.group("connect"),
         "offset.storage.partitions": 1,
         "status.storage.partitions": 1,
         "offset.flush.interval.ms": 5000,
         "key.converter": "org.apache.kafka.connect.storage.StringConverter",
         "value.converter": "org.apache.kafka.connect.json.JsonConverter",
-        "plugin.path": software.jars / "plugins",
         "plugin.discovery": "service_load",
         "config.providers": "env",
         "config.providers.env.class": "org.apache.kafka.common.config.provider.EnvVarConfigProvider",
@@ -93,19 +126,38 @@ def connect(home: Home, software: Software, identity: Identity, settings: Settin
     for store in ("config", "offset", "status"):
         config[f"{store}.storage.topic"] = f"{kafka.prefix}.connect-{store}"
         config[f"{store}.storage.replication.factor"] = kafka.replication or -1
+    clients = ("", "producer.", "consumer.", "admin.")
+    security = {client + key: value for key, value in java_security(kafka).items() for client in clients}
+    module = f'{_BASIC_AUTH}.PropertyFileLoginModule required file="{folder}passwords";'
+    return {
+        "worker.properties": properties(config | security),
+        "jaas.conf": f"KafkaConnect {{ {module} }};\n",
+        "passwords": properties({USER: identity.connect_password}),
+    }
+
+
+def connect(home: Home, software: Software, identity: Identity, settings: Settings) -> Part:
+    folder, port = home.folder("connect"), identity.ports["connect"]
+    own = {
+        "listeners": f"http://{LOOPBACK}:{port}",
+        "rest.advertised.host.name": LOOPBACK,
+        "plugin.path": software.jars / "plugins",
+    }
 
     def configure() -> None:
-        clients = ("", "producer.", "consumer.", "admin.")
-        security = {client + key: value for key, value in java_security(kafka).items() for client in clients}
-        write_private(folder / "worker.properties", properties(config | security))
+        for name, text in connect_files(settings.kafka, identity, own).items():
+            write_private(folder / name, text)
 
+    main = "org.apache.kafka.connect.cli.ConnectDistributed"
     return Part(
         "connect",
-        java(software, "org.apache.kafka.connect.cli.ConnectDistributed", "worker.properties"),
-        lambda: answers(port, "/health"),
+        java(software, "-Djava.security.auth.login.config=jaas.conf", main, "worker.properties"),
+        lambda: answers(port, "/health", login=f"{USER}:{identity.connect_password}"),
         folder,
         port,
         environment={PASSWORD_VARIABLE: postgres_parameters(settings).get("password", "")},
+        # It gives up on a broker that is slow to start, and must not reach Postgres as a superuser.
+        needs=("kafka", "postgres"),
         before_start=configure,
         stopping=Stopping(client=True),
     )
@@ -145,7 +197,7 @@ def properties(config: Mapping[str, object]) -> str:
     return "".join(f"{key}={''.join(map(escape, str(value)))}\n" for key, value in config.items())
 
 
-def java(software: Software, main: str, *arguments: str) -> list[str]:
+def java(software: Software, *arguments: str) -> list[str]:
     return [
         software.program("java"),
         "-Xms64m",
@@ -158,6 +210,5 @@ def java(software: Software, main: str, *arguments: str) -> list[str]:
         f"-Dlog4j2.configurationFile={(DATA / 'log4j2.properties').as_uri()}",
         "-cp",
         str(Path(software.jars, "kafka", "*")),
-        main,
         *arguments,
     ]

@@ -11,8 +11,8 @@ from mnemolog.infra.settings import Settings, load_settings, variable
 from mnemolog.infra.stack.control import Stack
 from mnemolog.infra.stack.home import Home, Identity, locked, read_record
 from mnemolog.infra.stack.launcher import without_proxy_for_loopback
-from mnemolog.infra.stack.plan import local_servers, make_plan
-from mnemolog.infra.stack.ports import LOOPBACK, Claims
+from mnemolog.infra.stack.plan import SERVERS, local_servers, local_settings, make_plan
+from mnemolog.infra.stack.ports import Claims
 from mnemolog.infra.stack.processes import identify
 from mnemolog.infra.stack.software import install
 from mnemolog.infra.stack.state import StackState
@@ -21,15 +21,18 @@ from mnemolog.schemas.errors import SetupRequired
 
 
 def as_started(environ: Mapping[str, str]) -> dict[str, str]:
-    """The environment, over the settings that the home was last started with, less its own addresses."""
+    """The environment, over what the home was last started with, less the settings of its own servers."""
     home = Stack(environ).home
     identity = read_record(home.identity, Identity)
     if identity is None or not home.resolved.exists():
         return dict(environ)
     stated = json.loads(home.resolved.read_bytes())
-    own = tuple(f"{LOOPBACK}:{port}" for port in identity.ports.values())
-    made = {name for name, value in stated.items() if any(address in str(value) for address in own)}
-    made |= {"service.port", *(["milvus.lite"] if "milvus.url" in made else [])}
+    made = {"service.port"}
+    for server in identity.ports.keys() & SERVERS:
+        own = local_settings(identity, server)
+        address = next(iter(own))
+        if stated.get(address) == own[address]:
+            made |= own.keys()
     carried = {
         variable(name): value if isinstance(value, str) else json.dumps(value)
         for name, value in stated.items()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, SecretStr
 
 from mnemolog.infra.prepare import Preparation
-from mnemolog.infra.settings import Settings, load_settings
+from mnemolog.infra.settings import Settings, load_settings, variable
 from mnemolog.infra.stack import kafka, stores
 from mnemolog.infra.stack.home import ClientFile, Home, Identity, read_record, write_private
 from mnemolog.infra.stack.part import Part, Step
@@ -20,6 +20,7 @@ from mnemolog.infra.workers import LOCAL_GROUPS
 from mnemolog.schemas.errors import SetupRequired
 
 PATIENCE = 60.0
+SERVERS = ("kafka", "connect", "postgres", "valkey", "milvus")
 _PYTHON_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "ORT_DISABLE_TELEMETRY": "1", "MALLOC_ARENA_MAX": "2"}
 
 
@@ -53,13 +54,42 @@ def stated(model: BaseModel) -> dict[str, object]:
     return values
 
 
+def logins(identity: Identity) -> dict[str, dict[str, object]]:
+    """By server, the settings that hold its generated secrets, unless its URL does."""
+    return {
+        "kafka": {
+            "kafka.security_protocol": "SASL_PLAINTEXT",
+            "kafka.sasl_mechanism": "PLAIN",
+            "kafka.username": kafka.USER,
+            "kafka.password": identity.kafka_password,
+            "kafka.agent_password": identity.kafka_agent_password,
+            "kafka.compliance_password": identity.kafka_compliance_password,
+        },
+        "connect": {"connect.username": kafka.USER, "connect.password": identity.connect_password},
+        "milvus": {"milvus.token": stores.milvus_token(identity)},
+    }
+
+
+def local_settings(identity: Identity, server: str) -> dict[str, object]:
+    """What leads to one of the home's own servers. The address comes first."""
+    address, login = f"{LOOPBACK}:{identity.ports[server]}", logins(identity).get(server, {})
+    match server:
+        case "kafka":
+            return {"kafka.servers": address} | login
+        case "connect":
+            return {"connect.url": f"http://{address}"} | login
+        case "postgres":
+            return {"postgres.url": stores.local_postgres_url(identity)}
+        case "valkey":
+            return {"valkey.url": f"valkey://:{identity.valkey_password}@{address}/0"}
+    return {"milvus.url": f"http://{address}", "milvus.lite": True} | login
+
+
 def resolve(given: Settings, home: Home, claims: Claims) -> Identity:
     """Picks the ports, and writes down what other commands need to reach the stack."""
     local = local_servers(given)
-    if "kafka" in local and (
-        given.kafka.security_protocol != "PLAINTEXT" or (given.kafka.replication or 1) > 1
-    ):
-        raise SetupRequired("TLS, SASL and replicas need an outside Kafka. Set MNEMOLOG_KAFKA_SERVERS too.")
+    if "kafka" in local and (given.kafka.replication or 1) > 1:
+        raise SetupRequired("Replicas need an outside Kafka. Set MNEMOLOG_KAFKA_SERVERS too.")
     identity = read_record(home.identity, Identity)
     if identity is None and (home.root / "postgres" / "data").exists():
         raise SetupRequired(
@@ -77,16 +107,15 @@ def resolve(given: Settings, home: Home, claims: Claims) -> Identity:
     write_private(home.identity, identity.model_dump_json(indent=1))
 
     values = stated(given) | {"service.port": ports["service"]}
-    if "kafka" in local:
-        values |= {"kafka.servers": f"{LOOPBACK}:{ports['kafka']}"}
-    if "connect" in local:
-        values |= {"connect.url": f"http://{LOOPBACK}:{ports['connect']}"}
-    if "postgres" in local:
-        values |= {"postgres.url": stores.local_postgres_url(identity)}
-    if "valkey" in local:
-        values |= {"valkey.url": f"valkey://:{identity.valkey_password}@{LOOPBACK}:{ports['valkey']}/0"}
-    if "milvus" in local:
-        values |= {"milvus.url": f"http://{LOOPBACK}:{ports['milvus']}", "milvus.lite": True}
+    for server in local:
+        made = local_settings(identity, server)
+        for name in made.keys() & values.keys():
+            if values[name] != made[name]:
+                raise SetupRequired(
+                    f"The local stack chooses `{name}` itself. Unset it, or name an outside server in "
+                    f"{variable(next(iter(made)))}."
+                )
+        values |= made
     write_private(home.resolved, json.dumps(values, indent=1, default=str))
     return identity
 

@@ -1,5 +1,6 @@
 """Picks ports, and asks them whether a server is there."""
 
+import base64
 import http.client
 import random
 import socket
@@ -58,10 +59,12 @@ def listens(port: int) -> bool:
     return True
 
 
-def answers(port: int, path: str, host: str = LOOPBACK) -> bool:
+def answers(port: int, path: str, host: str = LOOPBACK, login: str | None = None) -> bool:
+    """`login` is `USER:PASSWORD`, for basic authentication."""
+    headers = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"} if login else {}
     connection = http.client.HTTPConnection(host, port, timeout=3)
     try:
-        connection.request("GET", path)
+        connection.request("GET", path, headers=headers)
         return connection.getresponse().status == 200
     except (OSError, http.client.HTTPException):
         return False

@@ -6,10 +6,12 @@ import shutil
 import sys
 from pathlib import Path
 from signal import SIGINT, SIGQUIT
+from typing import Any
 
 import psycopg
 
 from mnemolog.infra.stack.home import Home, Identity, write_private
+from mnemolog.infra.stack.lock import DATA
 from mnemolog.infra.stack.part import Part, run_tool
 from mnemolog.infra.stack.ports import LOOPBACK, listens
 from mnemolog.infra.stack.software import Software
@@ -34,15 +36,27 @@ MILVUS_LITE_ENVIRONMENT = {
 }
 
 
-def local_postgres_url(identity: Identity, database: str = "mnemolog") -> str:
-    return f"postgresql://mnemolog:{identity.postgres_password}@{LOOPBACK}:{identity.ports['postgres']}/{database}"
+def local_postgres_url(identity: Identity, database: str = "mnemolog", *, superuser: bool = False) -> str:
+    """No part of the stack connects as the superuser. It is there for the home's owner."""
+    login = f"mnemolog:{identity.postgres_password}"
+    login = f"postgres:{identity.postgres_superuser_password}" if superuser else login
+    return f"postgresql://{login}@{LOOPBACK}:{identity.ports['postgres']}/{database}"
+
+
+def demotion(identity: Identity) -> str:
+    """The SQL that takes the superuser's rights from the role `mnemolog`. The passwords are hexadecimal."""
+    return (
+        (DATA / "demote.sql")
+        .read_text(encoding="utf-8")
+        .format(password=identity.postgres_password, superuser_password=identity.postgres_superuser_password)
+    )
 
 
 def postgres(home: Home, software: Software, identity: Identity) -> Part:
     folder, port = home.folder("postgres"), identity.ports["postgres"]
     user = _postgres_user()
-    script = str(Path(__file__).with_name("unprivileged.py"))
-    as_user = [sys.executable, "-I", "-S", script, *map(str, user)] if user else []
+    script = str(Path(__file__).with_name("confine.py"))
+    confined = [sys.executable, "-I", "-S", script, *map(str, user or (os.geteuid(), os.getegid()))]
 
     def initialise() -> None:
         if user:
@@ -59,17 +73,26 @@ def postgres(home: Home, software: Software, identity: Identity) -> Part:
         options = ["--username=mnemolog", "--pwfile=password", "--auth=scram-sha-256", "--no-instructions"]
         locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
         run_tool(
-            home, "postgres", [*as_user, software.program("initdb"), "-D", "new", *options, *locale], folder
+            home, "postgres", [*confined, software.program("initdb"), "-D", "new", *options, *locale], folder
         )
         (folder / "password").unlink()
         (folder / "new").rename(folder / "data")
 
+    def connect(database: str, *, superuser: bool = False) -> psycopg.Connection[Any]:
+        url = local_postgres_url(identity, database, superuser=superuser)
+        return psycopg.connect(url, autocommit=True, connect_timeout=3)
+
     def has_database() -> bool:
-        url = local_postgres_url(identity, "postgres")
         try:
-            with psycopg.connect(url, autocommit=True, connect_timeout=3) as connection:
-                if not connection.execute("SELECT 1 FROM pg_database WHERE datname = 'mnemolog'").fetchone():
-                    connection.execute("CREATE DATABASE mnemolog")
+            with connect("postgres") as connection:
+                is_superuser = connection.info.parameter_status("is_superuser") == "on"
+                exists = connection.execute("SELECT 1 FROM pg_database WHERE datname = 'mnemolog'").fetchone()
+            if not exists:
+                with connect("postgres", superuser=not is_superuser) as connection:
+                    connection.execute("CREATE DATABASE mnemolog OWNER mnemolog")
+            if is_superuser:
+                with connect("mnemolog") as connection:
+                    connection.execute(demotion(identity).encode())
         except psycopg.OperationalError:
             return False
         return True
@@ -77,7 +100,7 @@ def postgres(home: Home, software: Software, identity: Identity) -> Part:
     flags = [f"--{key}={value}" for key, value in POSTGRES_SETTINGS.items()]
     return Part(
         "postgres",
-        [*as_user, software.program("postgres"), "-D", "data", f"--port={port}", *flags],
+        [*confined, software.program("postgres"), "-D", "data", f"--port={port}", *flags],
         has_database,
         folder,
         port,
@@ -98,18 +121,20 @@ def _postgres_user() -> tuple[int, int] | None:
     return nobody.pw_uid, nobody.pw_gid
 
 
+def valkey_config(identity: Identity) -> str:
+    """For a cache, of which nothing reaches a disk."""
+    return f"""requirepass {identity.valkey_password}
+save ""
+appendonly no
+maxmemory 256mb
+maxmemory-policy allkeys-lru
+crash-log-enabled no
+"""
+
+
 def valkey(home: Home, software: Software, identity: Identity) -> Part:
     folder, port = home.folder("valkey"), identity.ports["valkey"]
-    config = (
-        f"bind {LOOPBACK}",
-        f"port {port}",
-        f"requirepass {identity.valkey_password}",
-        'save ""',
-        "appendonly no",
-        "maxmemory 256mb",
-        "maxmemory-policy allkeys-lru",
-        "crash-log-enabled no",
-    )
+    config = f"bind {LOOPBACK}\nport {port}\n{valkey_config(identity)}"
     return Part(
         "valkey",
         [software.program("valkey-server"), "valkey.conf"],
@@ -117,20 +142,22 @@ def valkey(home: Home, software: Software, identity: Identity) -> Part:
         folder,
         port,
         environment={"LC_ALL": "C"},
-        before_start=lambda: write_private(folder / "valkey.conf", "\n".join(config) + "\n"),
+        before_start=lambda: write_private(folder / "valkey.conf", config),
     )
+
+
+def milvus_token(identity: Identity) -> str:
+    return f"root:{identity.milvus_password}"
 
 
 def milvus(home: Home, identity: Identity) -> Part:
     folder, port = home.folder("milvus"), identity.ports["milvus"]
-    server = ["server", "--data-dir", str(folder / "data"), "--host", LOOPBACK, "--port", str(port)]
     return Part(
         "milvus",
-        # With more than one thread, concurrent writers lose acknowledged rows.
-        [sys.executable, "-P", "-m", "milvus_lite", *server, "--max-workers", "1"],
+        [sys.executable, "-P", "-m", "mnemolog.infra.stack.milvus_server", str(folder / "data"), str(port)],
         lambda: listens(port),
         folder,
         port,
-        environment=MILVUS_LITE_ENVIRONMENT,
+        environment=MILVUS_LITE_ENVIRONMENT | {"MNEMOLOG_MILVUS_TOKEN": milvus_token(identity)},
         stopping=Stopping(signals=(SIGINT,)),
     )

@@ -23,7 +23,7 @@ from confluent_kafka.cimpl import NewTopic
 from mnemolog.producers.http.base import log
 from mnemolog.producers.http.calls.erasures import as_answer_to
 from mnemolog.producers.http.client import Client
-from mnemolog.producers.kafka.config import kafka_config
+from mnemolog.producers.kafka.config import for_brokers, kafka_config
 from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker
 from mnemolog.schemas.erasure import DRY_RUN, FINISHED, RESULT_TYPE, Erasure
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
@@ -72,7 +72,7 @@ class Bridge(TopicWorker):
         self._client = client or Client()
         place = self._client.sinks()
         self._tenant = place.tenant
-        config = {"bootstrap.servers": place.bootstrap_servers} | kafka_config(kafka, os.environ)
+        config = for_brokers(kafka_config(kafka, os.environ), place.bootstrap_servers, place.kafka_login)
         _make_missing(config, [topic, self.results])
         self._waiting: defaultdict[int, dict[int, _Request]] = defaultdict(dict)  # by partition and offset
         self._read: dict[int, int] = {}  # each partition's next offset

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mnemolog.schemas.errors import InvalidRequest
+from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.schemas.topics import PRODUCER_CONFIG
 
 _VARIABLES = {
@@ -38,3 +39,17 @@ def kafka_config(extra: Mapping[str, Any] | None, environ: Mapping[str, str]) ->
     if str(config.get("security.protocol")).upper().startswith("SASL") and "sasl.mechanisms" not in config:
         config.setdefault("sasl.mechanism", "PLAIN")
     return config
+
+
+def for_brokers(config: Mapping[str, Any], servers: str, login: KafkaLogin | None) -> dict[str, Any]:
+    """`config`, over the brokers and the login that the service named. Other brokers never get that login."""
+    named = {"bootstrap.servers": servers}
+    chosen = str(config.get("bootstrap.servers", servers))
+    if login and servers in (chosen, chosen.replace("localhost", "127.0.0.1")):
+        named |= {
+            "security.protocol": login.security_protocol,
+            "sasl.mechanism": login.sasl_mechanism,
+            "sasl.username": login.username,
+            "sasl.password": login.password,
+        }
+    return named | dict(config)

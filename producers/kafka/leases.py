@@ -11,7 +11,7 @@ from itertools import islice
 from mnemolog.producers.http.base import OUTAGES
 from mnemolog.producers.kafka.buffer import User
 from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotPermitted, ServiceUnavailable
-from mnemolog.schemas.lease import Lease, Leases
+from mnemolog.schemas.lease import KafkaLogin, Lease, Leases
 from mnemolog.schemas.network import backoff
 
 BATCH = 500
@@ -23,6 +23,7 @@ RENEW_AT = 0.75
 class Grant:
     lease: Lease
     servers: str
+    login: KafkaLogin | None
     topic: str
     renew_at: float
     expires_at: float
@@ -149,7 +150,12 @@ class LeaseKeeper:
             for user, lease in zip(users, answer.leases, strict=True):
                 if user not in self._dropped and not self._stopped.is_set():
                     self._grants[user] = Grant(
-                        lease, answer.bootstrap_servers, answer.topic, renew_at, expires_at
+                        lease,
+                        answer.bootstrap_servers,
+                        answer.kafka_login,
+                        answer.topic,
+                        renew_at,
+                        expires_at,
                     )
                     self._expiries.append((expires_at, user))
                 self._wanted.pop(user, None)

@@ -14,6 +14,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from mnemolog.producers.http.base import log
 from mnemolog.producers.kafka.buffer import Buffer, Queued, User
+from mnemolog.producers.kafka.config import for_brokers
 from mnemolog.producers.kafka.leases import Grant, LeaseKeeper
 from mnemolog.producers.kafka.revocation import RevocationCheck
 from mnemolog.schemas.envelope import MAX_ENVELOPE_BYTES, MAX_ENVELOPE_ENTRIES, entry, pack
@@ -24,7 +25,7 @@ from mnemolog.schemas.errors import (
     RequestTooLarge,
     SetupRequired,
 )
-from mnemolog.schemas.lease import Leases
+from mnemolog.schemas.lease import KafkaLogin, Leases
 
 POLL_SECONDS = 0.005
 RETRY_SECONDS = 0.25
@@ -61,7 +62,7 @@ class Sender:
         self._later: set[User] = set()
         self._retry_at = 0.0
         self._kafka: confluent_kafka.Producer | None = None
-        self._servers: str | None = None
+        self._brokers: tuple[str, KafkaLogin | None] | None = None
         self._broken = False
         self._stopped = False
         self._logged: dict[str, float] = {}
@@ -203,12 +204,14 @@ class Sender:
             self.delayed(f"Kafka: {error.str()}")
 
     def _connect(self, grant: Grant) -> confluent_kafka.Producer:
-        servers = self._config.get("bootstrap.servers", grant.servers)
-        if self._kafka is None or servers != self._servers:
+        brokers = self._config.get("bootstrap.servers", grant.servers), grant.login
+        if self._kafka is None or brokers != self._brokers:
             self._disconnect()
             ours = {"logger": logging.getLogger("mnemolog.kafka"), "error_cb": self._troubled}
-            self._kafka = confluent_kafka.Producer(ours | self._config | {"bootstrap.servers": servers})
-            self._servers = servers
+            self._kafka = confluent_kafka.Producer(
+                ours | for_brokers(self._config, grant.servers, grant.login)
+            )
+            self._brokers = brokers
         return self._kafka
 
     def _disconnect(self) -> None:

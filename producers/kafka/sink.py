@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from mnemolog.producers.http.base import log
 from mnemolog.producers.http.client import Client
-from mnemolog.producers.kafka.config import kafka_config
+from mnemolog.producers.kafka.config import for_brokers, kafka_config
 from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker
 from mnemolog.schemas.erasure import FINISHED, RECEIPT_TYPE, DeleteRecord, ReceiptRecord
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
@@ -55,7 +55,9 @@ class Sink(TopicWorker):
         public_key = _text(self._key.public_key().public_bytes_raw())
         if not any((sink.name, sink.public_key) == (name, public_key) for sink in self._place.sinks):
             raise SetupRequired("No sink of this name is registered with this key: call `register_sink`.")
-        config = {"bootstrap.servers": self._place.bootstrap_servers} | kafka_config(kafka, os.environ)
+        config = for_brokers(
+            kafka_config(kafka, os.environ), self._place.bootstrap_servers, self._place.kafka_login
+        )
         topic = self._place.deletes_topic
         self._consumer = TopicConsumer(config, topic, f"{topic}.{self._place.tenant}.{name}")
 

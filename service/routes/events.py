@@ -42,6 +42,7 @@ def lease(request: LeaseRequest, writer: Writer, context: Wired) -> Leases:
         leases=[Lease.grant(subject, writer.id, id) for subject in subjects],
         expires_in=LEASE_SECONDS,
         bootstrap_servers=context.kafka_servers,
+        kafka_login=context.agent_login,
         topic=context.stores.kafka.topics.events,
     )
 

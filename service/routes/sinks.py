@@ -22,6 +22,7 @@ def list_sinks(auditor: Auditor, context: Wired) -> OutsideSinks:
         tenant=auditor.tenant,
         sinks=keyring.outside.of_tenant(auditor.tenant),
         bootstrap_servers=context.kafka_servers,
+        kafka_login=context.compliance_login,
         deletes_topic=topics.deletes,
         receipts_topic=topics.delete_receipts,
         signing_key=SigningKey.of(keyring.root.signing_key.public_key()),

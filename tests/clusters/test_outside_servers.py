@@ -12,16 +12,22 @@ def test_a_toml_file_replaces_every_server_but_connect(home):
     host.start()
     host.stop("connect", "service", *LOCAL_GROUPS)
     servers = host.settings
-    with psycopg.connect(servers.postgres.url.get_secret_value(), autocommit=True) as postgres:
+    with psycopg.connect(host.superuser_url, autocommit=True) as postgres:
         postgres.execute("CREATE ROLE guest LOGIN REPLICATION PASSWORD 'p@ss'")
         postgres.execute("CREATE DATABASE guest OWNER guest")
         port = postgres.info.port
     guest.home.mkdir()
     (guest.home / "mnemolog.toml").write_text(f"""
-        kafka = {{servers = "{servers.kafka.servers}", prefix = "Guest-1"}}
+        kafka.servers = "{servers.kafka.servers}"
+        kafka.prefix = "Guest-1"
+        kafka.security_protocol = "SASL_PLAINTEXT"
+        kafka.username = "{servers.kafka.username}"
+        kafka.password = "{servers.kafka.password.get_secret_value()}"
         postgres.url = "postgresql://guest:p%40ss@127.0.0.1:{port}/guest"
         valkey.url = "{servers.valkey.url.get_secret_value()}"
-        milvus = {{url = "{servers.milvus.url}", lite = true}}
+        milvus.url = "{servers.milvus.url}"
+        milvus.lite = true
+        milvus.token = "{servers.milvus.token.get_secret_value()}"
     """)
     try:
         guest.start()

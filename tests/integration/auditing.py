@@ -96,7 +96,7 @@ class Tenant:
 @contextmanager
 def superuser(stack):
     """A session in which no trigger fires, as someone with the run of the database would open."""
-    with psycopg.connect(stack.settings.postgres.url.get_secret_value(), autocommit=True) as connection:
+    with psycopg.connect(stack.superuser_url, autocommit=True) as connection:
         connection.execute("SET session_replication_role = replica")
         yield connection
 

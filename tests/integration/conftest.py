@@ -39,7 +39,7 @@ def user():
 def scratch(stack):
     from tests.integration.scratch import empty_database
 
-    with empty_database(stack.settings.postgres.url.get_secret_value()) as database:
+    with empty_database(stack.superuser_url) as database:
         yield database
 
 

@@ -12,9 +12,10 @@ from pathlib import Path
 import httpx
 
 from mnemolog.infra.settings import load_settings
-from mnemolog.infra.stack.home import Home
+from mnemolog.infra.stack.home import Home, Identity, read_record
 from mnemolog.infra.stack.processes import wait_gone
 from mnemolog.infra.stack.state import read_state
+from mnemolog.infra.stack.stores import local_postgres_url
 
 COMMAND = (sys.executable, "-P", "-m", "mnemolog.cli")
 # All other MNEMOLOG_ variables are dropped, so that tests never reach a developer's own servers.
@@ -54,6 +55,11 @@ class Stack:
     @property
     def settings(self):
         return load_settings(self.env)
+
+    @property
+    def superuser_url(self):
+        """For what mnemolog's own role may not do."""
+        return local_postgres_url(read_record(Home(self.home).identity, Identity), superuser=True)
 
     @property
     def state(self):

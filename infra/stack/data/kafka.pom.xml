@@ -10,6 +10,8 @@
     <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-runtime</artifactId><version>${kafka}</version></dependency>
     <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-json</artifactId><version>${kafka}</version></dependency>
     <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-transforms</artifactId><version>${kafka}</version></dependency>
+    <!-- The newest that Maven Central has. -->
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>connect-basic-auth-extension</artifactId><version>4.3.1</version></dependency>
     <dependency><groupId>org.apache.logging.log4j</groupId><artifactId>log4j-slf4j-impl</artifactId><version>2.25.5</version></dependency>
   </dependencies>
 </project>

@@ -1,21 +1,27 @@
 """What a running local stack looks like from outside."""
 
+import base64
+import ctypes
 import json
 import socket
 import stat
+import sys
 import uuid
 from contextlib import closing
 from pathlib import Path
 
+import grpc
 import psutil
 import psycopg
 import pytest
 import requests
 import valkey
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import ConfigResource
+from pydantic import SecretStr
 
 from mnemolog import Client
+from mnemolog.infra.settings import Kafka
 from mnemolog.infra.topics import admin_client
 from mnemolog.infra.wiring import open_keyring
 from mnemolog.infra.workers import LOCAL_GROUPS
@@ -73,12 +79,62 @@ def test_passwords_are_needed_and_only_the_owner_can_learn_them(stack):
 
     public = [" ".join(psutil.Process(stack.pid(part)).cmdline()) for part in PARTS]
     public += [log.read_text() for log in (stack.home / "logs").iterdir()]
-    public.append(requests.get(f"{settings.connect.url}/connectors/mnemolog", timeout=30).text)
+    connector = f"{settings.connect.url}/connectors/mnemolog"
+    assert requests.get(connector, timeout=30).status_code == 401
+    assert requests.get(connector, auth=("mnemolog", "wrong"), timeout=30).status_code == 401
+    public.append(requests.get(connector, auth=("mnemolog", identity["connect_password"]), timeout=30).text)
     assert "database.password" in public[-1]
-    for secret in (identity["postgres_password"], identity["valkey_password"], stack.api_key):
+    for secret in (*(identity[name] for name in identity if name.endswith("password")), stack.api_key):
         assert not any(secret in text for text in public)
     for path in (*stack.home.iterdir(), stack.home / "valkey/valkey.conf"):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+
+
+def test_kafka_and_milvus_let_nobody_in_without_their_secrets(stack):
+    settings, ports = stack.settings, json.loads((stack.home / "identity.json").read_text())["ports"]
+    assert settings.kafka.topics.events in admin_client(settings.kafka).list_topics(timeout=30).topics
+    for stranger in (
+        Kafka(servers=settings.kafka.servers),
+        Kafka(servers=f"127.0.0.1:{ports['kafka-controller']}"),
+        settings.kafka.model_copy(update={"password": SecretStr("wrong")}),
+    ):
+        with pytest.raises(KafkaException):
+            admin_client(stranger).list_topics(timeout=1.5)
+    for token in (None, "root:Milvus"):
+        with grpc.insecure_channel(f"127.0.0.1:{ports['milvus']}") as channel:
+            call = channel.unary_unary("/milvus.proto.milvus.MilvusService/ShowCollections")
+            headers = [("authorization", base64.b64encode(token.encode()).decode())] if token else []
+            with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+                call(b"", metadata=headers, timeout=30)
+
+
+def test_the_logins_that_the_service_hands_out_reach_only_what_their_jobs_need(stack, user):
+    topics, headers = stack.settings.kafka.topics, {"Authorization": f"Bearer {stack.api_key}"}
+    leases = requests.post(f"{stack.url}/v1/leases", json={"user_ids": [user]}, headers=headers, timeout=30)
+    sinks = requests.get(f"{stack.url}/v1/sinks", headers=headers, timeout=30)
+    for answer, closed in ((leases, topics.delete_receipts), (sinks, topics.events)):
+        kafka = Kafka(servers=answer.json()["bootstrap_servers"], **answer.json()["kafka_login"])
+        admin, producer, errors = admin_client(kafka), Producer(kafka.client_config()), []
+        for topic in (closed, topics.log, topics.deletes, "mnemolog.connect-config"):
+            producer.produce(topic, b"{}", on_delivery=lambda error, _, errors=errors: errors.append(error))
+        producer.flush(30)
+        assert [error.name() for error in errors] == ["TOPIC_AUTHORIZATION_FAILED"] * 4
+        with pytest.raises(KafkaException, match="AUTHORIZATION"):
+            admin.delete_topics([topics.events])[topics.events].result()
+
+
+def test_nothing_is_a_superuser_and_postgres_cannot_read_the_keyring(stack):
+    read, keyring = "SELECT pg_read_binary_file(%s)", [str(stack.settings.keyring_path)]
+    ours = psycopg.connect(stack.settings.postgres.url.get_secret_value(), autocommit=True)
+    with ours, pytest.raises(psycopg.errors.InsufficientPrivilege, match="for function"):
+        ours.execute(read, keyring)
+    with psycopg.connect(stack.superuser_url, autocommit=True) as owner:
+        others = "SELECT usename FROM pg_stat_activity WHERE client_port > 0 AND pid <> pg_backend_pid()"
+        assert set(owner.execute(others)) == {("mnemolog",)}
+        has_landlock = sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) > 0
+        if has_landlock:
+            with pytest.raises(psycopg.errors.InsufficientPrivilege, match="could not open"):
+                owner.execute(read, keyring)
 
 
 def test_valkey_keeps_nothing_on_disk(stack):

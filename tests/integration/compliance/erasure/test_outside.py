@@ -117,7 +117,9 @@ def test_a_bare_kafka_client_asks_through_the_bridge_which_is_killed_half_way(
     ) as bridge:
         try:
             assert f"results go to {topic}.results" in bridge.stderr.readline()
-            producer = confluent_kafka.Producer({"bootstrap.servers": wiring.settings.kafka.servers})
+            producer = confluent_kafka.Producer(
+                dict(line.split("=", 1) for line in stack.cli("env", "--kafka").stdout.splitlines())
+            )
             for value in (
                 '{"user_id": "ann", "reference": "r-1", "raised_by": "the help desk"}',
                 "not JSON",
