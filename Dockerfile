@@ -12,11 +12,13 @@ RUN mvn -q -B -f debezium.pom.xml org.apache.maven.plugins:maven-dependency-plug
 
 FROM apache/kafka:4.3.2 AS connect
 COPY --from=debezium /build/plugin /opt/plugins/debezium
-CMD ["/opt/kafka/bin/connect-distributed.sh", "/opt/connect.properties"]
 
 FROM python:3.11.13-slim-bookworm AS build
+COPY requirements/server.txt /requirements.txt
+RUN python -m venv /opt/mnemolog \
+    && /opt/mnemolog/bin/pip install --no-cache-dir --require-hashes --no-deps -r /requirements.txt
 COPY . /source
-RUN python -m venv /opt/mnemolog && /opt/mnemolog/bin/pip install --no-cache-dir "/source[server]"
+RUN /opt/mnemolog/bin/pip install --no-cache-dir "/source[server,s3,otel]"
 
 FROM python:3.11.13-slim-bookworm AS mnemolog
 COPY --from=build /opt/mnemolog /opt/mnemolog
@@ -26,6 +28,7 @@ USER mnemolog
 ENV PATH=/opt/mnemolog/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     ORT_DISABLE_TELEMETRY=1 \
+    MNEMOLOG_SERVICE_HOST=0.0.0.0 \
     MNEMOLOG_HOME=/var/lib/mnemolog \
     MNEMOLOG_CACHE=/var/cache/mnemolog
 EXPOSE 8420

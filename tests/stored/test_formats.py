@@ -8,7 +8,7 @@ import pytest
 
 from mnemolog import Client
 from tests.integration.harness import Stack
-from tests.stored.sample import TENANT, histories
+from tests.stored.fill_home import TENANT, histories
 
 
 @pytest.mark.parametrize("format", ["format-1"])
