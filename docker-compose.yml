@@ -4,17 +4,22 @@
 #   docker compose exec service mnemolog keys create --tenant default --agent admin --role admin
 #
 # `--profile monitoring` adds Prometheus on port 9090 and Grafana on port 3000.
-# Put POSTGRES_PASSWORD and VALKEY_PASSWORD (letters and digits) in `.env` before the first start.
+# `secrets` makes every password at the first start. Your own MNEMOLOG_ settings go in `mnemolog.env`.
+# It needs Compose 2.24 or newer.
 name: mnemolog
 
 x-settings: &settings
+  MNEMOLOG_CONFIG: /run/mnemolog/mnemolog.toml  # the passwords, and the URLs that hold one
   MNEMOLOG_KAFKA_SERVERS: kafka:19092
   MNEMOLOG_KAFKA_PUBLIC_SERVERS: 127.0.0.1:9092
-  MNEMOLOG_POSTGRES_URL: postgresql://mnemolog:${POSTGRES_PASSWORD:-mnemolog}@postgres:5432/mnemolog
   MNEMOLOG_CONNECT_URL: http://connect:8083
-  MNEMOLOG_VALKEY_URL: valkey://:${VALKEY_PASSWORD:-mnemolog}@valkey:6379/0
   MNEMOLOG_MILVUS_URL: http://milvus:19530
-  MNEMOLOG_SERVICE_HOST: 0.0.0.0  # inside the container
+
+x-own-settings: &own-settings
+  - {path: mnemolog.env, required: false}
+
+x-after-secrets: &after-secrets
+  secrets: {condition: service_completed_successfully}
 
 x-patience: &patience
   interval: 5s
@@ -27,9 +32,11 @@ x-mnemolog: &mnemolog
   init: true
   restart: unless-stopped
   environment: *settings
+  env_file: *own-settings
   volumes:
     - home:/var/lib/mnemolog  # the keyring and the archive
     - models:/var/cache/mnemolog
+    - app-secrets:/run/mnemolog:ro
   depends_on:
     prepare: {condition: service_completed_successfully}
     valkey: {condition: service_healthy}
@@ -43,11 +50,27 @@ x-worker: &worker
     test: [CMD, test, -e, /tmp/ready]
 
 services:
+  secrets:
+    build: {context: ., target: mnemolog}
+    user: root
+    network_mode: none
+    entrypoint: [python, -m, mnemolog.infra.stack.compose, /secrets]
+    env_file: *own-settings
+    volumes:
+      - app-secrets:/secrets/app
+      - kafka-secrets:/secrets/kafka
+      - connect-secrets:/secrets/connect
+      - postgres-secrets:/secrets/postgres
+      - valkey-secrets:/secrets/valkey
+      - milvus-secrets:/secrets/milvus
+      - grafana-secrets:/secrets/grafana
+
   kafka:
     image: apache/kafka:4.3.2
     restart: unless-stopped
     ports: ["127.0.0.1:9092:9092"]
-    volumes: ["kafka:/var/lib/kafka/data"]
+    volumes: ["kafka:/var/lib/kafka/data", "kafka-secrets:/run/mnemolog:ro"]
+    depends_on: *after-secrets
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -55,7 +78,14 @@ services:
       KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
       KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://127.0.0.1:9093
       KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
-      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:SASL_PLAINTEXT,HOST:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT
+      KAFKA_OPTS: -Djava.security.auth.login.config=/run/mnemolog/jaas.conf
+      KAFKA_SASL_ENABLED_MECHANISMS: PLAIN
+      KAFKA_SASL_MECHANISM_INTER_BROKER_PROTOCOL: PLAIN
+      KAFKA_SASL_MECHANISM_CONTROLLER_PROTOCOL: PLAIN
+      KAFKA_AUTHORIZER_CLASS_NAME: org.apache.kafka.metadata.authorizer.StandardAuthorizer
+      KAFKA_SUPER_USERS: User:mnemolog
+      KAFKA_LOG_INITIAL_TASK_DELAY_MS: 300000
       KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
       KAFKA_LOG_DIRS: /var/lib/kafka/data
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
@@ -79,53 +109,73 @@ services:
       - --log_min_error_statement=panic
       - --log_error_verbosity=terse
     shm_size: 256mb
-    volumes: ["postgres:/var/lib/postgresql"]
+    volumes:
+      - postgres:/var/lib/postgresql
+      - postgres-socket:/var/run/postgresql
+      - postgres-secrets:/run/mnemolog:ro
     environment:
       POSTGRES_USER: mnemolog
       POSTGRES_DB: mnemolog
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-mnemolog}
+      POSTGRES_PASSWORD_FILE: /run/mnemolog/password
+    depends_on: *after-secrets
     healthcheck:
       <<: *patience
       test: [CMD, pg_isready, --host=127.0.0.1, --username=mnemolog]
 
+  # Takes the superuser's rights from `mnemolog`. It uses the socket, so it needs no earlier password.
+  roles:
+    image: postgres:18.6
+    command: [psql, --username=mnemolog, --set=ON_ERROR_STOP=1, --set=VERBOSITY=terse, --file=/run/mnemolog/demote.sql]
+    volumes: ["postgres-socket:/var/run/postgresql", "postgres-secrets:/run/mnemolog:ro"]
+    depends_on:
+      postgres: {condition: service_healthy}
+
   connect:
     build: {context: ., target: connect}
     restart: unless-stopped
-    configs:
-      - {source: connect, target: /opt/connect.properties}
+    command:
+      - sh
+      - -c
+      - >-
+        export DEBEZIUM_POSTGRES_PASSWORD="$$(cat /run/mnemolog/postgres-password)" &&
+        exec /opt/kafka/bin/connect-distributed.sh /run/mnemolog/worker.properties
+    volumes: ["connect-secrets:/run/mnemolog:ro"]
     environment:
-      DEBEZIUM_POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-mnemolog}
+      KAFKA_OPTS: -Djava.security.auth.login.config=/run/mnemolog/jaas.conf
       KAFKA_HEAP_OPTS: -Xmx512m
     depends_on:
       kafka: {condition: service_healthy}
+      roles: {condition: service_completed_successfully}
     healthcheck:
       <<: *patience
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8083/health"]
+      test: [CMD, nc, -z, 127.0.0.1, "8083"]
 
   valkey:
     image: valkey/valkey:9.1.0
     restart: unless-stopped
-    # A cache: nothing of it reaches a disk.
-    command:
-      [valkey-server, --requirepass, "${VALKEY_PASSWORD:-mnemolog}", --save, "", --appendonly, "no",
-       --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
-    environment:
-      VALKEY_PASSWORD: ${VALKEY_PASSWORD:-mnemolog}
+    command: [valkey-server, /run/mnemolog/valkey.conf]
+    volumes: ["valkey-secrets:/run/mnemolog:ro"]
+    depends_on: *after-secrets
     healthcheck:
       <<: *patience
-      test: [CMD-SHELL, 'valkey-cli --no-auth-warning -a "$$VALKEY_PASSWORD" ping | grep -q PONG']
+      test: [CMD-SHELL, "valkey-cli ping 2>&1 | grep -q NOAUTH"]
 
   milvus:
     image: milvusdb/milvus:v2.6.19
     restart: unless-stopped
-    command: [milvus, run, standalone]
+    command:
+      - sh
+      - -c
+      - export COMMON_SECURITY_DEFAULTROOTPASSWORD="$$(cat /run/mnemolog/password)" && exec milvus run standalone
     security_opt: ["seccomp:unconfined"]
-    volumes: ["milvus:/var/lib/milvus"]
+    volumes: ["vectors:/var/lib/milvus", "milvus-secrets:/run/mnemolog:ro"]
+    depends_on: *after-secrets
     configs:
       - {source: etcd, target: /milvus/configs/etcd.yaml}
     environment:
       DEPLOY_MODE: STANDALONE
       COMMON_STORAGETYPE: local
+      COMMON_SECURITY_AUTHORIZATIONENABLED: "true"
       ETCD_USE_EMBED: "true"
       ETCD_DATA_DIR: /var/lib/milvus/etcd
       ETCD_CONFIG_PATH: /milvus/configs/etcd.yaml
@@ -185,40 +235,23 @@ services:
     volumes:
       - ./infra/monitoring/grafana/datasources:/etc/grafana/provisioning/datasources:ro
       - ./infra/monitoring/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - grafana-secrets:/run/mnemolog:ro
     environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /run/mnemolog/password
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
       GF_PLUGINS_PREINSTALL_DISABLED: "true"
       GF_SECURITY_DISABLE_GRAVATAR: "true"
-    depends_on: [prometheus]
+    depends_on:
+      <<: *after-secrets
+      prometheus: {condition: service_started}
     healthcheck:
       <<: *patience
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 configs:
-  connect:
-    content: |
-      bootstrap.servers=kafka:19092
-      listeners=http://0.0.0.0:8083
-      rest.advertised.host.name=connect
-      group.id=mnemolog.connect
-      config.storage.topic=mnemolog.connect-config
-      offset.storage.topic=mnemolog.connect-offset
-      status.storage.topic=mnemolog.connect-status
-      config.storage.replication.factor=-1
-      offset.storage.replication.factor=-1
-      status.storage.replication.factor=-1
-      offset.flush.interval.ms=5000
-      scheduled.rebalance.max.delay.ms=0
-      key.converter=org.apache.kafka.connect.storage.StringConverter
-      value.converter=org.apache.kafka.connect.json.JsonConverter
-      plugin.path=/opt/plugins
-      plugin.discovery=service_load
-      config.providers=env
-      config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider
-      config.providers.env.param.allowlist.pattern=DEBEZIUM_POSTGRES_PASSWORD
   etcd:
     content: |
       listen-client-urls: http://127.0.0.1:2379
@@ -229,7 +262,15 @@ configs:
 volumes:
   kafka:
   postgres:
-  milvus:
+  postgres-socket:
+  vectors:
   home:
   models:
   prometheus:
+  app-secrets:
+  kafka-secrets:
+  connect-secrets:
+  postgres-secrets:
+  valkey-secrets:
+  milvus-secrets:
+  grafana-secrets:
