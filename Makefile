@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock docs browser alerts faults clusters chaos bench
+.PHONY: install demo test check lock docs browser alerts faults crashes stored packaging clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -27,7 +27,18 @@ build/package: pyproject.toml
 	ln -s $(addprefix ../../../,$(wildcard src/mnemolog/*.*) $(patsubst %/__init__.py,%,$(wildcard */__init__.py))) $@/mnemolog
 
 faults: $(VENV)/.dev
-	$(BIN)/pytest tests/faults tests/stored
+	$(BIN)/pytest tests/faults
+
+# The part of `faults` that CI runs.
+crashes: $(VENV)/.dev
+	$(BIN)/pytest tests/faults/test_erasure_crashes.py tests/faults/test_recovery.py
+
+# These two need git, and the first needs the repository's history.
+stored: $(VENV)/.dev
+	$(BIN)/pytest tests/stored
+
+packaging: $(VENV)/.dev
+	$(BIN)/pytest tests/packaging
 
 clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters
