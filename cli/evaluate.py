@@ -25,13 +25,15 @@ def evaluate(
     top_k: Annotated[str | None, typer.Option(help="The sizes to try, such as 1,3,5,10.")] = None,
     thresholds: Annotated[str | None, typer.Option(help="The thresholds to try, such as 0,0.3,0.6.")] = None,
     grid: Annotated[bool, typer.Option("--grid", help="Print every threshold, not only the chosen.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Leave the policy as it is.")] = False,
+    apply: Annotated[
+        bool, typer.Option("--apply/--dry-run", help="Write the chosen thresholds into the policy.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score recall on labelled questions, and write each intent's best threshold into the policy."""
+    """Score recall on labelled questions, and find each intent's best threshold."""
     sizes, cuts = _numbers("--top-k", top_k, int), _numbers("--thresholds", thresholds, float)
     with connect() as client:
-        report = client.evaluate(_questions(file, user), top_k=sizes, thresholds=cuts, apply=not dry_run)
+        report = client.evaluate(_questions(file, user), top_k=sizes, thresholds=cuts, apply=apply)
     if as_json:
         print_json(report)
         return
@@ -48,7 +50,8 @@ def evaluate(
     print_table(
         ("intent", "questions", "top_k", "threshold", "recall", "precision", "f1", "chosen"), rows, ""
     )
-    typer.echo("The chosen thresholds are now in the policy." if report.applied else "Nothing was written.")
+    unwritten = "Nothing was written. --apply puts the chosen thresholds into the policy."
+    typer.echo("The chosen thresholds are now in the policy." if report.applied else unwritten)
 
 
 def _numbers(option: str, given: str | None, read: Callable[[str], Number]) -> list[Number] | None:

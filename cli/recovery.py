@@ -62,15 +62,19 @@ def backup(
     typer.echo(f"Backed up the keyring to {keys.file}, until {keys.expires_at:%Y-%m-%d}.")
     if keys.removed:
         typer.echo(f"Removed {keys.removed} expired backup(s).")
-    if keys.ledger_mirror is None:
-        typer.echo("To restore it you need the current erasure ledger: set keyring.ledger_mirror.", err=True)
+    typer.echo(f"Later erasures are copied to {keys.ledger_mirror}, which a restore applies.")
 
 
 def restore(
     folder: Annotated[Path, typer.Argument(help="A backup of the data.")],
     keyring: Annotated[Path | None, typer.Option(help="If the keyring is lost: its backup.")] = None,
     passphrase_file: Passphrase = None,
-    ledger: Annotated[Path | None, typer.Option(help="The mirror of the erasure ledger.")] = None,
+    ledger: Annotated[
+        Path | None, typer.Option(help="The erasure ledger's mirror, if it is elsewhere.")
+    ] = None,
+    accept_old_ledger: Annotated[
+        bool, typer.Option("--accept-old-ledger", help="With no mirror: undo the erasures since the backup.")
+    ] = False,
     replace: Annotated[bool, typer.Option("--replace", "--yes", help="Replace what Postgres holds.")] = False,
     accept_gaps: AcceptGaps = False,
     accept_lost_keys: AcceptLostKeys = False,
@@ -81,7 +85,9 @@ def restore(
     from mnemolog.infra import recovery
     from mnemolog.infra.backups import Source
 
-    source = Source(folder, keyring, _passphrase(passphrase_file, new=False) if keyring else "", ledger)
+    source = Source(
+        folder, keyring, _passphrase(passphrase_file, new=False) if keyring else "", ledger, accept_old_ledger
+    )
     losses = Losses(accept_gaps, accept_lost_keys)
     _print_recovered(recovery.restore(os.environ, source, losses, _say, replace=replace), as_json)
 

@@ -30,6 +30,8 @@ def up(
     if launcher is None:
         typer.echo(f"mnemolog is running at {url}. New settings take effect after `mnemolog down`.")
         return
+    for notice in state.notices if (state := stack.running()) else ():
+        typer.echo(notice, err=True)
     ending = "`mnemolog down`" if detach else "Ctrl-C"
     typer.echo(f"mnemolog is ready at {url}, after {time.monotonic() - began:.0f} s. {ending} stops it.")
     if not detach:

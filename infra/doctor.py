@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
+from mnemolog.compliance.recovery.positions import KAFKA_LOST, KAFKA_LOST_ADVICE, last_act
+from mnemolog.infra.backups import mirrored_store, users_in_no_backup
 from mnemolog.infra.connector import connector_fault
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.stack.home import Home
@@ -23,6 +26,7 @@ from mnemolog.sinks.postgres.statistics import read_statistics
 
 _MANY_RECORDS = 1_000
 _GIGABYTE = 10**9
+_FULL_BYTES = 20 * 10**6  # Postgres needs 16 MB at a time for its WAL.
 _CLOCK_SECONDS = 2.0
 
 Level = Literal["ok", "warning", "fault"]
@@ -37,6 +41,13 @@ class Finding:
 
 
 def examine(settings: Settings) -> list[Finding]:
+    disk = _disk(settings.home)
+    if disk.level == "fault":  # Every other finding would be its consequence.
+        return [disk]
+    return [disk, *_examine_servers(settings)]
+
+
+def _examine_servers(settings: Settings) -> list[Finding]:
     local = report(Home(settings.home))
     if settings.postgres.url is None or (local.parts and not any(part.pid for part in local.parts.values())):
         advice = "Run `mnemolog up --detach`, or name outside servers in the settings."
@@ -135,6 +146,21 @@ def _keyring(wiring: Wiring) -> Said:
     wiring.stores.check_keyring()
 
 
+def _backups(wiring: Wiring) -> Said:
+    in_file = wiring.settings.keyring.url is None
+    if in_file and not wiring.settings.keyring_path.exists():
+        return
+    if in_file and (count := users_in_no_backup(wiring.keyring)):
+        yield "warning", f"{count:,} user(s) are in no backup. Run `mnemolog backup FOLDER --keyring FOLDER`."
+    for mirror in mirrored_store(wiring.keyring).listed_mirrors().values():
+        if not mirror.is_there:
+            yield "warning", f"{mirror.folder.parent} is missing, so the backups beside it miss new erasures."
+    with wiring.database.connection() as connection:
+        lost_at, backed_up_at = (last_act(connection, act) for act in (KAFKA_LOST, "backup.data"))
+    if lost_at and (backed_up_at is None or backed_up_at < lost_at):
+        yield "warning", KAFKA_LOST_ADVICE
+
+
 def _valkey(wiring: Wiring) -> Said:
     build_cache(wiring).ping()
     yield from ()
@@ -156,16 +182,16 @@ def _service(_: Wiring) -> Said:
         yield "warning", f"It answers, and reports as unhealthy: {', '.join(lost)}."
 
 
-def _disk(wiring: Wiring) -> Said:
-    home = wiring.settings.home
-    if home.exists() and (free := shutil.disk_usage(home).free) < 2 * _GIGABYTE:
-        yield (
-            "warning",
-            f"Only {free / _GIGABYTE:.1f} GB are free under {home}. A full disk stops the servers.",
-        )
+def _disk(home: Path) -> Finding:
+    if not home.exists() or (free := shutil.disk_usage(home).free) >= 2 * _GIGABYTE:
+        return Finding("disk", "ok", "")
+    if free < _FULL_BYTES:
+        return Finding("disk", "fault", f"The disk under {home} is full. Free some space, and ask again.")
+    advice = "A full disk stops the servers."
+    return Finding("disk", "warning", f"Only {free / _GIGABYTE:.1f} GB are free under {home}. {advice}")
 
 
 _CHECKS: dict[str, Callable[[Wiring], Said]] = {
     check.__name__.removeprefix("_"): check
-    for check in (_kafka, _postgres, _connector, _keyring, _valkey, _milvus, _workers, _service, _disk)
+    for check in (_kafka, _postgres, _connector, _keyring, _backups, _valkey, _milvus, _workers, _service)
 }

@@ -4,14 +4,18 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from typing import TypeVar
 
 import psycopg
 
+from mnemolog.compliance.recovery.positions import KAFKA_LOST_ADVICE, note_marks, notice_lost_kafka
 from mnemolog.infra.connector import connector_fault, postgres_parameters, postgres_url, register_connector
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.topics import ensure_topics
-from mnemolog.infra.wiring import open_keyring
+from mnemolog.infra.wiring import Wiring, open_keyring
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+
+Result = TypeVar("Result")
 
 
 class Preparation:
@@ -33,8 +37,18 @@ class Preparation:
             raise SetupRequired(f"Postgres refused a migration: {error}") from None
         self._retry(self._check_data)
 
+    def positions(self) -> str | None:
+        """After the topics and the schema, and before the workers. Gives what the operator must be told."""
+        with closing(Wiring(self._settings)) as wiring:
+            stores, kafka = wiring.stores, self._settings.kafka
+            if kafka.retention_days:  # Deletes nothing, and fails now if the trim would fail later.
+                self._retry(lambda: stores.kafka.trim(kafka.topics.events, {0: 0}))
+            lost = self._retry(lambda: notice_lost_kafka(stores))
+            self._retry(lambda: note_marks(stores))
+        return KAFKA_LOST_ADVICE if lost else None
+
     def connector(self) -> None:
-        """Needs the other two. Returns once changes flow: what is logged before that is not published."""
+        """After the topics and the schema. Waits until changes flow: earlier ones are not published."""
         self._retry(lambda: register_connector(self._settings))
         self.streaming()
 
@@ -68,7 +82,7 @@ class Preparation:
         if fault := connector_fault(self._settings):
             raise ServiceUnavailable(fault)
 
-    def _retry(self, step: Callable[[], None]) -> None:
+    def _retry(self, step: Callable[[], Result]) -> Result:
         deadline = time.monotonic() + self._patience
         while True:
             try:
@@ -84,5 +98,7 @@ def prepare_servers(settings: Settings, patience: float, done: Callable[[str], N
     done("The topics exist.")
     preparation.schema()
     done("The schema is current.")
+    if notice := preparation.positions():
+        done(notice)
     preparation.connector()
     done("The connector is streaming.")

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from datetime import datetime
 
 import psycopg
 
 from mnemolog.compliance.audit.checkpoints import all_tenants, allow_older, make_checkpoint
+from mnemolog.compliance.recovery.positions import KAFKA_LOST, last_act, notice_lost_kafka
 from mnemolog.compliance.recovery.recover import Losses, Recovered, recover
 from mnemolog.infra.backups import Source, check_source
 from mnemolog.infra.connector import postgres_url, remove_connector, slot_name
@@ -37,14 +39,12 @@ def restore(
     environ = as_started(environ)
     # All that can be refused is refused before anything is stopped.
     checked = check_source(before := load_settings(environ), source)
-    if Stack(environ).running() and not replace:
-        database = Database(postgres_url(before))
-        with closing(database), suppress(ServiceUnavailable), database.connection() as connection:
-            _refuse_to_replace(connection)
+    if Stack(environ).running():
+        with suppress(ServiceUnavailable):
+            _check_replacing(before, checked.manifest.time, losses, replace=replace)
 
     def put_back(settings: Settings, connection: Connection) -> None:
-        if not replace:
-            _refuse_to_replace(connection)
+        _check_replacing(settings, checked.manifest.time, losses, replace=replace)
         _detach(settings, connection)
         progress(f"Loading the backup of {checked.manifest.time:%Y-%m-%d %H:%M:%S} UTC.")
         dump.load(connection, source.folder, checked.manifest)
@@ -114,9 +114,21 @@ def _recover(
     return recovered
 
 
-def _refuse_to_replace(connection: Connection) -> None:
-    if holds_data(connection):
-        raise InvalidRequest("Postgres holds memories. To put the backup in their place, add --replace.")
+def _check_replacing(settings: Settings, backup_time: datetime, losses: Losses, *, replace: bool) -> None:
+    if replace and losses.gaps:
+        return
+    with closing(Wiring(settings)) as wiring, wiring.database.connection() as connection:
+        if not holds_data(connection):
+            return
+        if not replace:
+            raise InvalidRequest("Postgres holds memories. To put the backup in their place, add --replace.")
+        with suppress(psycopg.Error):  # A database too damaged to answer has nothing to offer.
+            notice_lost_kafka(wiring.stores)
+            if (lost_at := last_act(connection, KAFKA_LOST)) and lost_at > backup_time:
+                raise SetupRequired(
+                    "Kafka was lost after this backup, so Postgres may hold the only copy of later writes. "
+                    "Back Postgres up first. With --accept-gaps this backup replaces it all the same."
+                )
 
 
 def _detach(settings: Settings, connection: Connection) -> None:

@@ -1,5 +1,6 @@
 """Runs processors in this process."""
 
+import logging
 import os
 import ssl
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from mnemolog.infra.settings import Kafka, Settings
 from mnemolog.infra.wiring import Wiring, required, revealed
 from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
+from mnemolog.schemas.network import is_loopback
 from mnemolog.sinks import metrics
 from mnemolog.stream_processors.processor import Processor
 from mnemolog.stream_processors.runtime import Broker, run_processors
@@ -92,10 +94,15 @@ def _build(wiring: Wiring, name: str) -> Processor:
 
             return SecondCheck(wiring.stores, wiring.chat)
         case "audit":
+            from mnemolog.infra.connector import slot_name
             from mnemolog.stream_processors.audit import AuditProcessor, Schedule
 
+            kafka = wiring.settings.kafka
+            slot = slot_name(kafka.prefix) if kafka.retention_days else None
             return AuditProcessor(
-                wiring.stores, wiring.vector_index, Schedule(**wiring.settings.audit.model_dump())
+                wiring.stores,
+                wiring.vector_index,
+                Schedule(**wiring.settings.audit.model_dump(), trim_slot=slot),
             )
         case "upkeep":
             from mnemolog.stream_processors.upkeep.processor import Upkeep
@@ -115,6 +122,8 @@ def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials |
         if kafka.cert_file is not None:
             context.load_cert_chain(kafka.cert_file, kafka.key_file)
     if kafka.security_protocol.startswith("SASL"):
+        if is_loopback(f"//{kafka.servers}"):  # Else it warns of this at every connection.
+            logging.getLogger("aiokafka.conn").addFilter(lambda record: "in the clear" not in str(record.msg))
         return faust.SASLCredentials(
             username=kafka.username,
             password=revealed(kafka.password),

@@ -61,7 +61,11 @@ class Kafka(Section):
     replication: int | None = Field(
         None, ge=1, description="Of new topics. Unset, one a broker, up to three."
     )
-    retention_days: int = Field(28, ge=0, description="How long topics keep a record; 0 is for ever.")
+    retention_days: int = Field(
+        28,
+        ge=0,
+        description="How long topics keep a record. Events stay until decided. 0 keeps all for ever.",
+    )
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="How to reach an outside cluster."
     )

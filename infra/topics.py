@@ -58,7 +58,6 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
     brief = kept | {"retention.ms": str(HOUR_MS), "segment.ms": str(HOUR_MS)}
     # Debezium's topics are synced too: once Kafka has acknowledged a change, the slot lets go of it.
     durable = (
-        names.events,
         names.deletes,
         names.delete_receipts,
         names.erasure_results,
@@ -66,7 +65,10 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
         names.changes,
         names.log,
     )
+    # Age must never take an undecided event, so compliance/recovery/trim.py removes the decided ones instead.
+    until_trimmed = synced | {"retention.ms": "-1", "segment.ms": str(HOUR_MS)}
     return [
+        Topic(names.events, kafka.partitions, until_trimmed),
         *(Topic(name, kafka.partitions, synced) for name in durable),
         Topic(heartbeat_topic(kafka), 1, brief),
     ]

@@ -120,8 +120,7 @@ class Wiring:
 
 
 def open_keyring(settings: Settings) -> Keyring:
-    store, mirror = _keyring_store(settings), settings.keyring.ledger_mirror
-    return Keyring(Mirrored(store, mirror) if mirror else store)
+    return Keyring(Mirrored(_keyring_store(settings), settings.keyring.ledger_mirror))
 
 
 def _keyring_store(settings: Settings) -> Store:

@@ -12,7 +12,7 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord, Topics
 from mnemolog.sinks import tracing
 
@@ -45,8 +45,11 @@ class Kafka:
         self._producer: Producer | None = None
         self._closed = False
 
-    def send(self, topic: str, record: KafkaRecord) -> Future[None]:
-        """Resolves once every replica has the record, or fails with `ServiceUnavailable`."""
+    def send(self, topic: str, record: KafkaRecord, partition: int = -1) -> Future[None]:
+        """Resolves once every replica has the record, or fails with `ServiceUnavailable`.
+
+        With no `partition`, the key decides.
+        """
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
 
@@ -58,7 +61,9 @@ class Kafka:
 
         producer, headers = self._started(), record.headers + tracing.headers()
         try:
-            producer.produce(topic, record.value, record.key, headers=headers, on_delivery=delivered)
+            producer.produce(
+                topic, record.value, record.key, partition, headers=headers, on_delivery=delivered
+            )
         except (BufferError, KafkaException) as error:
             future.set_exception(_unavailable(error))
         return future
@@ -82,6 +87,17 @@ class Kafka:
 
     def starts(self, topic: str) -> dict[int, int]:
         return self.offsets(topic, earliest=True)
+
+    def trim(self, topic: str, before: Mapping[int, int]) -> None:
+        """Deletes each partition's records before an offset."""
+        places = [TopicPartition(topic, *place) for place in before.items()]
+        try:
+            for deleted in self.admin.delete_records(places, request_timeout=TIMEOUT_SECONDS).values():
+                deleted.result()
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise SetupRequired(f"Grant mnemolog's Kafka user Delete on the topic {topic}.") from None
+            raise _unavailable(error.args[0].name()) from error
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[KafkaMessage]:
         """The records from `start` up to `end`, less those that retention has removed."""

@@ -10,6 +10,7 @@ from mnemolog.compliance.audit.checkpoints import all_tenants, make_checkpoint
 from mnemolog.compliance.recovery.positions import note_marks
 from mnemolog.compliance.recovery.reconcile import reconcile_subjects
 from mnemolog.compliance.recovery.republish import republish_snapshots
+from mnemolog.compliance.recovery.trim import ROUND_SECONDS, trim_events
 from mnemolog.schemas.access import DEFAULT_TENANT
 from mnemolog.schemas.errors import MnemologError, describe_failure
 from mnemolog.schemas.integrity import Reconciliation
@@ -39,6 +40,7 @@ class Schedule:
     checkpoint_seconds: float
     checkpoint_folder: Path | None
     reconcile_seconds: float
+    trim_slot: str | None = None  # Debezium's slot, if the events topic is trimmed
 
 
 class AuditProcessor(Processor):
@@ -54,6 +56,8 @@ class AuditProcessor(Processor):
             "checkpoints": (schedule.checkpoint_seconds, self._sign),
             "reconcile": (schedule.reconcile_seconds, self._reconcile),
         }
+        if slot := schedule.trim_slot:
+            self._duties["trim"] = ROUND_SECONDS, lambda _: trim_events(stores, slot)
 
     def start(self) -> None:
         self._stores.check_keyring()
@@ -91,7 +95,7 @@ class AuditProcessor(Processor):
 
     def _mirror(self, _: str | None) -> None:
         store = self._stores.keyring.store
-        if isinstance(store, Mirrored) and (copied := store.mirror.catch_up(store.inner)):
+        if isinstance(store, Mirrored) and (copied := store.catch_up()):
             logger.warning("The ledger's mirror was %d entries behind, and is current again", copied)
 
     def _mark(self, _: str | None) -> str | None:

@@ -1,19 +1,32 @@
 """Notes where Postgres stands in Kafka's topics, so a recovery knows where to begin and what it lacks."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 import orjson
 from confluent_kafka import KafkaException, TopicCollection
 
+from mnemolog.schemas.access import DEFAULT_TENANT
 from mnemolog.schemas.errors import ServiceUnavailable
+from mnemolog.schemas.topics import KafkaRecord
 from mnemolog.sinks.kafka import TIMEOUT_SECONDS, KafkaMessage
+from mnemolog.sinks.postgres.acts import host_operator, record_act
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.stores import Stores
 
 Name = Literal["events", "log", "changes"]
+
+KAFKA_LOST = "kafka.lost"
+KAFKA_LOST_ADVICE = (
+    "Kafka's data was lost, and with it any events that were still undecided. Postgres has all the others. "
+    "Take a new backup: an older one cannot be brought up to date from this Kafka."
+)
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +65,46 @@ def read_stretch(stores: Stores, name: Name) -> Stretch:
     return Stretch(name, topic, id, marked, ends, marked_id != id)
 
 
+def drop_stale_offsets(stores: Stores) -> bool:
+    """Forgets every place in the events topic, if they are places in one that is gone. Gives whether so."""
+    with stores.database.connection() as connection:
+        decided = read_offsets(connection)
+    events = read_stretch(stores, "events")  # Second, so that a live topic's end is never the smaller.
+    if not events.replaced and all(decided[at] <= events.ends.get(at, 0) for at in decided):
+        return False
+    stores.keyring.credentials.drop_revoked_offsets()
+    with stores.database.connection() as connection:
+        connection.execute(queries("recovery")["drop_offsets"])
+    return True
+
+
+def notice_lost_kafka(stores: Stores) -> bool:
+    """Without this, the new topic's first events would pass for decided, and a restore would skip them."""
+    if lost := drop_stale_offsets(stores):
+        record_act(stores.database, host_operator(DEFAULT_TENANT), KAFKA_LOST)
+        logger.error(KAFKA_LOST_ADVICE)
+        # If ingest has read from the new topic already, these make it save its offsets again.
+        ends = stores.kafka.offsets(stores.kafka.topics.events)
+        send_fillers(stores, [partition for partition, end in ends.items() if end])
+    return lost
+
+
+def send_fillers(stores: Stores, partitions: Iterable[int]) -> None:
+    """Puts an empty record on these partitions of the events topic. Ingest skips it."""
+    filler = KafkaRecord(None, b"", [])
+    for sent in [stores.kafka.send(stores.kafka.topics.events, filler, at) for at in partitions]:
+        sent.result()
+
+
+def last_act(connection: Connection, action: str) -> datetime | None:
+    """When the host last did or noticed this."""
+    [(time,)] = connection.execute(queries("recovery")["last_act"], (DEFAULT_TENANT, action))
+    return time if isinstance(time, datetime) else None
+
+
 def note_marks(stores: Stores) -> None:
     """All on the log topic is committed here. The events' mark is published after the events it counts."""
+    notice_lost_kafka(stores)
     log, events = read_stretch(stores, "log"), read_stretch(stores, "events")
     with stores.database.connection() as connection:
         log.save(connection, log.ends)

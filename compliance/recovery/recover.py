@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from mnemolog.compliance.blank_queries import blank_queries_again
 from mnemolog.compliance.erasure.reapply import reapply_ledger
 from mnemolog.compliance.recovery.load_log import Loading
-from mnemolog.compliance.recovery.positions import Stretch, note_marks, read_stretch
+from mnemolog.compliance.recovery.positions import Stretch, drop_stale_offsets, note_marks, read_stretch
 from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.schemas.envelope import Envelope, UnreadableEnvelope
 from mnemolog.schemas.errors import SetupRequired
@@ -55,17 +55,15 @@ def recover(
     stores: Stores, ingest: HandleBatch, losses: Losses, progress: Callable[[str], None]
 ) -> Recovered:
     """`ingest` decides records of the events topic. After an interruption, call it again."""
+    same_kafka = not drop_stale_offsets(stores)
     events = read_stretch(stores, "events")
     progress("Reading the published log.")
     loading = Loading(stores, progress)
-    with stores.database.connection() as connection:
-        if events.replaced:
-            connection.execute(queries("recovery")["drop_offsets"])
-        with connection.transaction():
-            loading.run(connection)
-            tail = _tail(stores, connection, events, loading.gaps)
-            if loading.gaps and not losses.gaps:
-                raise _refusal(loading.gaps)
+    with stores.database.connection() as connection, connection.transaction():
+        loading.run(connection)
+        tail = _tail(stores, connection, events, loading.gaps)
+        if loading.gaps and not losses.gaps:
+            raise _refusal(loading.gaps)
     lost = _settle_lost_keys(stores, tail, losses)
     progress(f"Took {loading.entries:,} entries from it. Rebuilding the memories.")
     _replay(stores)
@@ -79,7 +77,7 @@ def recover(
     final = _replay(stores, dry_run=True)
     note_marks(stores)
     return Recovered(
-        same_kafka=not events.replaced,
+        same_kafka=same_kafka,
         published=loading.entries,
         decided=decided,
         gaps=loading.gaps,

@@ -27,7 +27,7 @@ class Part:
 class Step:
     name: str
     purpose: str  # Completes "Cannot ...".
-    run: Callable[[], None]
+    run: Callable[[], str | None]  # It may give a notice, which `up` prints.
     needs: tuple[str, ...] = ()  # A name that is not in the plan is an outside server.
 
 

@@ -135,6 +135,7 @@ def make_plan(given: Settings, environ: Mapping[str, str], claims: Claims, cance
     steps = [
         Step("topics", "create the topics", preparation.topics, ("kafka",)),
         Step("schema", "migrate the schema", preparation.schema, ("postgres",)),
+        Step("positions", "find its place in Kafka", preparation.positions, ("topics", "schema")),
         Step("key", "issue an API key", lambda: _write_client_file(home, settings), ("schema",)),
         Step("connector", "start the connector", preparation.connector, ("connect", "topics", "schema")),
     ]
@@ -144,7 +145,7 @@ def make_plan(given: Settings, environ: Mapping[str, str], claims: Claims, cance
 
 def _application(home: Home, settings: Settings, identity: Identity) -> list[Part]:
     mnemolog = [sys.executable, "-P", "-m", "mnemolog.cli"]
-    needs = ("topics", "schema", "key", "valkey", "milvus")
+    needs = ("positions", "key", "valkey", "milvus")
     client = Stopping(client=True)
 
     def worker(name: str, processors: tuple[str, ...]) -> Part:

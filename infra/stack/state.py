@@ -43,6 +43,7 @@ class StackState(BaseModel):
     started: bool = False  # Everything has been ready once.
     closing: bool = False
     failure: str | None = None
+    notices: list[str] = []
 
 
 def read_state(home: Home) -> StackState | None:

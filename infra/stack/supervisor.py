@@ -104,7 +104,7 @@ class Supervisor:
 
     def _take(self, step: Step) -> None:
         try:
-            step.run()
+            notice = step.run()
         except MnemologError as error:
             ends = [name for name in step.needs if name in self._state.parts]
             logs = "".join(
@@ -114,6 +114,7 @@ class Supervisor:
             return
         log.info("Done: %s", step.purpose)
         with self._changing():
+            self._state.notices += [notice] if notice else []
             self._done[step.name] = True
 
     def _keep(self, part: Part) -> None:

@@ -11,7 +11,7 @@ from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.service.context import Admin, Wired
 from mnemolog.sinks.postgres.acts import record_act
-from mnemolog.sinks.postgres.dead_letters import mark_retried, read_dead_letters
+from mnemolog.sinks.postgres.dead_letters import kept_record, mark_retried, read_dead_letters
 
 router = APIRouter(prefix="/v1/dead-letters", tags=["Operations"])
 
@@ -40,10 +40,14 @@ def retry_dead_letter(
             "This record is not a sealed envelope. Send its events with a Producer or over HTTP."
         )
     partition, offset = letter.place
-    found = list(kafka.read(kafka.topics.events, partition, offset, offset + 1))
-    if not found:
-        raise NotFound("The record has left the events topic: its retention is over.")
-    kafka.publish(kafka.topics.events, [cloud_event(EVENTS_TYPE, letter.subject, found[0].value or b"")])
+    # Kafka first: a record is copied to Postgres before it is trimmed.
+    in_topic = offset < kafka.offsets(kafka.topics.events).get(partition, 0)
+    found = list(kafka.read(kafka.topics.events, partition, offset, offset + 1)) if in_topic else []
+    with database.connection() as connection:
+        sealed = found[0].value if found else kept_record(connection, letter)
+    if sealed is None:
+        raise NotFound("The record has left the events topic: it was retried before, or Kafka was lost.")
+    kafka.publish(kafka.topics.events, [cloud_event(EVENTS_TYPE, letter.subject, sealed)])
     letter.retried_at = datetime.now(UTC)
     with database.connection() as connection:
         mark_retried(connection, letter, letter.retried_at)

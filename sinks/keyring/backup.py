@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
 from mnemolog.schemas.sealing import NONCE_BYTES
-from mnemolog.sinks.keyring.mirror import Mirror, is_mirrored, write_whole
+from mnemolog.sinks.keyring.mirror import LISTED, Mirror, is_mirrored, write_whole
 from mnemolog.sinks.keyring.root import Root
 from mnemolog.sinks.keyring.store import SqliteStore, Store, Value
 
@@ -29,7 +29,8 @@ def write_backup(store: Store, folder: Path, passphrase: str, days: int) -> tupl
     """Gives the new file, and the number of expired ones that it removed from the folder."""
     if len(passphrase) < MIN_PASSPHRASE:
         raise InvalidRequest(f"the passphrase must have at least {MIN_PASSPHRASE} characters")
-    paths = store.paths()
+    # The mirrors are folders of this host.
+    paths = [path for path in store.paths() if not path.startswith(LISTED)]
     found = zip(paths, store.each(store.get, paths), strict=True)
     entries = _without_erased({path: value for path, value in found if value is not None})
     salt, nonce, now = os.urandom(_SALT_BYTES), os.urandom(NONCE_BYTES), datetime.now(UTC)

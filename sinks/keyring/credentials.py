@@ -74,6 +74,13 @@ class Credentials:
             ended = {"revoked_at": datetime.now(UTC), "revoked_offsets": offsets}
             self._write(found[0].model_copy(update=ended), found[1])
 
+    def drop_revoked_offsets(self) -> None:
+        """For a new events topic, in which no record of a revoked key counts."""
+        for id in self._store.names("credentials"):
+            self._cached.pop(id, None)
+            if (found := self._read(id)) and found[0].revoked_offsets:
+                self._write(found[0].model_copy(update={"revoked_offsets": {}}), found[1])
+
     def of_tenant(self, tenant: str) -> list[Credential]:
         """Revoked or not, the oldest first."""
         entries = (self._store.get(f"credentials/{id}") for id in self._store.names("credentials"))

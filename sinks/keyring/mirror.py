@@ -9,6 +9,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import orjson
@@ -19,6 +20,7 @@ from mnemolog.sinks.keyring.store import Item, Result, Store, Value
 
 _NEVER_CHANGED = ("ledger", "erased", "listed")
 FOLDERS = (*_NEVER_CHANGED, "tombstones", "results", "sinks", "credentials")
+LISTED = "mirrors/"
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +54,10 @@ class Mirror:
     @property
     def folder(self) -> Path:
         return self._parent / self._root.id
+
+    @property
+    def is_there(self) -> bool:
+        return os.access(self.folder, os.X_OK)
 
     def write(self, path: str, value: Value) -> None:
         write_whole(self._file(path), self._content(path, value))
@@ -102,11 +108,48 @@ class Mirror:
 
 
 class Mirrored:
-    """A store that copies the ledger's entries as they are written. An outage of the mirror fails none."""
+    """A store that copies the ledger's entries as they are written. An outage of a mirror fails none.
 
-    def __init__(self, store: Store, folder: Path) -> None:
+    The mirrors are `folder`, and those beside the keyring's backups. The store itself lists the latter, so
+    that processes which are already running follow.
+    """
+
+    def __init__(self, store: Store, folder: Path | None) -> None:
         self.inner = store
-        self.mirror = Mirror(folder, Root(store))
+        self._root, self._folder = Root(store), folder
+
+    def mirrors(self) -> list[Mirror]:
+        """A listed one that is missing is left out: its disk may be unmounted, or another host's."""
+        listed = [mirror for mirror in self.listed_mirrors().values() if mirror.is_there]
+        return [Mirror(self._folder, self._root), *listed] if self._folder else listed
+
+    def listed_mirrors(self) -> dict[str, Mirror]:
+        """By their paths in the store."""
+        entries = {LISTED + name: self.inner.get(LISTED + name) for name in self.inner.names("mirrors")}
+        return {path: Mirror(Path(each["folder"]), self._root) for path, each in entries.items() if each}
+
+    def add_mirror(self, folder: Path, forget_after: timedelta) -> None:
+        """It also forgets those that are missing, once their backups would have expired."""
+        now, folder = datetime.now(UTC), folder.resolve()
+        Mirror(folder, self._root).folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        entry = {"folder": str(folder), "time": now.isoformat()}
+        self.inner.put(LISTED + self._root.hash("mirrors", str(folder)), entry)
+        for path, mirror in self.listed_mirrors().items():
+            added = datetime.fromisoformat((self.inner.get(path) or entry)["time"])
+            if now - added > forget_after and not mirror.is_there:
+                self.inner.delete(path)
+
+    def catch_up(self) -> int:
+        """Copies what outages left out, and gives the number of entries."""
+        copied, outage = 0, None
+        for mirror in self.mirrors():
+            try:
+                copied += mirror.catch_up(self.inner)
+            except ServiceUnavailable as error:
+                outage = error
+        if outage:
+            raise outage
+        return copied
 
     def get(self, path: str) -> Value | None:
         return self.inner.get(path)
@@ -144,12 +187,12 @@ class Mirrored:
         self.inner.close()
 
     def _copy(self, path: str) -> None:
-        if is_mirrored(path):
+        for mirror in self.mirrors() if is_mirrored(path) else ():
             value = self.inner.get(path)
             try:
                 if value is None:
-                    self.mirror.remove(path)
+                    mirror.remove(path)
                 else:
-                    self.mirror.write(path, value)
+                    mirror.write(path, value)
             except OSError as error:
                 logger.error("The ledger's mirror is behind, until it can be written again: %s", error)

@@ -31,5 +31,11 @@ def find_refused(connection: Connection, hashes: list[bytes]) -> dict[bytes, str
     return dict(connection.execute(queries("operations")["refused_events"], {"hashes": hashes}).fetchall())
 
 
+def kept_record(connection: Connection, letter: DeadLetter) -> bytes | None:
+    """Its sealed record, once that has left the events topic."""
+    row = connection.execute(queries("operations")["kept_record"], letter.place).fetchone()
+    return row[0] if row else None
+
+
 def mark_retried(connection: Connection, letter: DeadLetter, now: datetime) -> None:
     connection.execute(queries("operations")["mark_retried"], (now, *letter.place))

@@ -30,6 +30,8 @@ class UnreadableRecord:
 
 def open_record(keyring: Keyring, record: KafkaMessage) -> Opened | UnreadableRecord | None:
     """None if its subject is erased. A keyring that is unavailable raises, and the record is retried."""
+    if record.key is None and record.value == b"":  # See `send_fillers`.
+        return None
     subject, entries = None, []
     try:
         envelope = Envelope.read(record.value)

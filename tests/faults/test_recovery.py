@@ -6,8 +6,13 @@ import shutil
 import pytest
 from confluent_kafka import TopicPartition
 
-from mnemolog import Client, NotFound
+from mnemolog import Client, NotFound, Producer
+from mnemolog.compliance.recovery.positions import note_marks
+from mnemolog.compliance.recovery.trim import trim_events
 from mnemolog.schemas.checkpoint import Checkpoint
+from mnemolog.schemas.envelope import EVENTS_TYPE
+from mnemolog.schemas.topics import cloud_event
+from mnemolog.sinks.keyring.mirror import Mirror
 from mnemolog.sinks.postgres.log import LogEntry, read_published
 from tests.integration.auditing import Tenant, everything, random_history
 from tests.integration.harness import Stack, eventually
@@ -116,9 +121,10 @@ def test_a_log_older_than_the_retention_is_refused_until_a_backup_covers_it(home
 
 
 def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(homes, tmp_path):
-    mirror, data, keys, passphrase = (tmp_path / name for name in ("mirror", "data", "keys", "passphrase"))
+    data, keys, passphrase = (tmp_path / name for name in ("data", "keys", "passphrase"))
+    mirror = keys / "ledger"
     passphrase.write_text("a long enough passphrase\n")
-    old = homes("old", keyring_ledger_mirror=mirror)
+    old = homes("old")
     old.start()
     tenant = Tenant(old)
     for user in ("ann", "eve"):
@@ -128,22 +134,26 @@ def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(
     old.settle()
     eve = tenant.subject("eve").id
     eves_key = tenant.wiring.keyring.store.get(f"subjects/{eve}")["key"].encode()
+    assert "2 user(s) are in no backup" in old.cli("doctor", check=False).stdout
     old.cli("backup", "--keyring", keys, "--passphrase-file", passphrase)
     tenant.admin.remember("I came after the keyring's backup", user_id="cy")
+    assert "1 user(s) are in no backup" in old.cli("doctor", check=False).stdout
     old.cli("backup", data)
     tenant.admin.delete(doomed)
     tenant.admin.erase(scope="session", user_id="ann", session_id="doomed")
     erasure = tenant.admin.erase(user_id="eve", reference="T-1")
     old.stop()
-    for file in (*data.iterdir(), *keys.iterdir(), *mirror.rglob("*.json")):
+    for file in (*data.iterdir(), *keys.glob("*.sealed"), *mirror.rglob("*.json")):
         assert b"marzipan" not in file.read_bytes() and eves_key not in file.read_bytes()
 
     new = homes("new")
     with_keyring = ("restore", data, "--keyring", keys, "--passphrase-file", passphrase)
     assert "no keyring here" in new.cli("restore", data, check=False).stderr
-    assert "--ledger" in new.cli(*with_keyring, check=False).stderr
-    assert "--accept-lost-keys" in new.cli(*with_keyring, "--ledger", mirror, check=False).stderr
-    report = json.loads(new.cli(*with_keyring, "--ledger", mirror, "--accept-lost-keys", "--json").stdout)
+    mirror.rename(tmp_path / "elsewhere")
+    assert "--accept-old-ledger" in new.cli(*with_keyring, check=False).stderr
+    (tmp_path / "elsewhere").rename(mirror)
+    assert "--accept-lost-keys" in new.cli(*with_keyring, check=False).stderr
+    report = json.loads(new.cli(*with_keyring, "--accept-lost-keys", "--json").stdout)
     assert eves_key not in new.settings.keyring_path.read_bytes()
     new.start()
     tenant.reconnect(new)
@@ -158,7 +168,79 @@ def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(
         tenant.admin.remember("I like marzipan", user_id="eve", time="2020-01-01T00:00Z").status == "erased"
     )
     assert tenant.admin.remember("I am new here", user_id="cy").status == "applied"
+    ann = tenant.subject("ann").id
+    tenant.admin.erase(user_id="ann")
+    assert f"erased/{ann}" in Mirror(mirror, tenant.wiring.keyring.root).read()
     assert tenant.admin.verify().damage == []
+    tenant.close()
+
+
+def test_a_lost_kafka_is_named_and_no_later_restore_drops_a_write(homes, tmp_path):
+    stack = homes("home")
+    stack.start()
+    tenant = Tenant(stack)
+    for number in range(15):
+        tenant.admin.remember(user_id="ann", key=f"before/{number}", value=number)
+        if number == 12:
+            stack.cli("backup", tmp_path / "before")
+    stack.stop()
+    shutil.rmtree(stack.home / "kafka/data")
+
+    assert "Kafka's data was lost" in stack.cli("up", "--detach").stderr
+    tenant.reconnect()
+    assert "Kafka's data was lost" in stack.cli("doctor", check=False).stdout
+    assert "only copy" in stack.cli("restore", tmp_path / "before", "--replace", check=False).stderr
+    stack.cli("backup", tmp_path / "after")
+    stack.stop("connect")
+    for number in range(10):
+        assert tenant.admin.remember(user_id="ann", key=f"after/{number}", value=number).status == "applied"
+    seen = everything(tenant.admin, "ann")
+    stack.cli("restore", tmp_path / "after", "--replace")
+    tenant.reconnect()
+
+    assert sorted(row[1:] for row in everything(tenant.admin, "ann")[0]) == sorted(row[1:] for row in seen[0])
+    assert len(seen[0]) == 25 and tenant.admin.verify().damage == []
+    tenant.close()
+
+
+def test_only_events_that_are_decided_and_published_are_trimmed(homes, tmp_path):
+    stack = homes("home", kafka_partitions=1)
+    stack.start()
+    tenant = Tenant(stack)
+    stack.cli("backup", tmp_path / "backup")
+    stack.stop("sinks")  # This test takes the rounds itself.
+    stores = tenant.wiring.stores
+    kafka, topic = stores.kafka, stores.kafka.topics.events
+
+    def start_after_a_round():
+        note_marks(stores)
+        trim_events(stores, "mnemolog")
+        return kafka.starts(topic)[0]
+
+    with Producer(stack.url, tenant.admin.create_key("writer").key) as producer:
+        assert producer.emit(user_id="ann", key="published", value=1).outcome(60).status == "applied"
+    [record] = kafka.read(topic, 0, 0, 1)
+    # The same record under another API key's id, which no keyring has.
+    stranger = json.dumps(json.loads(record.value) | {"credential": "0" * 16}).encode()
+    kafka.publish(topic, [cloud_event(EVENTS_TYPE, None, stranger)])
+    [letter] = eventually(tenant.admin.dead_letters)
+    eventually(lambda: start_after_a_round() >= 2, 60)
+    tenant.admin.retry_dead_letter(letter.id)
+    assert stranger in [each.value for each in kafka.read(topic, 0, 2, kafka.offsets(topic)[0])]
+    assert len(eventually(lambda: tenant.admin.dead_letters()[1:])) == 1
+
+    stack.stop("connect")
+    unpublished = kafka.offsets(topic)[0]
+    tenant.admin.remember(user_id="ann", key="decided", value=2)
+    stack.stop("ingest")
+    tenant.admin.send([{"user_id": "ann", "key": "undecided", "value": 3}])
+    assert max(start_after_a_round() for _ in range(5)) <= unpublished
+    stack.stop()
+    shutil.rmtree(stack.home / "postgres")
+    assert json.loads(stack.cli("restore", tmp_path / "backup", "--json").stdout)["gaps"] == []
+    stack.start()
+    tenant.reconnect()
+    assert sorted(each.value for each in tenant.admin.iter_memories(user_id="ann")) == [1, 2, 3]
     tenant.close()
 
 

@@ -56,7 +56,9 @@ def _parameters(path, function):
     for name, parameter in inspect.signature(function).parameters.items() if callable(function) else ():
         if parameter.kind == parameter.VAR_KEYWORD:  # Unpack[SomeTypedDict]
             yield from (
-                (*path, key) for kind in get_args(parameter.annotation) for key in getattr(kind, "__annotations__", ())
+                (*path, key)
+                for kind in get_args(parameter.annotation)
+                for key in getattr(kind, "__annotations__", ())
             )
         elif name != "self" and parameter.kind != parameter.VAR_POSITIONAL:
             yield *path, name

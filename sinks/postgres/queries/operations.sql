@@ -24,5 +24,8 @@ WHERE (tenant = %(tenant)s OR (tenant IS NULL AND %(unowned)s))
   AND (%(id)s::text IS NULL OR partition || '-' || kafka_offset = %(id)s::text)
 ORDER BY retried_at IS NOT NULL, time DESC LIMIT %(limit)s;
 
+-- name: kept_record
+SELECT record FROM dead_letters WHERE partition = %s AND kafka_offset = %s;
+
 -- name: mark_retried
-UPDATE dead_letters SET retried_at = %s WHERE partition = %s AND kafka_offset = %s;
+UPDATE dead_letters SET retried_at = %s, record = NULL WHERE partition = %s AND kafka_offset = %s;

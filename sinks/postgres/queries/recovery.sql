@@ -7,9 +7,25 @@ ON CONFLICT (name) DO UPDATE SET topic_id = excluded.topic_id, offsets = exclude
 WHERE (old.topic_id, old.offsets) IS DISTINCT FROM (excluded.topic_id, excluded.offsets);
 
 -- name: drop_offsets
--- They are places in a topic that is gone.
-WITH letters AS (DELETE FROM dead_letters), marked AS (DELETE FROM marks WHERE name = 'events')
+-- They are places in a topic that is gone. Dead letters move to offsets that the new topic will never reach.
+WITH letters AS (UPDATE dead_letters
+                 SET kafka_offset = kafka_offset + (SELECT greatest(max(kafka_offset) + 1, 1e12) FROM dead_letters)),
+     marked AS (DELETE FROM marks WHERE name IN ('events', 'trim'))
 DELETE FROM offsets;
+
+-- name: last_act
+SELECT max(time) FROM acts WHERE tenant = %s AND action = %s;
+
+-- name: slot_has_passed
+SELECT coalesce(bool_or(confirmed_flush_lsn >= %s::pg_lsn), false), pg_current_wal_insert_lsn()::text
+FROM pg_replication_slots WHERE slot_name = %s AND database = current_database();
+
+-- name: letters_to_keep
+SELECT kafka_offset FROM dead_letters
+WHERE partition = %s AND kafka_offset < %s AND retryable AND retried_at IS NULL AND record IS NULL;
+
+-- name: keep_letter
+UPDATE dead_letters SET record = %s WHERE partition = %s AND kafka_offset = %s;
 
 -- name: take_duties
 SELECT pg_try_advisory_lock(hashtext('mnemolog audit'));
@@ -79,8 +95,8 @@ SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
 WHERE slot_name = %s AND database = current_database();
 
 -- name: start_followers_again
--- Milvus and the archive are filled anew from Postgres.
-WITH looked AS (UPDATE upkeep SET seq = 0, changed_at = now())
+-- Milvus and the archive are filled anew from Postgres. The trim's place in the WAL was another database's.
+WITH looked AS (UPDATE upkeep SET seq = 0, changed_at = now()), trimmed AS (DELETE FROM marks WHERE name = 'trim')
 DELETE FROM cursors WHERE follower LIKE 'milvus/%';
 
 -- name: tables

@@ -142,7 +142,7 @@ def test_valkey_keeps_nothing_on_disk(stack):
         assert cache.config_get("save") | cache.config_get("appendonly") == {"save": "", "appendonly": "no"}
 
 
-def test_topics_are_synced_and_age_out(stack):
+def test_topics_are_synced_and_all_but_the_events_age_out(stack):
     admin, topics = admin_client(stack.settings.kafka), stack.settings.kafka.topics
     names = (
         topics.events,
@@ -152,10 +152,12 @@ def test_topics_are_synced_and_age_out(stack):
         topics.changes,
         topics.log,
     )
-    for future in admin.describe_configs([ConfigResource("topic", name) for name in names]).values():
+    for topic, future in admin.describe_configs([ConfigResource("topic", name) for name in names]).items():
         config = future.result()
         values = [int(config[key].value) for key in ("flush.messages", "retention.ms", "segment.ms")]
-        assert values == [1, 28 * 86_400_000, 86_400_000]
+        assert values == (
+            [1, -1, 3_600_000] if topic.name == topics.events else [1, 28 * 86_400_000, 86_400_000]
+        )
 
 
 def test_a_write_reaches_the_change_and_log_topics(stack, user, eventually):

@@ -165,9 +165,9 @@ def test_evaluate_writes_a_threshold_that_recall_applies(stack, user, tmp_path):
     file.write_text("\n".join(lines))
     environment = {"MNEMOLOG_URL": stack.url, "MNEMOLOG_API_KEY": tenant.key}
     before = [act.op for act in tenant.admin.audit(kind="act")].count("policy.set")
-    [scores] = json.loads(stack.cli("evaluate", file, "--user", user, "--json", env=environment).stdout)[
-        "intents"
-    ]
+    assert "Nothing was written" in stack.cli("evaluate", file, "--user", user, env=environment).stdout
+    command = ("evaluate", file, "--user", user, "--apply", "--json")
+    [scores] = json.loads(stack.cli(*command, env=environment).stdout)["intents"]
     assert scores["chosen"]["f1"] == 1 and len(scores["grid"]) == 80
     written = {"max_tokens": 500, "thresholds": {"home": scores["chosen"]["threshold"]}}
     assert tenant.admin.policy() == {"recall": written}

@@ -103,12 +103,12 @@ def test_each_prefix_has_a_valid_slot_of_its_own():
 
 
 def test_topics_sync_only_without_replicas_and_can_be_kept_for_ever():
-    def events(replicas, **kafka):
-        return wanted_topics(Kafka(**kafka), replicas)[0].config
+    def deletes(replicas, **kafka):
+        return wanted_topics(Kafka(**kafka), replicas)[1].config
 
-    assert events(1)["flush.messages"] == "1"
-    assert "flush.messages" not in events(3)
-    assert events(1, retention_days=0)["retention.ms"] == "-1"
+    assert deletes(1)["flush.messages"] == "1"
+    assert "flush.messages" not in deletes(3)
+    assert deletes(1, retention_days=0)["retention.ms"] == "-1"
 
 
 def test_java_gets_sasl_and_awkward_text_escaped():

@@ -79,7 +79,7 @@ def test_an_erasure_goes_through_while_the_mirror_is_away_and_is_copied_later(ke
     erase(keyring, keyring.eve)
     assert keyring.subjects.is_erased(keyring.eve.id) and "mirror is behind" in caplog.text
     (tmp_path / "mirror").unlink()
-    mirror = keyring.store.mirror
+    [mirror] = keyring.store.mirrors()
     assert mirror.catch_up(keyring.store.inner) > 0
     assert f"erased/{keyring.eve.id}" in mirror.read()
     assert mirror.catch_up(keyring.store.inner) == 0
