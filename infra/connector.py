@@ -1,8 +1,10 @@
 """The Debezium connector: its configuration, and its registration and health over Connect's REST API."""
 
 import hashlib
+import logging
 import re
 import time
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -15,16 +17,19 @@ from psycopg.conninfo import conninfo_to_dict
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.topics import admin_client, heartbeat_topic
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable, SetupRequired
-from mnemolog.schemas.network import is_loopback
+from mnemolog.schemas.network import backoff, is_loopback
 from mnemolog.schemas.status import Part
 
 QUICK = 2
 STALE_SECONDS = 30
 _VERDICT_SECONDS = 1.0
+_WATCH_SECONDS = 2.0
 _verdicts: dict[tuple[str | None, str], tuple[float, Part]] = {}
 PUBLICATION = "mnemolog"
 HEARTBEAT_SECONDS = 1  # A start is not over until the first heartbeat.
 _HEARTBEAT_PREFIX = "mnemolog-heartbeat"
+
+logger = logging.getLogger(__name__)
 
 
 def slot_name(prefix: str) -> str:
@@ -141,6 +146,19 @@ def revive_connector(settings: Settings) -> bool:
         return False
     _call(settings, "POST", "restart?includeTasks=true&onlyFailed=true", timeout=30)
     return True
+
+
+def watch_connector(settings: Settings) -> None:
+    """For as long as the process lives. One that keeps failing is restarted ever less often."""
+    failures, revived = 0, 0.0
+    while True:
+        time.sleep(_WATCH_SECONDS + (backoff(failures, first=1.0, most=30.0) if failures else 0.0))
+        with suppress(MnemologError):  # Connect is down, which the status says.
+            if revive_connector(settings):
+                logger.warning("The connector had failed, and was restarted")
+                failures, revived = failures + 1, time.monotonic()
+            elif time.monotonic() - revived > 10.0:
+                failures = 0
 
 
 def remove_connector(settings: Settings) -> None:

@@ -159,6 +159,8 @@ def _backups(wiring: Wiring) -> Said:
         lost_at, backed_up_at = (last_act(connection, act) for act in (KAFKA_LOST, "backup.data"))
     if lost_at and (backed_up_at is None or backed_up_at < lost_at):
         yield "warning", KAFKA_LOST_ADVICE
+    elif backed_up_at and 0 < wiring.settings.kafka.retention_days <= (datetime.now(UTC) - backed_up_at).days:
+        yield "warning", "The last backup is older than Kafka's retention, so a restore has a gap. Take one."
 
 
 def _valkey(wiring: Wiring) -> Said:

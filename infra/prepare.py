@@ -9,6 +9,7 @@ from typing import TypeVar
 import psycopg
 
 from mnemolog.compliance.recovery.positions import KAFKA_LOST_ADVICE, note_marks, notice_lost_kafka
+from mnemolog.compliance.recovery.republish import is_behind_kafka
 from mnemolog.infra.connector import connector_fault, postgres_parameters, postgres_url, register_connector
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.topics import ensure_topics
@@ -43,6 +44,11 @@ class Preparation:
             stores, kafka = wiring.stores, self._settings.kafka
             if kafka.retention_days:  # Deletes nothing, and fails now if the trim would fail later.
                 self._retry(lambda: stores.kafka.trim(kafka.topics.events, {0: 0}))
+            if self._retry(lambda: is_behind_kafka(stores)):
+                raise SetupRequired(
+                    "Postgres is older than Kafka, so it lacks writes and deletions that were acknowledged. "
+                    "Run `mnemolog replay --from kafka`."
+                )
             lost = self._retry(lambda: notice_lost_kafka(stores))
             self._retry(lambda: note_marks(stores))
         return KAFKA_LOST_ADVICE if lost else None

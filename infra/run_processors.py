@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -43,6 +44,10 @@ def run_worker(
     wiring, kafka = Wiring(settings, os.cpu_count() if in_background else None), settings.kafka
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
+    if "audit" in names:
+        from mnemolog.infra.connector import watch_connector
+
+        threading.Thread(target=watch_connector, args=(settings,), name="connector", daemon=True).start()
 
     def ready() -> None:
         tune_for_serving()

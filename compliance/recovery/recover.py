@@ -76,6 +76,10 @@ def recover(
     _trace(stores)
     final = _replay(stores, dry_run=True)
     note_marks(stores)
+    # What the change stream has so far is of the database that was replaced.
+    changes = read_stretch(stores, "changes")
+    with stores.database.connection() as connection:
+        changes.save(connection, changes.ends)
     return Recovered(
         same_kafka=same_kafka,
         published=loading.entries,

@@ -4,6 +4,7 @@ snapshot has only the subjects' rows: so each subject in a snapshot has its chai
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 from uuid import UUID
 
@@ -59,6 +60,19 @@ def republish_snapshots(stores: Stores, seconds: float) -> bool:
     with stores.database.connection() as connection:
         stretch.save(connection, reached)
     return finished
+
+
+def is_behind_kafka(stores: Stores) -> bool:
+    """Whether the change stream's latest records tell of entries that Postgres lacks."""
+    stretch = read_stretch(stores, "changes")
+    latest = {at: max(stretch.marked.get(at, 0), end - _SUBJECTS) for at, end in stretch.ends.items()}
+    found = filter(None, map(announced, replace(stretch, marked=latest).records(stores)))
+    lengths = {each.subject: each.log_position for each in found}
+    with stores.database.connection() as connection:
+        stored = {id: row.log_position for id, row in read_subjects(connection, lengths).items()}
+    return any(
+        stored.get(id, 0) < lengths[id] and not stores.keyring.subjects.is_erased(id) for id in lengths
+    )
 
 
 def republish_chains(stores: Stores, ids: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+from mnemolog.schemas.network import backoff
 
 ATTEMPTS = 4
 _ADVICE = (
@@ -96,7 +97,7 @@ def fetch(download: Download, advance: Callable[[int], None], cancel: threading.
                 raise ServiceUnavailable(
                     f"Cannot download {download.target.name} from {download.host} ({cause}). {_ADVICE}"
                 ) from None
-            cancel.wait(0.25 * failures**2)
+            cancel.wait(backoff(failures, first=0.5, most=10.0))
             continue
         if cancel.is_set():
             return

@@ -6,12 +6,10 @@ import shutil
 import signal
 import sys
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 
-from mnemolog.infra.connector import revive_connector
-from mnemolog.infra.settings import Settings, load_settings
+from mnemolog.infra.settings import load_settings
 from mnemolog.infra.stack.home import Home, locked
 from mnemolog.infra.stack.plan import make_plan
 from mnemolog.infra.stack.ports import LOOPBACK, Claims
@@ -19,7 +17,6 @@ from mnemolog.infra.stack.processes import identify
 from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import Supervisor, log
 from mnemolog.schemas.errors import MnemologError
-from mnemolog.schemas.network import backoff
 
 LOG_BYTES = 10 << 20
 _ROUND_SECONDS = 2.0
@@ -43,9 +40,6 @@ def launch(environ: Mapping[str, str]) -> int:
         try:
             plan = make_plan(given, environ, claims, leave)
             supervisor.start(plan.parts, plan.steps)
-            threading.Thread(
-                target=_watch_connector, args=(plan.settings, supervisor, leave), daemon=True
-            ).start()
             while not leave.wait(_ROUND_SECONDS):
                 _trim_logs(home)
         except MnemologError as error:
@@ -62,17 +56,6 @@ def without_proxy_for_loopback(environ: Mapping[str, str]) -> dict[str, str]:
     given = environ.get("no_proxy") or environ.get("NO_PROXY")
     direct = given if given == "*" else ",".join(filter(None, (given, LOOPBACK, "localhost")))
     return {**environ, "no_proxy": direct, "NO_PROXY": direct}
-
-
-def _watch_connector(settings: Settings, supervisor: Supervisor, leave: threading.Event) -> None:
-    failures, revived = 0, 0.0
-    while not leave.wait(_ROUND_SECONDS + (backoff(failures, first=1.0, most=30.0) if failures else 0.0)):
-        with suppress(MnemologError):  # Connect is down, and the supervisor restarts it.
-            if supervisor.started and revive_connector(settings):
-                log.warning("The connector had failed, and was restarted")
-                failures, revived = failures + 1, time.monotonic()
-            elif time.monotonic() - revived > 10.0:
-                failures = 0
 
 
 def _trim_logs(home: Home) -> None:

@@ -14,7 +14,7 @@ from mnemolog.schemas.envelope import EVENTS_TYPE
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks.keyring.mirror import Mirror
 from mnemolog.sinks.postgres.log import LogEntry, read_published
-from tests.integration.auditing import Tenant, everything, random_history
+from tests.integration.auditing import Tenant, everything, random_history, superuser
 from tests.integration.harness import Stack, eventually
 
 pytestmark = pytest.mark.timeout(900)
@@ -235,6 +235,9 @@ def test_only_events_that_are_decided_and_published_are_trimmed(homes, tmp_path)
     stack.stop("ingest")
     tenant.admin.send([{"user_id": "ann", "key": "undecided", "value": 3}])
     assert max(start_after_a_round() for _ in range(5)) <= unpublished
+    with superuser(stack) as postgres:  # As if it had been put back to before the first write.
+        postgres.execute("UPDATE subjects SET log_position = 0")
+    assert "Postgres is older than Kafka" in stack.cli("prepare", check=False).stderr
     stack.stop()
     shutil.rmtree(stack.home / "postgres")
     assert json.loads(stack.cli("restore", tmp_path / "backup", "--json").stdout)["gaps"] == []

@@ -50,7 +50,7 @@ def test_a_failed_connector_task_is_restarted(stack, eventually):
         admin.incremental_alter_configs([topic])[topic].result()
 
     def revivals():
-        return (stack.home / "logs/launcher.log").read_text().count("The connector had failed")
+        return (stack.home / "logs/sinks.log").read_text().count("The connector had failed")
 
     before, worker = revivals(), stack.pid("connect")
     limit_heartbeats(AlterConfigOpType.SET)
