@@ -1,5 +1,6 @@
 """API keys. These commands go straight to the keyring, so the first key needs no other."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -7,9 +8,11 @@ import typer
 from mnemolog.cli.options import AsJson
 from mnemolog.cli.output import print_json, print_table
 from mnemolog.schemas.access import DEFAULT_TENANT, KeyRequest
+from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.fields import parse
 
 keys = typer.Typer(help="Manage API keys.", no_args_is_help=True)
+keyring = typer.Typer(help="Manage the keyring.", no_args_is_help=True)
 
 Tenant = Annotated[str, typer.Option(help="A tenant exists once it has a key.")]
 KeyId = Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it, or the key itself.")]
@@ -101,5 +104,25 @@ def _id_in(given: str) -> str:
     return given.split("_")[1] if given.startswith("mnemo_") else given
 
 
+@keyring.command()
+def move() -> None:
+    """Move the keyring from its file to the Vault in the settings, and empty the file.
+
+    Stop the workers and the service first. If it is interrupted, run it again.
+    """
+    from mnemolog.infra.keys import move_keyring
+    from mnemolog.infra.settings import load_settings
+    from mnemolog.infra.stack.control import Stack
+
+    if Stack(os.environ).running():
+        raise SetupRequired("The stack is running. Run `mnemolog down` first.")
+    count = move_keyring(load_settings())
+    typer.echo(f"Moved {count} entries." if count else "The keyring has been moved.")
+    typer.echo(
+        "Give every host these keyring settings. Destroy old copies of the file: no erasure reaches them."
+    )
+
+
 def register(app: typer.Typer) -> None:
     app.add_typer(keys, name="keys")
+    app.add_typer(keyring, name="keyring")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mnemolog.cli.integrity import print_damage, showing_progress
 from mnemolog.cli.options import AsJson, DryRun, OneTenant, OneUser, connect
 from mnemolog.cli.output import print_json
-from mnemolog.cli.sweeps import print_damage, showing_progress
 from mnemolog.schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:

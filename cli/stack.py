@@ -1,5 +1,6 @@
 """The commands of the local stack. Each imports what it needs, so that the others start fast."""
 
+import logging
 import os
 import shlex
 import signal
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mnemolog.cli.options import AsJson
+from mnemolog.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
     from mnemolog.infra.stack.report import Report
@@ -85,6 +87,20 @@ def _table(found: "Report") -> str:
     return "\n".join([*lines, f"Home     {found.home}"])
 
 
+def doctor(as_json: AsJson = False) -> None:
+    """Explain what is wrong with a deployment, and what to do. A fault gives exit status 1."""
+    from mnemolog.infra.doctor import examine
+    from mnemolog.infra.settings import load_settings
+
+    logging.disable()  # the findings say it better than the clients' own warnings
+    findings = examine(load_settings())
+    if as_json:
+        print_json({"findings": findings})
+    else:
+        print_table(("part", "state", ""), ((each.part, each.level, each.detail) for each in findings), "")
+    raise typer.Exit(1 if any(each.level == "fault" for each in findings) else 0)
+
+
 def env(
     kafka: Annotated[
         bool, typer.Option("--kafka", help="Print the broker's address and login, as librdkafka's settings.")
@@ -118,5 +134,5 @@ def prepare(
 
 
 def register(app: typer.Typer) -> None:
-    for command in (up, down, status, env, prepare):
+    for command in (up, down, status, doctor, env, prepare):
         app.command()(command)

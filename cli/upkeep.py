@@ -1,4 +1,4 @@
-"""Forgetting, distillation, and changing the embedder."""
+"""Expiry, distillation, and changing the embedder."""
 
 from contextlib import closing
 from typing import Annotated

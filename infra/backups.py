@@ -83,7 +83,7 @@ def mirrored_store(keyring: Keyring) -> Mirrored:
 
 
 def back_up_data(settings: Settings, folder: Path) -> DataBackup:
-    """Beside live traffic. It holds no key, and so nothing that can be read."""
+    """Safe during live traffic. The backup has no keys, so it cannot be read by itself."""
     with _files(), closing(Wiring(settings)) as wiring:
         stores = wiring.stores
         with stores.database.connection() as connection:

@@ -20,7 +20,7 @@ from mnemolog.schemas.errors import MnemologError, ServiceUnavailable, SetupRequ
 from mnemolog.schemas.network import backoff, is_loopback
 from mnemolog.schemas.status import Part
 
-QUICK = 2
+_QUICK_SECONDS = 2
 STALE_SECONDS = 30
 _VERDICT_SECONDS = 1.0
 _WATCH_SECONDS = 2.0
@@ -189,7 +189,7 @@ def connector_health(settings: Settings) -> Part:
 
 
 def connector_fault(settings: Settings) -> str | None:
-    """Why changes do not flow. Connect says RUNNING while Postgres is down, so its word is not enough."""
+    """Why changes do not flow. Connect says RUNNING while Postgres is down, so more is checked."""
     try:
         return _task_fault(settings) or _slot_fault(settings) or _heartbeat_fault(settings)
     except MnemologError as error:
@@ -210,7 +210,9 @@ def _task_fault(settings: Settings) -> str | None:
 def _slot_fault(settings: Settings) -> str | None:
     query = "SELECT active, wal_status FROM pg_replication_slots WHERE slot_name = %s"
     try:
-        with psycopg.connect(postgres_url(settings), connect_timeout=QUICK, autocommit=True) as connection:
+        with psycopg.connect(
+            postgres_url(settings), connect_timeout=_QUICK_SECONDS, autocommit=True
+        ) as connection:
             slot = connection.execute(query, [slot_name(settings.kafka.prefix)]).fetchone()
     except psycopg.Error:
         return "Postgres does not answer."
@@ -224,9 +226,9 @@ def _heartbeat_fault(settings: Settings) -> str | None:
     newest = {TopicPartition(heartbeat_topic(settings.kafka), 0): OffsetSpec.max_timestamp()}  # type: ignore[no-untyped-call]
     try:
         # A client that knows no broker yet may let the next request time out.
-        admin.list_topics(timeout=QUICK)
-        (future,) = admin.list_offsets(newest, request_timeout=QUICK).values()
-        sent = future.result(QUICK + 1).timestamp / 1000
+        admin.list_topics(timeout=_QUICK_SECONDS)
+        (future,) = admin.list_offsets(newest, request_timeout=_QUICK_SECONDS).values()
+        sent = future.result(_QUICK_SECONDS + 1).timestamp / 1000
     except (KafkaException, TimeoutError):
         return "Kafka does not answer."
     if sent <= 0:
@@ -235,7 +237,9 @@ def _heartbeat_fault(settings: Settings) -> str | None:
     return f"The last heartbeat reached Kafka {age:.0f} s ago." if age > STALE_SECONDS else None
 
 
-def _call(settings: Settings, method: str, path: str, body: object = None, timeout: float = QUICK) -> Any:
+def _call(
+    settings: Settings, method: str, path: str, body: object = None, timeout: float = _QUICK_SECONDS
+) -> Any:
     """The answer's JSON, or None if there is no such connector."""
     connect = settings.connect
     if connect.url is None:

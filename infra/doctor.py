@@ -30,7 +30,7 @@ _FULL_BYTES = 20 * 10**6  # Postgres needs 16 MB at a time for its WAL.
 _CLOCK_SECONDS = 2.0
 
 Level = Literal["ok", "warning", "fault"]
-Said = Iterator[tuple[Level, str]]
+Findings = Iterator[tuple[Level, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ def _run(part: str, settings: Settings) -> list[Finding]:
     return found or [Finding(part, "ok", "")]
 
 
-def _kafka(wiring: Wiring) -> Said:
+def _kafka(wiring: Wiring) -> Findings:
     kafka = wiring.stores.kafka
     kafka.offsets(kafka.topics.events)
     cluster = kafka.admin.list_topics(timeout=5)
@@ -88,7 +88,7 @@ def _kafka(wiring: Wiring) -> Said:
             yield "warning", f"{wanted.name} has one replica, so one broker's loss loses it. Add replicas."
 
 
-def _workers(wiring: Wiring) -> Said:
+def _workers(wiring: Wiring) -> Findings:
     standings = read_standings(wiring.stores.kafka)
     for name in PROCESSORS:
         if name in WITH_CHAT_MODEL and wiring.settings.chat.url is None:
@@ -100,7 +100,7 @@ def _workers(wiring: Wiring) -> Said:
             yield "warning", f"{name} is {standing.lag:,} records behind. If that lasts, read its log."
 
 
-def _postgres(wiring: Wiring) -> Said:
+def _postgres(wiring: Wiring) -> Findings:
     with wiring.database.connection() as connection:
         if missing := unapplied(connection):
             yield "fault", f"The migration {missing[0]} is not applied. Run `mnemolog prepare`."
@@ -127,12 +127,12 @@ def _postgres(wiring: Wiring) -> Said:
         yield "warning", f"Dead letters: {found.dead_letters:,}. `mnemolog dead-letters` gives the causes."
 
 
-def _connector(wiring: Wiring) -> Said:
+def _connector(wiring: Wiring) -> Findings:
     if fault := connector_fault(wiring.settings):
-        yield "fault", f"{fault} Until changes flow, no vector is made and no erasure finishes."
+        yield "fault", f"{fault} Until changes flow, no vector is made."
 
 
-def _keyring(wiring: Wiring) -> Said:
+def _keyring(wiring: Wiring) -> Findings:
     settings = wiring.settings
     if settings.keyring.url is None:
         if not settings.keyring_path.exists():
@@ -146,7 +146,7 @@ def _keyring(wiring: Wiring) -> Said:
     wiring.stores.check_keyring()
 
 
-def _backups(wiring: Wiring) -> Said:
+def _backups(wiring: Wiring) -> Findings:
     in_file = wiring.settings.keyring.url is None
     if in_file and not wiring.settings.keyring_path.exists():
         return
@@ -163,12 +163,12 @@ def _backups(wiring: Wiring) -> Said:
         yield "warning", "The last backup is older than Kafka's retention, so a restore has a gap. Take one."
 
 
-def _valkey(wiring: Wiring) -> Said:
+def _valkey(wiring: Wiring) -> Findings:
     build_cache(wiring).ping()
     yield from ()
 
 
-def _milvus(wiring: Wiring) -> Said:
+def _milvus(wiring: Wiring) -> Findings:
     wiring.vector_index.ping()
     space, configured = wiring.spaces.active(), wiring.settings.embedder
     if space is None:
@@ -177,7 +177,7 @@ def _milvus(wiring: Wiring) -> Said:
         yield "warning", space.mismatch(configured.model)
 
 
-def _service(_: Wiring) -> Said:
+def _service(_: Wiring) -> Findings:
     with Client(timeout=8, retries=0) as client:
         parts = client.status().parts
     if lost := [name for name, part in parts.items() if not part.healthy]:
@@ -193,7 +193,7 @@ def _disk(home: Path) -> Finding:
     return Finding("disk", "warning", f"Only {free / _GIGABYTE:.1f} GB are free under {home}. {advice}")
 
 
-_CHECKS: dict[str, Callable[[Wiring], Said]] = {
+_CHECKS: dict[str, Callable[[Wiring], Findings]] = {
     check.__name__.removeprefix("_"): check
     for check in (_kafka, _postgres, _connector, _keyring, _backups, _valkey, _milvus, _workers, _service)
 }

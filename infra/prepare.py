@@ -20,13 +20,15 @@ Result = TypeVar("Result")
 
 
 class Preparation:
-    def __init__(self, settings: Settings, patience: float, cancel: threading.Event | None = None) -> None:
+    def __init__(
+        self, settings: Settings, wait_seconds: float, cancel: threading.Event | None = None
+    ) -> None:
         self._settings = settings
-        self._patience = patience
+        self._wait_seconds = wait_seconds
         self._cancel = cancel or threading.Event()
 
     def topics(self) -> None:
-        self._retry(lambda: ensure_topics(self._settings.kafka, timeout=min(10.0, self._patience)))
+        self._retry(lambda: ensure_topics(self._settings.kafka, timeout=min(10.0, self._wait_seconds)))
 
     def schema(self) -> None:
         from mnemolog.sinks.postgres.migrations import migrate
@@ -89,7 +91,7 @@ class Preparation:
             raise ServiceUnavailable(fault)
 
     def _retry(self, step: Callable[[], Result]) -> Result:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._wait_seconds
         while True:
             try:
                 return step()
@@ -98,8 +100,8 @@ class Preparation:
                     raise
 
 
-def prepare_servers(settings: Settings, patience: float, done: Callable[[str], None]) -> None:
-    preparation = Preparation(settings, patience)
+def prepare_servers(settings: Settings, wait_seconds: float, done: Callable[[str], None]) -> None:
+    preparation = Preparation(settings, wait_seconds)
     preparation.topics()
     done("The topics exist.")
     preparation.schema()

@@ -15,7 +15,7 @@ from mnemolog.infra.connector import postgres_url, remove_connector, slot_name
 from mnemolog.infra.prepare import Preparation
 from mnemolog.infra.settings import Settings, load_settings
 from mnemolog.infra.stack.control import Stack
-from mnemolog.infra.stack.maintenance import as_started, servers_alone
+from mnemolog.infra.stack.maintenance import as_started, servers_only
 from mnemolog.infra.stack.plan import local_servers
 from mnemolog.infra.wiring import Wiring, build_cache, open_keyring
 from mnemolog.schemas.access import DEFAULT_TENANT
@@ -28,7 +28,7 @@ from mnemolog.sinks.postgres.deployment import holds_data, require_keyring
 from mnemolog.sinks.postgres.migrations import migrate
 from mnemolog.stream_processors.ingest.processor import Ingest
 
-_PATIENCE = 60.0
+_WAIT_SECONDS = 60.0
 
 Progress = Callable[[str], None]
 
@@ -80,8 +80,8 @@ def _recover(
     """`begin` marks the database as not to be served. Only the last step here lifts that."""
     stack, local = Stack(environ), local_servers(load_settings(environ, resolved=False))
     was_running, sql = stack.running() is not None, queries("recovery")
-    with servers_alone(environ, progress) as settings:
-        preparation = Preparation(settings, _PATIENCE)
+    with servers_only(environ, progress) as settings:
+        preparation = Preparation(settings, _WAIT_SECONDS)
         preparation.topics()
         # A pool of its own, since `begin` may replace the schema under its prepared statements.
         with (
@@ -134,7 +134,7 @@ def _check_replacing(settings: Settings, backup_time: datetime, losses: Losses, 
 def _detach(settings: Settings, connection: Connection) -> None:
     """Debezium's place in the WAL means nothing in another database. It starts again, with a snapshot."""
     remove_connector(settings)
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
             connection.execute(queries("recovery")["drop_slot"], (slot_name(settings.kafka.prefix),))
@@ -146,7 +146,7 @@ def _detach(settings: Settings, connection: Connection) -> None:
 
 
 def _empty_indexes(wiring: Wiring) -> None:
-    """They are of a Postgres that is gone, and their seqs would pass for those of this one."""
+    """They were filled from the old Postgres, whose seqs would be mistaken for this one's."""
     for space in wiring.vector_index.spaces():
         wiring.vector_index.drop(space)
     with closing(build_cache(wiring)) as cache, reaching():

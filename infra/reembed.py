@@ -70,12 +70,12 @@ def cancel_reembed(wiring: Wiring) -> list[str]:
 
 
 def _fill(database: Database, space: EmbeddingSpace, ids: list[str], patience: float) -> None:
-    """Waits for what these subjects hold now. Under live traffic, "nothing pending" might never come."""
+    """Waits only for what these subjects have now: under live traffic, something is always pending."""
     with database.connection() as connection:
-        targets = {id: head.memory_seq for id, head in read_subjects(connection, ids).items()}
+        targets = {id: row.memory_seq for id, row in read_subjects(connection, ids).items()}
     _await(database, space.embed_follower, targets, patience)
     with database.connection() as connection:
-        targets = {id: head.seq for id, head in read_subjects(connection, ids).items()}
+        targets = {id: row.seq for id, row in read_subjects(connection, ids).items()}
     _await(database, space.milvus_follower, targets, patience)
 
 
@@ -84,7 +84,7 @@ def _await(database: Database, follower: str, targets: Mapping[str, int], patien
     moved_at, nudge_at = time.monotonic(), 0.0
     while True:
         with database.connection() as connection:
-            live = [id for id, head in read_subjects(connection, targets).items() if head.fenced_at is None]
+            live = [id for id, row in read_subjects(connection, targets).items() if row.fenced_at is None]
             cursors = read_cursors(connection, follower, live)
             behind = {id: seq for id, seq in cursors.items() if seq < targets[id]}
             if not behind:

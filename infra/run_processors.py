@@ -13,7 +13,7 @@ import uvloop
 
 from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
-from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.settings import KafkaSettings, Settings
 from mnemolog.infra.wiring import Wiring, required, revealed
 from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
@@ -38,7 +38,7 @@ def run_worker(
     if not names:
         raise SetupRequired("This processor needs a chat model: set chat.url and chat.model.")
     if in_background := names == ["embed"]:
-        _give_way()
+        _lower_priority()
     start_monitoring(settings, "worker")
     expose(settings, metrics.PROCESS, metrics_port)
     wiring, kafka = Wiring(settings, os.cpu_count() if in_background else None), settings.kafka
@@ -57,7 +57,7 @@ def run_worker(
     uvloop.run(run_processors(processors, broker, ready))
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """An embedder in a process of its own takes every core, but only while nothing else wants it."""
     os.nice(_NICENESS)
     # Linux first shares the cores among sessions, and only then by niceness within each.
@@ -120,7 +120,7 @@ def _build(wiring: Wiring, name: str) -> Processor:
     raise AssertionError(name)
 
 
-def _credentials(kafka: Kafka) -> faust.SASLCredentials | faust.SSLCredentials | None:
+def _credentials(kafka: KafkaSettings) -> faust.SASLCredentials | faust.SSLCredentials | None:
     context = None
     if kafka.security_protocol.endswith("SSL"):
         context = ssl.create_default_context(cafile=kafka.ca_file)

@@ -13,7 +13,7 @@ from mnemolog.compliance.erasure.request import erasures_health
 from mnemolog.infra.connector import connector_health
 from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
-from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.settings import KafkaSettings, Settings
 from mnemolog.infra.topics import AGENT, COMPLIANCE
 from mnemolog.infra.wiring import Wiring, build_cache, build_recall, required
 from mnemolog.perception.guard.verdicts import concern_in
@@ -83,7 +83,7 @@ def build_context(wiring: Wiring) -> Context:
     )
 
 
-def _login(kafka: Kafka, user: str, password: SecretStr | None) -> KafkaLogin | None:
+def _login(kafka: KafkaSettings, user: str, password: SecretStr | None) -> KafkaLogin | None:
     if password is None:
         return None
     shared = kafka.model_dump(include={"security_protocol", "sasl_mechanism"})

@@ -49,7 +49,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
-class Kafka(Section):
+class KafkaSettings(Section):
     servers: str | None = Field(None, description="Bootstrap servers. Unset, `up` starts a broker.")
     public_servers: str | None = Field(None, description="What producers are told, if it differs.")
     prefix: str = Field(
@@ -100,13 +100,13 @@ class Kafka(Section):
         return {name: value for name, value in config.items() if value is not None}
 
 
-class Postgres(Section):
+class PostgresSettings(Section):
     url: Annotated[SecretStr, _scheme("postgresql", "postgres")] | None = Field(
         None, description="A libpq URL, with `sslmode` and the like. Unset, `up` starts a server."
     )
 
 
-class Connect(Section):
+class ConnectSettings(Section):
     url: HttpUrl | None = Field(None, description="Kafka Connect's REST API. Unset, `up` starts a worker.")
     username: str | None = Field(None, description="For basic authentication.")
     password: SecretStr | None = Field(None, description="For basic authentication.")
@@ -126,19 +126,19 @@ class Connect(Section):
     )
 
 
-class Valkey(Section):
+class ValkeySettings(Section):
     url: Annotated[SecretStr, _scheme("valkey", "valkeys", "redis", "rediss")] | None = Field(
         None, description="`valkey://` or `valkeys://`. Unset, `up` starts a server."
     )
 
 
-class Milvus(Section):
+class MilvusSettings(Section):
     url: HttpUrl | None = Field(None, description="`http://` or `https://`. Unset, `up` starts Milvus Lite.")
     token: SecretStr | None = Field(None, description="`user:password`, or an API key.")
     lite: bool = Field(False, description="Whether the server at `url` is Milvus Lite.")
 
 
-class Keyring(Section):
+class KeyringSettings(Section):
     path: FullPath | None = Field(None, description="The SQLite file. The default is under the home.")
     url: HttpUrl | None = Field(None, description="Vault or OpenBao, to keep the keyring there instead.")
     token: SecretStr | None = Field(None, description="For that server.")
@@ -158,7 +158,7 @@ class Keyring(Section):
     )
 
 
-class Erasure(Section):
+class ErasureSettings(Section):
     tombstone_days: int = Field(
         0,
         ge=0,
@@ -170,7 +170,7 @@ class Erasure(Section):
     )
 
 
-class Audit(Section):
+class AuditSettings(Section):
     checkpoint_seconds: float = Field(300.0, gt=0, description="How often the log's heads are signed.")
     checkpoint_folder: FullPath | None = Field(
         None, description="Gets a copy of each checkpoint. Mount it from another host."
@@ -180,7 +180,7 @@ class Audit(Section):
     )
 
 
-class Archive(Section):
+class ArchiveSettings(Section):
     path: FullPath | None = Field(None, description="For expired memories. The default is under the home.")
     url: HttpUrl | None = Field(None, description="An S3-compatible endpoint, to keep them there instead.")
     bucket: str | None = Field(None, description="An existing bucket at that endpoint.")
@@ -189,31 +189,31 @@ class Archive(Section):
     secret_key: SecretStr | None = Field(None, description="For that endpoint.")
 
 
-class Monitoring(Section):
+class MonitoringSettings(Section):
     log_format: Literal["json", "text"] = Field("json", description="Of the service's and workers' logs.")
     otlp_url: HttpUrl | None = Field(
         None, description="An OpenTelemetry collector's OTLP/HTTP address. Unset, no traces are made."
     )
 
 
-class Embedder(Section):
+class EmbedderSettings(Section):
     model: str = Field("ibm-granite/granite-embedding-107m-multilingual", description="A name or a folder.")
     url: HttpUrl | None = Field(None, description="An OpenAI-compatible endpoint to embed with instead.")
     api_key: SecretStr | None = Field(None, description="For that endpoint.")
 
 
-class Reranker(Section):
+class RerankerSettings(Section):
     model: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", description="Loaded at its first use.")
 
 
-class Chat(Section):
+class ChatSettings(Section):
     url: HttpUrl | None = Field(None, description="An OpenAI-compatible endpoint. Unset, no model is used.")
     model: str | None = Field(None, description="The model's name at that endpoint.")
     api_key: SecretStr | None = Field(None, description="For that endpoint.")
     timeout: float = Field(60.0, gt=0, description="Seconds to wait for an answer.")
 
 
-class Service(Section):
+class ServiceSettings(Section):
     host: str = Field("127.0.0.1", description="The address that the HTTP API binds.")
     port: int = Field(8420, ge=1, le=65535, description="Unset, `up` takes another if this one is busy.")
     requests_per_second: float = Field(
@@ -225,7 +225,7 @@ class Service(Section):
     events_per_second: float = Field(20_000.0, gt=0, description="Likewise, for events over HTTP.")
 
 
-class Downloads(Section):
+class DownloadSettings(Section):
     conda_channel: HttpUrl | None = Field(None, description="A mirror of the conda-forge channel.")
     maven_repository: HttpUrl | None = Field(None, description="A mirror of Maven Central.")
 
@@ -245,21 +245,21 @@ class Settings(BaseSettings):
         description="Downloads, shared by all homes. The default is `mnemolog` in `$XDG_CACHE_HOME` or "
         "`~/.cache`.",
     )
-    kafka: Kafka = Kafka()
-    postgres: Postgres = Postgres()
-    connect: Connect = Connect()
-    valkey: Valkey = Valkey()
-    milvus: Milvus = Milvus()
-    keyring: Keyring = Keyring()
-    erasure: Erasure = Erasure()
-    audit: Audit = Audit()
-    archive: Archive = Archive()
-    monitoring: Monitoring = Monitoring()
-    embedder: Embedder = Embedder()
-    reranker: Reranker = Reranker()
-    chat: Chat = Chat()
-    service: Service = Service()
-    downloads: Downloads = Downloads()
+    kafka: KafkaSettings = KafkaSettings()
+    postgres: PostgresSettings = PostgresSettings()
+    connect: ConnectSettings = ConnectSettings()
+    valkey: ValkeySettings = ValkeySettings()
+    milvus: MilvusSettings = MilvusSettings()
+    keyring: KeyringSettings = KeyringSettings()
+    erasure: ErasureSettings = ErasureSettings()
+    audit: AuditSettings = AuditSettings()
+    archive: ArchiveSettings = ArchiveSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
+    embedder: EmbedderSettings = EmbedderSettings()
+    reranker: RerankerSettings = RerankerSettings()
+    chat: ChatSettings = ChatSettings()
+    service: ServiceSettings = ServiceSettings()
+    downloads: DownloadSettings = DownloadSettings()
 
     @classmethod
     def settings_customise_sources(

@@ -16,7 +16,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from confluent_kafka.cimpl import NewTopic
 
-from mnemolog.infra.settings import Kafka
+from mnemolog.infra.settings import KafkaSettings
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 
 # The SASL users whose logins the service hands out: to writers, and to compliance and admin keys.
@@ -39,11 +39,11 @@ class Topic:
     config: dict[str, str]
 
 
-def heartbeat_topic(kafka: Kafka) -> str:
+def heartbeat_topic(kafka: KafkaSettings) -> str:
     return f"{kafka.prefix}.heartbeats"
 
 
-def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
+def wanted_topics(kafka: KafkaSettings, replicas: int) -> list[Topic]:
     names = kafka.topics
     # Kafka deletes whole segments, and a segment that gets a record now and then never fills.
     kept = {
@@ -74,7 +74,7 @@ def wanted_topics(kafka: Kafka, replicas: int) -> list[Topic]:
     ]
 
 
-def wanted_acls(kafka: Kafka) -> list[AclBinding]:
+def wanted_acls(kafka: KafkaSettings) -> list[AclBinding]:
     names = kafka.topics
     rules: list[tuple[str, str, str, str, str, str]] = []
     if kafka.agent_password:
@@ -95,7 +95,9 @@ def wanted_acls(kafka: Kafka) -> list[AclBinding]:
     ]
 
 
-def admin_client(kafka: Kafka, on_error: Callable[[KafkaError], None] = lambda _: None) -> AdminClient:
+def admin_client(
+    kafka: KafkaSettings, on_error: Callable[[KafkaError], None] = lambda _: None
+) -> AdminClient:
     """`on_error` hears of failed connections, when the client is polled."""
     if not kafka.servers:
         raise SetupRequired("No Kafka is known. Run `mnemolog up`, or set MNEMOLOG_KAFKA_SERVERS.")
@@ -106,7 +108,7 @@ def admin_client(kafka: Kafka, on_error: Callable[[KafkaError], None] = lambda _
         raise SetupRequired(f"Correct the Kafka settings: {error.args[0].str()}") from None
 
 
-def ensure_topics(kafka: Kafka, timeout: float = 15.0) -> None:
+def ensure_topics(kafka: KafkaSettings, timeout: float = 15.0) -> None:
     """Idempotent. A topic that exists keeps its partitions, since they hold each subject's order."""
     refusals: set[int] = set()
     admin = admin_client(kafka, lambda error: refusals.add(error.code()))

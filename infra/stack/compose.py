@@ -9,7 +9,7 @@ import secrets
 import sys
 from pathlib import Path
 
-from mnemolog.infra.settings import Kafka, load_settings
+from mnemolog.infra.settings import KafkaSettings, load_settings
 from mnemolog.infra.stack import kafka, stores
 from mnemolog.infra.stack.home import Identity, read_record, write_private
 from mnemolog.infra.stack.plan import logins
@@ -23,7 +23,7 @@ def files(identity: Identity, prefix: str) -> dict[str, str]:
     values["postgres.url"] = f"postgresql://mnemolog:{identity.postgres_password}@postgres:5432/mnemolog"
     values["valkey.url"] = f"valkey://:{identity.valkey_password}@valkey:6379/0"
     own = {name.removeprefix("kafka."): value for name, value in logins(identity)["kafka"].items()}
-    broker = Kafka.model_validate(own | {"servers": "kafka:19092", "prefix": prefix})
+    broker = KafkaSettings.model_validate(own | {"servers": "kafka:19092", "prefix": prefix})
     listener = {"listeners": "http://0.0.0.0:8083", "rest.advertised.host.name": "connect"}
     worker = kafka.connect_files(broker, identity, listener | {"plugin.path": "/opt/plugins"}, f"{MOUNT}/")
     return {

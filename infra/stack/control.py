@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from mnemolog.infra.settings import Settings, find_home, load_settings
 from mnemolog.infra.stack.home import Home, locked
+from mnemolog.infra.stack.parts import StackState, end_orphans, read_state
 from mnemolog.infra.stack.processes import Process, identify, wait_gone
 from mnemolog.infra.stack.software import install
-from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import START_SECONDS, cannot_start
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 
@@ -62,7 +62,7 @@ class Stack:
         if state is None:
             return False
         was_running = state.launcher.alive
-        _dismiss(state.launcher)
+        _stop_launcher(state.launcher)
         with (
             suppress(BlockingIOError),
             locked(self.home.launcher_lock, wait=False),
@@ -78,7 +78,7 @@ class Stack:
         if unknown := [name for name in parts if name not in state.parts]:
             raise InvalidRequest(f"This stack has no part {unknown[0]!r}. It has {', '.join(state.parts)}.")
         for name in parts:
-            self.home.hold(name).touch(0o600)
+            self.home.stop_marker(name).touch(0o600)
         deadline = time.monotonic() + STOP_SECONDS
         while (state := self.running()) and any(state.parts[name].phase != "stopped" for name in parts):
             if time.monotonic() > deadline:
@@ -91,7 +91,7 @@ class Stack:
             while launcher.alive:
                 time.sleep(0.2)
         finally:
-            _dismiss(launcher)
+            _stop_launcher(launcher)
         state = read_state(self.home)
         if state and state.launcher == launcher and (state.failure or not state.closing):
             self.down()
@@ -112,14 +112,14 @@ class Stack:
         try:
             self._await(launcher, on_ready)
         except BaseException:
-            _dismiss(launcher)
+            _stop_launcher(launcher)
             raise
         return launcher
 
     def _resume(self, state: StackState, on_ready: Callable[[str], None]) -> None:
         from mnemolog.infra.prepare import Preparation
 
-        self.home.release_holds()
+        self.home.clear_stop_markers()
         self._await(state.launcher, on_ready)
         Preparation(load_settings({"MNEMOLOG_HOME": str(self.home.root)}), 60.0).streaming()
 
@@ -127,7 +127,7 @@ class Stack:
         announced: set[str] = set()
         deadline = time.monotonic() + 3 * START_SECONDS
         while time.monotonic() < deadline:
-            alive = launcher.alive  # Asked first, so that the state below holds its last word.
+            alive = launcher.alive  # Checked first, so that the state read below includes its last write.
             state = read_state(self.home)
             if state and state.launcher == launcher:
                 if state.failure:
@@ -148,7 +148,7 @@ class Stack:
         raise ServiceUnavailable("The stack is not ready yet. See `mnemolog status`.")
 
 
-def _dismiss(launcher: Process) -> None:
+def _stop_launcher(launcher: Process) -> None:
     launcher.send(signal.SIGTERM)
     if not wait_gone([launcher], STOP_SECONDS):
         launcher.send(signal.SIGKILL)

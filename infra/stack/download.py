@@ -34,7 +34,7 @@ class Download:
         return self.target.with_name(self.target.name + ".part")
 
     @property
-    def held(self) -> int:
+    def received(self) -> int:
         return self.partial.stat().st_size if self.partial.exists() else 0
 
     @property
@@ -81,16 +81,16 @@ def fetch(download: Download, advance: Callable[[int], None], cancel: threading.
         advance(download.size)
         return
     download.target.parent.mkdir(parents=True, exist_ok=True)
-    furthest = download.held
+    furthest = download.received
     advance(furthest)
     failures, may_be_stale = 0, furthest > 0
     while not cancel.is_set():
         try:
-            if download.held < download.size:
+            if download.received < download.size:
                 _transfer(download, advance, cancel)
         except requests.RequestException as error:
-            failures = 0 if download.held > furthest else failures + 1
-            furthest = max(furthest, download.held)
+            failures = 0 if download.received > furthest else failures + 1
+            furthest = max(furthest, download.received)
             if failures == ATTEMPTS:
                 answer = error.response
                 cause = type(error).__name__ if answer is None else f"HTTP {answer.status_code}"
@@ -104,7 +104,7 @@ def fetch(download: Download, advance: Callable[[int], None], cancel: threading.
         if sha256_of(download.partial) == download.sha256:
             download.partial.replace(download.target)
             return
-        advance(-download.held)
+        advance(-download.received)
         download.partial.unlink()
         if not may_be_stale:
             raise SetupRequired(
@@ -115,15 +115,15 @@ def fetch(download: Download, advance: Callable[[int], None], cancel: threading.
 
 
 def _transfer(download: Download, advance: Callable[[int], None], cancel: threading.Event) -> None:
-    held = download.held
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={held}-"} if held else {})
+    received = download.received
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={received}-"} if received else {})
     with requests.get(download.url, headers=headers, stream=True, timeout=(15, 120)) as answer:
         if answer.status_code == 416:  # The server's file is shorter than ours: the hash will say so.
             return
         answer.raise_for_status()
         resumed = answer.status_code == 206
         if not resumed:
-            advance(-held)
+            advance(-received)
         with download.partial.open("ab" if resumed else "wb") as file:
             for chunk in answer.iter_content(1 << 16):
                 file.write(chunk)

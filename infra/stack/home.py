@@ -74,13 +74,13 @@ class Home:
     def launcher_lock(self) -> Path:
         return self.run / "launcher.lock"
 
-    def hold(self, part: str) -> Path:
+    def stop_marker(self, part: str) -> Path:
         """While this file exists, the launcher keeps the part stopped."""
         return self.run / f"{part}.stopped"
 
-    def release_holds(self) -> None:
-        for hold in self.run.glob("*.stopped"):
-            hold.unlink(missing_ok=True)
+    def clear_stop_markers(self) -> None:
+        for stop_marker in self.run.glob("*.stopped"):
+            stop_marker.unlink(missing_ok=True)
 
     def folder(self, part: str) -> Path:
         folder = self.root / part
@@ -131,7 +131,7 @@ def write_private(file: Path, text: str) -> None:
 
 @contextmanager
 def locked(file: Path, *, wait: bool = True) -> Iterator[None]:
-    """The kernel lets go when the holder dies. Without `wait`, raises `BlockingIOError` if it is held."""
+    """The kernel releases it if the process dies. Without `wait`, raises `BlockingIOError` if it is held."""
     with file.open("a") as handle:
         fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mnemolog.infra.connector import postgres_parameters
-from mnemolog.infra.settings import Kafka, Settings
+from mnemolog.infra.settings import KafkaSettings, Settings
 from mnemolog.infra.stack.home import Home, Identity, write_private
 from mnemolog.infra.stack.lock import DATA
-from mnemolog.infra.stack.part import Part, run_tool
+from mnemolog.infra.stack.parts import PartSpec, Stopping, run_tool
 from mnemolog.infra.stack.ports import LOOPBACK, answers, listens
 from mnemolog.infra.stack.software import Software
-from mnemolog.infra.stack.state import Stopping
 from mnemolog.infra.topics import AGENT, COMPLIANCE
 
 PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
@@ -78,7 +77,7 @@ def _broker_security(identity: Identity) -> dict[str, object]:
     }
 
 
-def broker(home: Home, software: Software, identity: Identity) -> Part:
+def broker(home: Home, software: Software, identity: Identity) -> PartSpec:
     folder = home.folder("kafka")
     port = identity.ports["kafka"]
     config = broker_config(port, identity.ports["kafka-controller"]) | _broker_security(identity)
@@ -96,11 +95,11 @@ def broker(home: Home, software: Software, identity: Identity) -> Part:
 
     command = java(software, "kafka.Kafka", "server.properties")
     # The broker opens its port only once it may serve.
-    return Part("kafka", command, lambda: listens(port), folder, port, before_start=configure)
+    return PartSpec("kafka", command, lambda: listens(port), folder, port, before_start=configure)
 
 
 def connect_files(
-    kafka: Kafka, identity: Identity, own: Mapping[str, object], folder: str = ""
+    kafka: KafkaSettings, identity: Identity, own: Mapping[str, object], folder: str = ""
 ) -> dict[str, str]:
     """A worker's files, by name. `own` has its listener and plugins; `folder` is where it finds these."""
     config: dict[str, object] = {
@@ -136,7 +135,7 @@ def connect_files(
     }
 
 
-def connect(home: Home, software: Software, identity: Identity, settings: Settings) -> Part:
+def connect(home: Home, software: Software, identity: Identity, settings: Settings) -> PartSpec:
     folder, port = home.folder("connect"), identity.ports["connect"]
     own = {
         "listeners": f"http://{LOOPBACK}:{port}",
@@ -149,7 +148,7 @@ def connect(home: Home, software: Software, identity: Identity, settings: Settin
             write_private(folder / name, text)
 
     main = "org.apache.kafka.connect.cli.ConnectDistributed"
-    return Part(
+    return PartSpec(
         "connect",
         java(software, "-Djava.security.auth.login.config=jaas.conf", main, "worker.properties"),
         lambda: answers(port, "/health", login=f"{USER}:{identity.connect_password}"),
@@ -163,7 +162,7 @@ def connect(home: Home, software: Software, identity: Identity, settings: Settin
     )
 
 
-def java_security(kafka: Kafka) -> dict[str, str]:
+def java_security(kafka: KafkaSettings) -> dict[str, str]:
     """The TLS and SASL settings, as Java's clients spell them."""
     config = {"security.protocol": str(kafka.security_protocol)}
     if kafka.security_protocol.startswith("SASL"):

@@ -1,4 +1,4 @@
-"""The process that owns a home's stack, from its start until it is told to leave."""
+"""The process that owns a home's stack, from its start until it is told to stop."""
 
 import logging
 import os
@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 
 from mnemolog.infra.settings import load_settings
 from mnemolog.infra.stack.home import Home, locked
+from mnemolog.infra.stack.parts import StackState, end_orphans, read_state
 from mnemolog.infra.stack.plan import make_plan
 from mnemolog.infra.stack.ports import LOOPBACK, Claims
 from mnemolog.infra.stack.processes import identify
-from mnemolog.infra.stack.state import StackState, end_orphans, read_state
 from mnemolog.infra.stack.supervisor import Supervisor, log
 from mnemolog.schemas.errors import MnemologError
 
@@ -24,28 +24,28 @@ _ROUND_SECONDS = 2.0
 
 def launch(environ: Mapping[str, str]) -> int:
     given = load_settings(environ, resolved=False)
-    home, leave = Home(given.home), threading.Event()
+    home, shutdown = Home(given.home), threading.Event()
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         # Not in the handler itself: the interrupted thread may hold the event's lock.
-        signal.signal(each, lambda *_: threading.Thread(target=leave.set).start())
+        signal.signal(each, lambda *_: threading.Thread(target=shutdown.set).start())
     myself = identify(os.getpid())
     assert myself is not None
     with locked(home.launcher_lock), closing(Claims()) as claims:
         # The old state file is the only record of the orphans, so it is replaced after they have ended.
         if orphans := end_orphans(read_state(home)):
             log.warning("Ended %d parts that an earlier launcher left behind", orphans)
-        home.release_holds()
+        home.clear_stop_markers()
         state = StackState(launcher=myself)
-        supervisor = Supervisor(home, state, without_proxy_for_loopback(environ), leave)
+        supervisor = Supervisor(home, state, without_proxy_for_loopback(environ), shutdown)
         try:
-            plan = make_plan(given, environ, claims, leave)
+            plan = make_plan(given, environ, claims, shutdown)
             supervisor.start(plan.parts, plan.steps)
-            while not leave.wait(_ROUND_SECONDS):
+            while not shutdown.wait(_ROUND_SECONDS):
                 _trim_logs(home)
         except MnemologError as error:
             supervisor.fail(str(error))
         finally:
-            leave.set()
+            shutdown.set()
             supervisor.close()
             log.info("Stopped")
     return 1 if state.failure else 0

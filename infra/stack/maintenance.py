@@ -11,11 +11,11 @@ from mnemolog.infra.settings import Settings, load_settings, variable
 from mnemolog.infra.stack.control import Stack
 from mnemolog.infra.stack.home import Home, Identity, locked, read_record
 from mnemolog.infra.stack.launcher import without_proxy_for_loopback
+from mnemolog.infra.stack.parts import StackState
 from mnemolog.infra.stack.plan import SERVERS, local_servers, local_settings, make_plan
 from mnemolog.infra.stack.ports import Claims
 from mnemolog.infra.stack.processes import identify
 from mnemolog.infra.stack.software import install
-from mnemolog.infra.stack.state import StackState
 from mnemolog.infra.stack.supervisor import Supervisor
 from mnemolog.schemas.errors import SetupRequired
 
@@ -42,7 +42,7 @@ def as_started(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 @contextmanager
-def servers_alone(environ: Mapping[str, str], progress: Callable[[str], None]) -> Iterator[Settings]:
+def servers_only(environ: Mapping[str, str], progress: Callable[[str], None]) -> Iterator[Settings]:
     """Stops the stack, and is its launcher meanwhile. The stack is left stopped."""
     stack, given = Stack(environ), load_settings(environ, resolved=False)
     if stack.running():
@@ -51,7 +51,7 @@ def servers_alone(environ: Mapping[str, str], progress: Callable[[str], None]) -
     if not (wanted := local_servers(given)):
         yield load_settings(environ)
         return
-    home, leave, myself = Home(given.home), threading.Event(), identify(os.getpid())
+    home, shutdown, myself = Home(given.home), threading.Event(), identify(os.getpid())
     assert myself is not None
     home.create()
     install(given)
@@ -59,18 +59,18 @@ def servers_alone(environ: Mapping[str, str], progress: Callable[[str], None]) -
     # As an interrupt, SIGTERM stops the servers too.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     with locked(home.run / "up.lock"), locked(home.launcher_lock), closing(Claims()) as claims:
-        home.release_holds()
+        home.clear_stop_markers()
         state = StackState(launcher=myself)
-        supervisor = Supervisor(home, state, without_proxy_for_loopback(environ), leave)
+        supervisor = Supervisor(home, state, without_proxy_for_loopback(environ), shutdown)
         try:
-            plan = make_plan(given, environ, claims, leave)
+            plan = make_plan(given, environ, claims, shutdown)
             supervisor.start([part for part in plan.parts if part.name in wanted], [])
             while not supervisor.started:
-                if leave.wait(0.05):
+                if shutdown.wait(0.05):
                     raise SetupRequired(state.failure or "The servers were stopped.")
             yield plan.settings
         finally:
-            leave.set()
+            shutdown.set()
             supervisor.close()
             home.state.unlink(missing_ok=True)  # or `up` would take this process for a launcher
             signal.signal(signal.SIGTERM, previous)

@@ -12,23 +12,22 @@ from mnemolog.infra.prepare import Preparation
 from mnemolog.infra.settings import Settings, load_settings, variable
 from mnemolog.infra.stack import kafka, stores
 from mnemolog.infra.stack.home import ClientFile, Home, Identity, read_record, write_private
-from mnemolog.infra.stack.part import Part, Step
+from mnemolog.infra.stack.parts import PartSpec, SetupStep, Stopping
 from mnemolog.infra.stack.ports import LOOPBACK, Claims, answers
 from mnemolog.infra.stack.software import locate
-from mnemolog.infra.stack.state import Stopping
 from mnemolog.infra.workers import LOCAL_GROUPS
 from mnemolog.schemas.errors import SetupRequired
 
-PATIENCE = 60.0
+WAIT_SECONDS = 60.0
 SERVERS = ("kafka", "connect", "postgres", "valkey", "milvus")
 _PYTHON_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "ORT_DISABLE_TELEMETRY": "1", "MALLOC_ARENA_MAX": "2"}
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class StackPlan:
     settings: Settings
-    parts: list[Part]
-    steps: list[Step]
+    parts: list[PartSpec]
+    steps: list[SetupStep]
 
 
 def local_servers(given: Settings) -> list[str]:
@@ -120,7 +119,9 @@ def resolve(given: Settings, home: Home, claims: Claims) -> Identity:
     return identity
 
 
-def make_plan(given: Settings, environ: Mapping[str, str], claims: Claims, cancel: threading.Event) -> Plan:
+def make_plan(
+    given: Settings, environ: Mapping[str, str], claims: Claims, cancel: threading.Event
+) -> StackPlan:
     home, software = Home(given.home), locate(given.cache)
     identity = resolve(given, home, claims)
     settings = load_settings(environ)
@@ -131,27 +132,27 @@ def make_plan(given: Settings, environ: Mapping[str, str], claims: Claims, cance
         "valkey": lambda: stores.valkey(home, software, identity),
         "milvus": lambda: stores.milvus(home, identity),
     }
-    preparation = Preparation(settings, PATIENCE, cancel)
+    preparation = Preparation(settings, WAIT_SECONDS, cancel)
     steps = [
-        Step("topics", "create the topics", preparation.topics, ("kafka",)),
-        Step("schema", "migrate the schema", preparation.schema, ("postgres",)),
-        Step("positions", "find its place in Kafka", preparation.positions, ("topics", "schema")),
-        Step("key", "issue an API key", lambda: _write_client_file(home, settings), ("schema",)),
-        Step("connector", "start the connector", preparation.connector, ("connect", "topics", "schema")),
+        SetupStep("topics", "create the topics", preparation.topics, ("kafka",)),
+        SetupStep("schema", "migrate the schema", preparation.schema, ("postgres",)),
+        SetupStep("positions", "find its place in Kafka", preparation.positions, ("topics", "schema")),
+        SetupStep("key", "issue an API key", lambda: _write_client_file(home, settings), ("schema",)),
+        SetupStep("connector", "start the connector", preparation.connector, ("connect", "topics", "schema")),
     ]
     parts = [servers[name]() for name in local_servers(given)]
-    return Plan(settings, [*parts, *_application(home, settings, identity)], steps)
+    return StackPlan(settings, [*parts, *_application(home, settings, identity)], steps)
 
 
-def _application(home: Home, settings: Settings, identity: Identity) -> list[Part]:
+def _application(home: Home, settings: Settings, identity: Identity) -> list[PartSpec]:
     mnemolog = [sys.executable, "-P", "-m", "mnemolog.cli"]
     needs = ("positions", "key", "valkey", "milvus")
     client = Stopping(client=True)
 
-    def worker(name: str, processors: tuple[str, ...]) -> Part:
+    def worker(name: str, processors: tuple[str, ...]) -> PartSpec:
         ready, port = home.run / f"{name}.ready", identity.ports[name]
         options = ("--instance", name, "--ready-file", str(ready), "--metrics-port", str(port))
-        return Part(
+        return PartSpec(
             name,
             [*mnemolog, "worker", *processors, *options],
             ready.exists,
@@ -164,7 +165,7 @@ def _application(home: Home, settings: Settings, identity: Identity) -> list[Par
         )
 
     port = settings.service.port
-    service = Part(
+    service = PartSpec(
         "service",
         [*mnemolog, "serve"],
         lambda: answers(port, "/readyz", _reachable(settings.service.host)),

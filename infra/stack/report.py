@@ -4,7 +4,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from mnemolog.infra.stack.home import ClientFile, Home, read_record
-from mnemolog.infra.stack.state import PartState, read_state
+from mnemolog.infra.stack.parts import PartState, read_state
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.status import Part, Pending, Status
 

@@ -12,10 +12,9 @@ import psycopg
 
 from mnemolog.infra.stack.home import Home, Identity, write_private
 from mnemolog.infra.stack.lock import DATA
-from mnemolog.infra.stack.part import Part, run_tool
+from mnemolog.infra.stack.parts import PartSpec, Stopping, run_tool
 from mnemolog.infra.stack.ports import LOOPBACK, listens
 from mnemolog.infra.stack.software import Software
-from mnemolog.infra.stack.state import Stopping
 
 POSTGRES_SETTINGS = {
     "listen_addresses": LOOPBACK,
@@ -52,7 +51,7 @@ def demotion(identity: Identity) -> str:
     )
 
 
-def postgres(home: Home, software: Software, identity: Identity) -> Part:
+def postgres(home: Home, software: Software, identity: Identity) -> PartSpec:
     folder, port = home.folder("postgres"), identity.ports["postgres"]
     user = _postgres_user()
     script = str(Path(__file__).with_name("confine.py"))
@@ -61,8 +60,8 @@ def postgres(home: Home, software: Software, identity: Identity) -> Part:
     def initialise() -> None:
         if user:
             # A copy of a home, made by root, has lost its owners.
-            strays = any(each.stat().st_uid != user[0] for each in (folder, *folder.glob("data")))
-            for path in (folder, *folder.rglob("*")) if strays else ():
+            wrong_owner = any(each.stat().st_uid != user[0] for each in (folder, *folder.glob("data")))
+            for path in (folder, *folder.rglob("*")) if wrong_owner else ():
                 os.chown(path, *user, follow_symlinks=False)
         if (folder / "data").exists():
             return
@@ -98,7 +97,7 @@ def postgres(home: Home, software: Software, identity: Identity) -> Part:
         return True
 
     flags = [f"--{key}={value}" for key, value in POSTGRES_SETTINGS.items()]
-    return Part(
+    return PartSpec(
         "postgres",
         [*confined, software.program("postgres"), "-D", "data", f"--port={port}", *flags],
         has_database,
@@ -132,10 +131,10 @@ crash-log-enabled no
 """
 
 
-def valkey(home: Home, software: Software, identity: Identity) -> Part:
+def valkey(home: Home, software: Software, identity: Identity) -> PartSpec:
     folder, port = home.folder("valkey"), identity.ports["valkey"]
     config = f"bind {LOOPBACK}\nport {port}\n{valkey_config(identity)}"
-    return Part(
+    return PartSpec(
         "valkey",
         [software.program("valkey-server"), "valkey.conf"],
         lambda: listens(port),
@@ -150,9 +149,9 @@ def milvus_token(identity: Identity) -> str:
     return f"root:{identity.milvus_password}"
 
 
-def milvus(home: Home, identity: Identity) -> Part:
+def milvus(home: Home, identity: Identity) -> PartSpec:
     folder, port = home.folder("milvus"), identity.ports["milvus"]
-    return Part(
+    return PartSpec(
         "milvus",
         [sys.executable, "-P", "-m", "mnemolog.infra.stack.milvus_server", str(folder / "data"), str(port)],
         lambda: listens(port),

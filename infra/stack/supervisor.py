@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from mnemolog.infra.stack.home import Home, write_private
-from mnemolog.infra.stack.part import Part, Step
+from mnemolog.infra.stack.parts import PartSpec, PartState, SetupStep, StackState
 from mnemolog.infra.stack.ports import is_free
 from mnemolog.infra.stack.processes import end, identify
-from mnemolog.infra.stack.state import PartState, StackState
 from mnemolog.schemas.errors import MnemologError
 from mnemolog.schemas.network import backoff
 
@@ -31,15 +30,15 @@ def _pause(state: PartState) -> float:
 
 
 class Supervisor:
-    """Until everything has been ready once, any fault sets `leave`. From then on, parts are restarted."""
+    """Until everything has been ready once, any fault sets `shutdown`. From then on, parts are restarted."""
 
     def __init__(
-        self, home: Home, state: StackState, environ: Mapping[str, str], leave: threading.Event
+        self, home: Home, state: StackState, environ: Mapping[str, str], shutdown: threading.Event
     ) -> None:
         self._home = home
         self._state = state
         self._environ = environ
-        self._leave = leave
+        self._shutdown = shutdown
         self._lock = threading.Lock()
         self._done: dict[str, bool] = {}
         self._closing = {True: threading.Event(), False: threading.Event()}  # For clients, and for the rest.
@@ -49,16 +48,16 @@ class Supervisor:
     def started(self) -> bool:
         return self._state.started
 
-    def start(self, parts: Sequence[Part], steps: Sequence[Step]) -> None:
+    def start(self, parts: Sequence[PartSpec], steps: Sequence[SetupStep]) -> None:
         self._done = dict.fromkeys([each.name for each in parts] + [each.name for each in steps], False)
         with self._changing():
             self._state.parts = {
                 each.name: PartState(port=each.port, stopping=each.stopping) for each in parts
             }
         for part in parts:
-            self._threads[part.stopping.client].append(self._spawn(self._keep, part))
+            self._threads[part.stopping.client].append(self._spawn(self._supervise, part))
         for step in steps:
-            self._spawn(self._take, step)
+            self._spawn(self._run_step, step)
 
     def close(self) -> None:
         with self._changing():
@@ -70,12 +69,12 @@ class Supervisor:
 
     def fail(self, failure: str) -> None:
         log.error("%s", failure)
-        if not self._leave.is_set():
+        if not self._shutdown.is_set():
             try:
                 with self._changing():
                     self._state.failure = self._state.failure or failure
             finally:
-                self._leave.set()
+                self._shutdown.set()
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -87,11 +86,11 @@ class Supervisor:
             except OSError as error:  # A full disk must not keep parts from being restarted or stopped.
                 log.error("Cannot write %s: %s", self._home.state, error.strerror)
 
-    def _spawn(self, work: Callable[..., None], subject: Part | Step) -> threading.Thread:
+    def _spawn(self, work: Callable[..., None], subject: PartSpec | SetupStep) -> threading.Thread:
         def guarded() -> None:
             try:
                 while not all(self._done.get(name, True) for name in subject.needs):
-                    if self._leave.wait(0.02):
+                    if self._shutdown.wait(0.02):
                         return
                 work(subject)
             except Exception as error:
@@ -102,7 +101,7 @@ class Supervisor:
         thread.start()
         return thread
 
-    def _take(self, step: Step) -> None:
+    def _run_step(self, step: SetupStep) -> None:
         try:
             notice = step.run()
         except MnemologError as error:
@@ -117,15 +116,15 @@ class Supervisor:
             self._state.notices += [notice] if notice else []
             self._done[step.name] = True
 
-    def _keep(self, part: Part) -> None:
+    def _supervise(self, part: PartSpec) -> None:
         state, closing = self._state.parts[part.name], self._closing[part.stopping.client]
         failures = 0
-        while not self._leave.is_set():
-            if self._home.hold(part.name).exists():
+        while not self._shutdown.is_set():
+            if self._home.stop_marker(part.name).exists():
                 if state.phase != "stopped":
                     with self._changing():
                         state.phase, state.failed_starts, state.fault = "stopped", 0, None
-                self._leave.wait(_TICK)
+                self._shutdown.wait(_TICK)
                 continue
             began = time.monotonic()
             fault = self._run(part, state, closing)
@@ -141,12 +140,12 @@ class Supervisor:
                 state.failed_starts += state.phase != "ready"
                 state.phase, state.fault, state.restarts = "restarting", fault, state.restarts + 1
             resume = time.monotonic() + pause
-            while time.monotonic() < resume and not self._home.hold(part.name).exists():
-                if self._leave.wait(_TICK):
+            while time.monotonic() < resume and not self._home.stop_marker(part.name).exists():
+                if self._shutdown.wait(_TICK):
                     return
 
-    def _run(self, part: Part, state: PartState, closing: threading.Event) -> str | None:
-        """One life of a part. Returns why it ended, or None if it was told to."""
+    def _run(self, part: PartSpec, state: PartState, closing: threading.Event) -> str | None:
+        """Runs the part once. Returns why it ended, or None if it was told to."""
         try:
             child = self._launch(part)
         except (OSError, MnemologError) as error:
@@ -156,7 +155,7 @@ class Supervisor:
             with self._changing():
                 state.phase, state.process = "starting", process
             deadline = time.monotonic() + START_SECONDS
-            while not closing.wait(_pause(state)) and not self._home.hold(part.name).exists():
+            while not closing.wait(_pause(state)) and not self._home.stop_marker(part.name).exists():
                 if (code := child.poll()) is not None:
                     return f"it ended with code {code}" if code >= 0 else f"it was ended by signal {-code}"
                 if state.phase == "ready":
@@ -177,8 +176,8 @@ class Supervisor:
                 end(process, part.stopping.signals, part.stopping.grace)
             child.wait()
 
-    def _launch(self, part: Part) -> "subprocess.Popen[bytes]":
-        # Otherwise the stranger's answer would pass for the part's.
+    def _launch(self, part: PartSpec) -> "subprocess.Popen[bytes]":
+        # Otherwise that program's answers would be taken for the part's.
         if part.port and not is_free(part.port):
             raise OSError(f"another program listens on port {part.port}")
         part.before_start()

@@ -12,7 +12,7 @@ from confluent_kafka.admin import (
 )
 
 from mnemolog import Client, Producer
-from mnemolog.infra.settings import Kafka
+from mnemolog.infra.settings import KafkaSettings
 from mnemolog.infra.topics import admin_client
 from tests.certificates import Certificates
 from tests.clusters.brokers import Brokers
@@ -71,7 +71,7 @@ def login(tmp_path_factory):
         }
 
     with Brokers(folder / "brokers", 1, secure) as brokers:
-        root = admin_client(Kafka(**login("root", "root", "PLAIN")))
+        root = admin_client(KafkaSettings(**login("root", "root", "PLAIN")))
         scram = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
         users = [UserScramCredentialUpsertion(user, scram, word.encode()) for user, word in PASSWORDS.items()]
         for made in (root.alter_user_scram_credentials(users), root.create_acls(list(documented_acls()))):
@@ -102,7 +102,7 @@ def test_a_memory_is_written_recalled_and_erased(login, home, monkeypatch):
     stack.cli("status")
     assert not any(PASSWORDS["mnemolog"] in log.read_text() for log in (home / "logs").iterdir())
 
-    agent = admin_client(Kafka(**login("agent")))
+    agent = admin_client(KafkaSettings(**login("agent")))
     assert list(agent.list_topics(timeout=30).topics) == ["mnemolog.events"]
     with pytest.raises(KafkaException, match="AUTHORIZATION"):
         agent.delete_topics(["mnemolog.events"])["mnemolog.events"].result()

@@ -13,8 +13,8 @@ import httpx
 
 from mnemolog.infra.settings import load_settings
 from mnemolog.infra.stack.home import Home, Identity, read_record
+from mnemolog.infra.stack.parts import read_state
 from mnemolog.infra.stack.processes import wait_gone
-from mnemolog.infra.stack.state import read_state
 from mnemolog.infra.stack.stores import local_postgres_url
 
 COMMAND = (sys.executable, "-P", "-m", "mnemolog.cli")

@@ -21,7 +21,7 @@ from confluent_kafka.admin import ConfigResource
 from pydantic import SecretStr
 
 from mnemolog import Client
-from mnemolog.infra.settings import Kafka
+from mnemolog.infra.settings import KafkaSettings
 from mnemolog.infra.topics import admin_client
 from mnemolog.infra.wiring import open_keyring
 from mnemolog.infra.workers import LOCAL_GROUPS
@@ -94,8 +94,8 @@ def test_kafka_and_milvus_let_nobody_in_without_their_secrets(stack):
     settings, ports = stack.settings, json.loads((stack.home / "identity.json").read_text())["ports"]
     assert settings.kafka.topics.events in admin_client(settings.kafka).list_topics(timeout=30).topics
     for stranger in (
-        Kafka(servers=settings.kafka.servers),
-        Kafka(servers=f"127.0.0.1:{ports['kafka-controller']}"),
+        KafkaSettings(servers=settings.kafka.servers),
+        KafkaSettings(servers=f"127.0.0.1:{ports['kafka-controller']}"),
         settings.kafka.model_copy(update={"password": SecretStr("wrong")}),
     ):
         with pytest.raises(KafkaException):
@@ -113,7 +113,7 @@ def test_the_logins_that_the_service_hands_out_reach_only_what_their_jobs_need(s
     leases = requests.post(f"{stack.url}/v1/leases", json={"user_ids": [user]}, headers=headers, timeout=30)
     sinks = requests.get(f"{stack.url}/v1/sinks", headers=headers, timeout=30)
     for answer, closed in ((leases, topics.delete_receipts), (sinks, topics.events)):
-        kafka = Kafka(servers=answer.json()["bootstrap_servers"], **answer.json()["kafka_login"])
+        kafka = KafkaSettings(servers=answer.json()["bootstrap_servers"], **answer.json()["kafka_login"])
         admin, producer, errors = admin_client(kafka), Producer(kafka.client_config()), []
         for topic in (closed, topics.log, topics.deletes, "mnemolog.connect-config"):
             producer.produce(topic, b"{}", on_delivery=lambda error, _, errors=errors: errors.append(error))

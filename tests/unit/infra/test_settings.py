@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mnemolog.infra.connector import connector_config, slot_name
-from mnemolog.infra.settings import Kafka, Settings, fields, find_home, load_settings
+from mnemolog.infra.settings import KafkaSettings, Settings, fields, find_home, load_settings
 from mnemolog.infra.stack.kafka import java_security, properties
 from mnemolog.infra.topics import wanted_topics
 from mnemolog.schemas.errors import SetupRequired
@@ -104,7 +104,7 @@ def test_each_prefix_has_a_valid_slot_of_its_own():
 
 def test_topics_sync_only_without_replicas_and_can_be_kept_for_ever():
     def deletes(replicas, **kafka):
-        return wanted_topics(Kafka(**kafka), replicas)[1].config
+        return wanted_topics(KafkaSettings(**kafka), replicas)[1].config
 
     assert deletes(1)["flush.messages"] == "1"
     assert "flush.messages" not in deletes(3)
@@ -112,7 +112,9 @@ def test_topics_sync_only_without_replicas_and_can_be_kept_for_ever():
 
 
 def test_java_gets_sasl_and_awkward_text_escaped():
-    kafka = Kafka(security_protocol="SASL_SSL", sasl_mechanism="SCRAM-SHA-512", username="u", password='a"\\')
+    kafka = KafkaSettings(
+        security_protocol="SASL_SSL", sasl_mechanism="SCRAM-SHA-512", username="u", password='a"\\'
+    )
     assert java_security(kafka)["sasl.jaas.config"].endswith(
         'scram.ScramLoginModule required username="u" password="a\\"\\\\";'
     )

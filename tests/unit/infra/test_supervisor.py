@@ -9,10 +9,9 @@ from contextlib import closing
 import pytest
 
 from mnemolog.infra.stack.home import Home
-from mnemolog.infra.stack.part import Part, Step
+from mnemolog.infra.stack.parts import PartSpec, SetupStep, StackState, read_state
 from mnemolog.infra.stack.ports import Claims
 from mnemolog.infra.stack.processes import Process, end, identify
-from mnemolog.infra.stack.state import StackState, read_state
 from mnemolog.infra.stack.supervisor import Supervisor
 from tests.integration.harness import eventually
 
@@ -34,12 +33,12 @@ def start(home):
 
 
 def shell(home, name, script, **options):
-    return Part(name, ["sh", "-c", script], (home.root / name).exists, home.root, **options)
+    return PartSpec(name, ["sh", "-c", script], (home.root / name).exists, home.root, **options)
 
 
 def test_a_part_waits_for_what_it_needs(home, start):
     store = shell(home, "store", "touch store; exec sleep 60")
-    step = Step(
+    step = SetupStep(
         "step", "copy", lambda: (home.root / "store").rename(home.root / "moved"), ("store", "outside")
     )
     start([shell(home, "user", "cp moved user && exec sleep 60", needs=("step",)), store], [step])

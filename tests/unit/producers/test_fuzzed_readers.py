@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from typer.testing import CliRunner
 
 from mnemolog import Certificate, InvalidCertificate, InvalidRequest, read_events, verify_certificate
-from mnemolog.cli import evaluate, sweeps
+from mnemolog.cli import evaluate, integrity
 from mnemolog.cli.app import create_app
 from mnemolog.producers.http.calls.exports import read_export
 from mnemolog.schemas.certificate import SigningKey
@@ -133,7 +133,7 @@ def test_checkpoints(tmp_path):
 
     def read(raw):
         file.write_bytes(raw)
-        found = sweeps._read_checkpoint(file)
+        found = integrity._read_checkpoint(file)
         assert found.fault(PUBLIC.public_key) or (found.heads, found.number) == (heads, 1)
 
     survives(read, damaged(signed.model_dump(mode="json")), InvalidRequest)

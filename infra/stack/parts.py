@@ -1,12 +1,17 @@
-"""What the launcher tells other commands, through a file that outlives it."""
+"""The parts that the launcher keeps alive, its one-time steps, and the file that gives their state."""
 
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from mnemolog.infra.stack.home import Home, read_record
 from mnemolog.infra.stack.processes import Process, end
+from mnemolog.schemas.errors import SetupRequired
 
 Phase = Literal["waiting", "starting", "ready", "restarting", "stopping", "stopped"]
 
@@ -17,6 +22,27 @@ class Stopping(BaseModel, frozen=True):
     signals: tuple[int, ...] = (15,)
     grace: float = 10.0
     client: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PartSpec:
+    name: str
+    command: Sequence[str]
+    is_ready: Callable[[], bool]
+    folder: Path | None = None
+    port: int | None = None
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    needs: tuple[str, ...] = ()
+    before_start: Callable[[], None] = lambda: None
+    stopping: Stopping = field(default_factory=Stopping)
+
+
+@dataclass(frozen=True, slots=True)
+class SetupStep:
+    name: str
+    purpose: str  # Completes "Cannot ...".
+    run: Callable[[], str | None]  # It may give a notice, which `up` prints.
+    needs: tuple[str, ...] = ()  # A name that is not in the plan is an outside server.
 
 
 class PartState(BaseModel):
@@ -66,3 +92,10 @@ def end_orphans(state: StackState | None) -> int:
         for future in ending:
             future.result()
     return len(orphans)
+
+
+def run_tool(home: Home, part: str, command: Sequence[str], folder: Path) -> None:
+    with home.log(part).open("ab") as log:
+        code = subprocess.call(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+    if code:
+        raise SetupRequired(f"the set-up of its data folder ended with code {code}")
