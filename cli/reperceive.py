@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from mnemolog.cli.integrity import showing_progress
 from mnemolog.cli.options import AsJson, DryRun, OneTenant, OneUser, connect
 from mnemolog.cli.output import print_json
-from mnemolog.cli.sweeps import showing_progress
 
 if TYPE_CHECKING:
     from mnemolog import Client

@@ -6,6 +6,7 @@ Each has a dotted name (`kafka.servers`). No message repeats a value.
 import difflib
 import json
 import os
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -17,7 +18,6 @@ from pydantic_settings import (
     EnvSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
-    TomlConfigSettingsSource,
 )
 
 from mnemolog.schemas.errors import SetupRequired
@@ -327,9 +327,9 @@ def _default_cache(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mnemolog"
 
 
-def _dotted(source: PydanticBaseSettingsSource) -> Values:
+def _dotted(sections: dict[str, Any]) -> Values:
     values: Values = {}
-    for name, value in source().items():
+    for name, value in sections.items():
         values |= {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
     return values
 
@@ -347,18 +347,17 @@ def _read_environment(environ: Mapping[str, str]) -> Values:
     source.env_vars = {
         key.lower(): environ[key] for key in known if environ.get(key, "") not in ("", injected.get(key))
     }
-    return _dotted(source)
+    return _dotted(source())
 
 
 def _read_toml(file: Path) -> Values:
     try:
-        file.open("rb").close()  # The library skips a file that is missing.
-        values = _dotted(TomlConfigSettingsSource(Settings, file))
+        values = _dotted(tomllib.loads(file.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise SetupRequired(f"Cannot read the settings in {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SetupRequired(f"{file} is not UTF-8 text.") from None
-    except ValueError as error:
+    except tomllib.TOMLDecodeError as error:
         raise SetupRequired(f"{file} is not valid TOML: {error}.") from None
     names = fields(Settings)
     for name in sorted(values.keys() - names.keys()):

@@ -74,9 +74,9 @@ def test_the_next_run_goes_on_where_a_failed_one_ended(mirror, jar):
 @pytest.mark.parametrize(
     ("ranges", "held"), [(False, CONTENT[:100]), (True, b"damaged")], ids=["whole", "bad"]
 )
-def test_it_starts_over_if_what_it_holds_is_of_no_use(mirror, jar, ranges, received):
+def test_it_starts_over_if_what_it_holds_is_of_no_use(mirror, jar, ranges, held):
     mirror.ranges = ranges
-    jar.partial.write_bytes(received)
+    jar.partial.write_bytes(held)
     fetch_all("jars", [jar])
     assert jar.target.read_bytes() == CONTENT
 

@@ -33,6 +33,10 @@ def test_an_outside_server_inherits_nothing_from_the_local_one(load):
     assert not load(MILVUS_URL="https://milvus.example").milvus.lite
 
 
+def test_a_file_saved_on_windows_is_read(load):
+    assert load('\ufeff[kafka]\r\nprefix = "file"\r\n').kafka.prefix == "file"
+
+
 def test_folders_follow_xdg(tmp_path):
     settings = load_settings({"XDG_DATA_HOME": str(tmp_path / "d"), "XDG_CACHE_HOME": str(tmp_path / "c")})
     assert (settings.home, settings.cache) == (tmp_path / "d/mnemolog", tmp_path / "c/mnemolog")

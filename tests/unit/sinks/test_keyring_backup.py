@@ -2,13 +2,13 @@
 
 import shutil
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
 from mnemolog.sinks.keyring import Keyring, backup
-from mnemolog.sinks.keyring.mirror import Mirrored
+from mnemolog.sinks.keyring.mirror import Mirror, Mirrored
 from mnemolog.sinks.keyring.store import SqliteStore
 
 PASSPHRASE = "a long enough passphrase"
@@ -83,3 +83,19 @@ def test_an_erasure_goes_through_while_the_mirror_is_away_and_is_copied_later(ke
     assert mirror.catch_up(keyring.store.inner) > 0
     assert f"erased/{keyring.eve.id}" in mirror.read()
     assert mirror.catch_up(keyring.store.inner) == 0
+
+
+def test_a_running_process_follows_a_mirror_that_a_backup_adds(keyring, tmp_path):
+    with closing(Mirrored(SqliteStore(tmp_path / "keyring.sqlite"), None)) as other_process:
+        other_process.add_mirror(tmp_path / "disk/ledger", timedelta(30))
+    erase(keyring, keyring.eve)
+    assert f"erased/{keyring.eve.id}" in Mirror(tmp_path / "disk/ledger", keyring.root).read()
+
+    # An unmounted disk gets no folder in its place, and catches up when it is back.
+    (tmp_path / "disk").rename(tmp_path / "unmounted")
+    erase(keyring, keyring.ann)
+    keyring.store.catch_up()
+    assert not (tmp_path / "disk").exists()
+    (tmp_path / "unmounted").rename(tmp_path / "disk")
+    assert keyring.store.catch_up() > 0
+    assert f"erased/{keyring.ann.id}" in Mirror(tmp_path / "disk/ledger", keyring.root).read()
