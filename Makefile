@@ -22,9 +22,10 @@ check: $(VENV)/.dev build/package
 	PYTHONPATH=build/package $(BIN)/lint-imports
 
 # mypy and import-linter cannot follow the package's map of folders, so they get the same tree as links.
+FOLDERS := $(shell sed -n 's/^"mnemolog\.[a-z_]*" = "\(.*\)"$$/\1/p' pyproject.toml)
 build/package: pyproject.toml
 	rm -rf $@ && mkdir -p $@/mnemolog
-	ln -s $(addprefix ../../../,$(wildcard src/mnemolog/*.*) $(patsubst %/__init__.py,%,$(wildcard */__init__.py))) $@/mnemolog
+	ln -s $(addprefix ../../../,$(wildcard src/mnemolog/*.*) $(FOLDERS)) $@/mnemolog
 
 faults: $(VENV)/.dev
 	$(BIN)/pytest tests/faults

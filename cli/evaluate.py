@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Number = TypeVar("Number", int, float)
 
+_MAX_FILE_BYTES = 16 << 20
+
 
 def evaluate(
     file: Annotated[
@@ -67,7 +69,11 @@ def _questions(file: Path, user: str | None) -> Iterator["LabelledQuestion"]:
     from mnemolog.schemas.evaluation import LabelledQuestion
     from mnemolog.schemas.fields import parse
 
-    for number, line in enumerate(file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+    with file.open("rb") as opened:
+        content = opened.read(_MAX_FILE_BYTES + 1)
+    if len(content) > _MAX_FILE_BYTES:
+        raise InvalidRequest(f"{file}: is larger than {_MAX_FILE_BYTES >> 20} MiB. Split it.")
+    for number, line in enumerate(content.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
         if not line.strip():
             continue
         try:

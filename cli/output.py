@@ -7,7 +7,7 @@ from datetime import datetime
 import typer
 from pydantic_core import to_json
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(value: object) -> str:
@@ -17,7 +17,8 @@ def printable(value: object) -> str:
 
 
 def print_json(value: object) -> None:
-    typer.echo(to_json(value, indent=2).decode())
+    """JSON allows some controls unescaped, but a terminal obeys them."""
+    typer.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", to_json(value, indent=2).decode()))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:

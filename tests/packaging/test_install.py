@@ -56,9 +56,6 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_of_the_sdist_has_every_file_and_the_checkout_has_no_link(wheel):
     assert [name for name in FILES if (ROOT / name).is_symlink()] == []
-    assert {name.split("/")[0] for name in FILES if re.fullmatch(r"\w+/__init__\.py", name)} <= {
-        *FOLDERS.values()
-    }
     assert "mnemolog/infra/stack/data/lock.json" in PACKAGED
     assert contents(wheel) == PACKAGED
 
@@ -85,7 +82,7 @@ def test_the_sdk_installs_from_a_git_url_into_an_empty_python(tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
     pins = re.findall(r"^\S+==[^\\\n]+", (ROOT / "requirements/server.txt").read_text(), re.M)
     (tmp_path / "pins.txt").write_text("\n".join(pins))
-    run(python, "-m", "pip", "install", "-c", tmp_path / "pins.txt", f"mnemolog @ git+{repository.as_uri()}")
+    run(python, "-m", "pip", "install", "-c", tmp_path / "pins.txt", f"git+{repository.as_uri()}")
     [packages] = tmp_path.glob("venv/lib/*/site-packages")
     assert all((packages / name).is_file() for name in PACKAGED)
     program = (

@@ -39,7 +39,7 @@ def shell(home, name, script, **options):
 def test_a_part_waits_for_what_it_needs(home, start):
     store = shell(home, "store", "touch store; exec sleep 60")
     step = SetupStep(
-        "step", "copy", lambda: (home.root / "store").rename(home.root / "moved"), ("store", "outside")
+        "step", "copy", lambda: os.link(home.root / "store", home.root / "moved"), ("store", "outside")
     )
     start([shell(home, "user", "cp moved user && exec sleep 60", needs=("step",)), store], [step])
     eventually(lambda: read_state(home).started)
