@@ -1,6 +1,8 @@
-"""`mnemolog import`."""
+"""`mnemolog import` and `mnemolog consume`."""
 
+import signal
 import sys
+import threading
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -36,6 +38,7 @@ class Format(StrEnum):
 
 def register(app: typer.Typer) -> None:
     app.command("import")(import_command)
+    app.command()(consume)
 
 
 def import_command(
@@ -106,6 +109,36 @@ def import_command(
     typer.echo(orjson.dumps(report).decode() if as_json else _summary(report, dry_run), err=dry_run)
     if report.bad:
         raise typer.Exit(1)
+
+
+def consume(
+    topic: Annotated[str, typer.Argument(help="A topic of your own, with JSON or CloudEvents.")],
+    mapping: MapOption = None,
+    user: Annotated[str | None, typer.Option(help="The user of records that name none.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="The IANA zone of times with no offset.")] = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2026.")] = None,
+    servers: Annotated[str | None, typer.Option(help="The Kafka cluster, if it is not mnemolog's.")] = None,
+    group: Annotated[str | None, typer.Option(help="The consumer group. A new one starts over.")] = None,
+    dead_letters: Annotated[str | None, typer.Option(help="The default is TOPIC.dead-letters.")] = None,
+) -> None:
+    """Write the records of a topic as events, from its start the first time, until it is stopped."""
+    from mnemolog.infra.settings import load_settings
+    from mnemolog.producers.kafka.feed import TopicFeed
+
+    kafka = {"bootstrap.servers": servers} if servers else load_settings().kafka.client_config()
+    options: dict[str, Any] = {"map": mapping, "user_id": user, "timezone": timezone}
+    options["date_order"] = date_order and date_order.value
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with (
+        connect(timeout=30.0) as client,
+        TopicFeed(topic, kafka, client, group=group, dead_letters=dead_letters, **options) as feed,
+    ):
+        typer.echo(f"Reading {topic}; dead letters go to {feed.dead_letters}.", err=True)
+        feed.run(stop)
+    counts = ", ".join(f"{count:,} {status}" for status, count in sorted(feed.counts.items()))
+    typer.echo(f"Stopped: {counts or 'no new records'}.")
 
 
 def _summary(report: "ImportReport", dry_run: bool) -> str:

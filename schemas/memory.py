@@ -76,6 +76,7 @@ class Version(Memory):
 class MemoryPage(Answer):
     memories: list[Memory]
     next_cursor: str | None = None
+    total: int | None = Field(None, description="With `count`: how many match, on all pages.")
 
 
 class History(Answer):

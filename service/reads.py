@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 
 import orjson
 from msgspec.structs import replace
@@ -99,19 +101,29 @@ def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> M
         prefixed = query.key_prefix is None or (record.key or "").startswith(query.key_prefix)
         return prefixed and (any_status or record.status_at(now) == "active") and wanted.matches(record, now)
 
+    def scan(connection: Connection, subject: Subject, after: int) -> Iterator[Record]:
+        keyed, newest_first = query.key_prefix is not None, query.order == "newest"
+        for page in memories.scan_memories(
+            connection,
+            subject,
+            reader.audiences,
+            after=after,
+            key=query.key,
+            keyed=keyed,
+            newest_first=newest_first,
+        ):
+            yield from filter(matches, _at(connection, subject, page, query))
+
     found: list[Record] = []
+    total = 0
     if subject := stores.keyring.subjects.find(reader.tenant, query.user_id):
-        after, keyed = int(query.cursor or 0), query.key_prefix is not None
         with stores.database.connection() as connection:
-            for page in memories.scan_memories(
-                connection, subject, reader.audiences, after=after, key=query.key, keyed=keyed
-            ):
-                found += filter(matches, _at(connection, subject, page, query))
-                if len(found) > query.limit:
-                    break
+            found = list(islice(scan(connection, subject, int(query.cursor or 0)), query.limit + 1))
+            total = sum(1 for _ in scan(connection, subject, 0)) if query.count else 0
     return MemoryPage(
         memories=[record.public(query.user_id, now) for record in found[: query.limit]],
         next_cursor=str(found[query.limit - 1].number) if len(found) > query.limit else None,
+        total=total if query.count else None,
     )
 
 

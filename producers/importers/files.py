@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO, Unpack
 
-from pydantic import Field
-
 from mnemolog.producers.http.calls.exports import is_export
 from mnemolog.producers.importers.csv_rows import csv_rows
 from mnemolog.producers.importers.identity import Ids
@@ -17,19 +15,17 @@ from mnemolog.producers.importers.mapping import Mapping
 from mnemolog.producers.importers.rows import (
     ASIDES,
     BadRow,
-    DateOrder,
-    Decimal,
     Format,
     Found,
     ReadOptions,
     Row,
     UnknownRow,
+    check_options,
 )
 from mnemolog.producers.importers.text import TextFile
 from mnemolog.producers.importers.walker import Walker
 from mnemolog.schemas.errors import InvalidRequest
-from mnemolog.schemas.event import Event, Zone
-from mnemolog.schemas.fields import Id, Request, parse
+from mnemolog.schemas.event import Event
 
 File = str | os.PathLike[str] | BinaryIO
 
@@ -38,22 +34,11 @@ _SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 256 * 1024
 
 
-class _Options(Request):
-    user_id: Id | None = None
-    session_id: Id | None = None
-    timezone: Zone | None = None
-    date_order: DateOrder | None = None
-    decimal: Decimal | None = None
-    encoding: str | None = Field(None, min_length=1)
-    format: Format | None = None
-    map: Path | None = None
-
-
 class FileReader:
     """Iterate once, for each row's events or its fault. A fault of the whole file is `InvalidRequest`."""
 
     def __init__(self, file: File, **options: Unpack[ReadOptions]) -> None:
-        parse(_Options, options)
+        check_options(options)
         self._file = file
         self._options = options
         self._mapping = Mapping.load(source) if (source := options.get("map")) else None

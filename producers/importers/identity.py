@@ -3,6 +3,13 @@
 import hashlib
 import os
 import sqlite3
+from typing import Protocol
+
+
+class IdSource(Protocol):
+    def next(self, content: bytes) -> str: ...
+
+    def is_new_turn(self, turn: str, trace: object) -> bool: ...
 
 
 class Ids:

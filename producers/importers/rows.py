@@ -4,9 +4,13 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-from mnemolog.schemas.event import Event
+from pydantic import Field
+
+from mnemolog.schemas.event import Event, Zone
+from mnemolog.schemas.fields import Id, Request, parse
 
 # A longer row is skipped, not held. A conversation that is given as one JSON value counts as a row.
 MAX_ROW_CHARS = 4_000_000
@@ -30,6 +34,21 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     format: Format | None
     map: str | os.PathLike[str] | None  # a mapping's file, or the name of a shipped one
+
+
+class _Options(Request):
+    user_id: Id | None = None
+    session_id: Id | None = None
+    timezone: Zone | None = None
+    date_order: DateOrder | None = None
+    decimal: Decimal | None = None
+    encoding: str | None = Field(None, min_length=1)
+    format: Format | None = None
+    map: Path | None = None
+
+
+def check_options(options: ReadOptions) -> None:
+    parse(_Options, options)
 
 
 @dataclass(frozen=True, slots=True)

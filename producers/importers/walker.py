@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mnemolog.producers.arguments import parse_event
-from mnemolog.producers.importers.identity import Ids
+from mnemolog.producers.importers.identity import IdSource
 from mnemolog.producers.importers.mapping import Lineage, Mapping, shipped
 from mnemolog.producers.importers.names import TURN_LISTS, folded
 from mnemolog.producers.importers.rows import (
@@ -42,7 +42,7 @@ class _Scope:
 class Walker:
     """A `mapping` alone reads each row. With none, a shipped one may, or else the built-in shapes."""
 
-    def __init__(self, options: ReadOptions, mapping: Mapping | None, ids: Ids) -> None:
+    def __init__(self, options: ReadOptions, mapping: Mapping | None, ids: IdSource) -> None:
         self._options = options
         self._mapping = mapping
         self._ids = ids

@@ -16,17 +16,14 @@ from difflib import get_close_matches
 from typing import Any
 
 import orjson
-from confluent_kafka import KafkaError, KafkaException, Message
-from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka import Message
 
-from mnemolog.producers.http.base import log
 from mnemolog.producers.http.calls.erasures import as_answer_to
 from mnemolog.producers.http.client import Client
 from mnemolog.producers.kafka.config import for_brokers, kafka_config
-from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker
+from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker, make_missing
 from mnemolog.schemas.erasure import DRY_RUN, FINISHED, RESULT_TYPE, Erasure
-from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
+from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.fields import MAX_ID_CHARS
 from mnemolog.schemas.topics import cloud_event
 
@@ -41,7 +38,6 @@ _LIMITS = {
     "dry_run": ("dryrun", "dry", "preview", "simulate"),
 }
 _ALIKE = 0.82  # one letter in six may differ
-_DAY_MS = 86_400_000
 _LOOK_SECONDS = 0.5
 
 
@@ -73,7 +69,7 @@ class Bridge(TopicWorker):
         place = self._client.sinks()
         self._tenant = place.tenant
         config = for_brokers(kafka_config(kafka, os.environ), place.bootstrap_servers, place.kafka_login)
-        _make_missing(config, [topic, self.results])
+        make_missing(config, [topic, self.results])
         self._waiting: defaultdict[int, dict[int, _Request]] = defaultdict(dict)  # by partition and offset
         self._read: dict[int, int] = {}  # each partition's next offset
         self._consumer = TopicConsumer(
@@ -176,16 +172,3 @@ def _fields(value: bytes | None) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise InvalidRequest('the record is not a JSON object such as {"user_id": "...", "reference": "..."}')
     return {name: str(value) if type(value) is int else value for name, value in fields.items()}
-
-
-def _make_missing(config: dict[str, Any], topics: list[str]) -> None:
-    admin = AdminClient(config, logger=log)
-    kept = {"retention.ms": str(28 * _DAY_MS), "segment.ms": str(_DAY_MS)}
-    try:
-        there = admin.list_topics(timeout=10).topics
-        missing = [NewTopic(topic, 1, config=kept) for topic in topics if topic not in there]
-        for made in admin.create_topics(missing).values() if missing else ():
-            if (error := made.exception()) and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise SetupRequired(f"Kafka refused to make a topic for the bridge: {error.args[0].str()}")
-    except KafkaException as error:
-        raise ServiceUnavailable(f"Kafka does not answer ({error.args[0].name()}).") from None

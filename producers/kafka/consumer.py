@@ -6,12 +6,15 @@ from contextlib import suppress
 from typing import Any, Self
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 
 from mnemolog.producers.http.base import OUTAGES, log
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord
 
 POLL_SECONDS = 0.2
+_DAY_MS = 86_400_000
 _RETRY_SECONDS = 2.0
 _PRODUCER_ONLY = {*PRODUCER_CONFIG, "message.timeout.ms"} - {"enable.metrics.push"}
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
@@ -109,3 +112,19 @@ class TopicWorker:
             except OUTAGES as error:
                 log.warning("mnemolog: %s will retry: %s", name, error)
                 stop.wait(_RETRY_SECONDS)
+
+
+def make_missing(config: dict[str, Any], topics: list[str], *, needed: str | None = None) -> None:
+    """They keep their records for 28 days. `needed` names a topic that must be there already."""
+    admin = AdminClient(config, logger=log)
+    kept = {"retention.ms": str(28 * _DAY_MS), "segment.ms": str(_DAY_MS)}
+    try:
+        there = admin.list_topics(timeout=10).topics
+        if needed is not None and needed not in there:
+            raise SetupRequired(f"Kafka has no topic {needed}, or this login may not see it.")
+        missing = [NewTopic(topic, 1, config=kept) for topic in topics if topic not in there]
+        for made in admin.create_topics(missing).values() if missing else ():
+            if (error := made.exception()) and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise SetupRequired(f"Kafka refused to make a topic: {error.args[0].str()}")
+    except KafkaException as error:
+        raise ServiceUnavailable(f"Kafka does not answer ({error.args[0].name()}).") from None

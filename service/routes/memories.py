@@ -29,7 +29,7 @@ Idempotency = Annotated[str | None, Header(max_length=200, description="Makes a 
 
 @router.get("")
 def list_memories(query: Annotated[MemoriesQuery, Query()], reader: Reader, context: Wired) -> MemoryPage:
-    """A user's active memories, oldest first. A filter on `status` reaches the others."""
+    """A user's active memories, by default the oldest first. A filter on `status` reaches the others."""
     page = reads.list_memories(context.stores, reader, query)
     context.audit.saw(reader, "list", page.memories, query)
     return page

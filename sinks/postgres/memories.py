@@ -47,10 +47,12 @@ def scan_memories(
     after: int = 0,
     key: str | None = None,
     keyed: bool = False,
+    newest_first: bool = False,
     page: int = 200,
 ) -> Iterator[list[Record]]:
-    """Pages of memories of any status, in order of creation, from after the number `after`."""
+    """Pages of memories of any status, in order of creation or its reverse, from past the number `after`."""
     query, hashed = ("page", None) if key is None else ("by_key", rows.key_hash(subject, key))
+    query = "page_newest" if newest_first else query
     while True:
         found = _records(
             connection, query, subject, audiences, after=after, key=hashed, keyed=keyed, limit=page

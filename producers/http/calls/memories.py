@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from mnemolog.producers.arguments import PatchFields
 from mnemolog.producers.http.base import ClientBase
@@ -13,9 +13,12 @@ from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.memory import History, Memory, MemoryPage, Version
 from mnemolog.schemas.network import backoff
+from mnemolog.schemas.reads import Session, Sessions, User, Users
 from mnemolog.schemas.writes import Patch
 
 PAGE_SIZE = 200
+
+Order = Literal["oldest", "newest"]
 
 
 class MemoryCalls(ClientBase):
@@ -29,12 +32,15 @@ class MemoryCalls(ClientBase):
         filters: Mapping[str, Any] | None = None,
         as_of: datetime | str | None = None,
         known_at: datetime | str | None = None,
+        order: Order | None = None,
+        count: bool = False,
         limit: int | None = None,
         cursor: str | None = None,
     ) -> Plan[MemoryPage]:
         """One page of a user's memories, or with None of the tenant's. `next_cursor` leads to the next."""
         query: dict[str, Any] = {"user_id": user_id, "key": key, "key_prefix": key_prefix, "filters": filters}
         query |= {"as_of": as_of, "known_at": known_at, "limit": limit, "cursor": cursor}
+        query |= {"order": order, "count": count or None}
         if user_id is None:
             query["visibility"] = "tenant"
         return (yield Send("GET", "/v1/memories", query)).read(MemoryPage)
@@ -49,6 +55,7 @@ class MemoryCalls(ClientBase):
         filters: Mapping[str, Any] | None = None,
         as_of: datetime | str | None = None,
         known_at: datetime | str | None = None,
+        order: Order | None = None,
     ) -> Pages[Memory]:
         """All of a user's memories, fetched a page at a time."""
 
@@ -61,10 +68,33 @@ class MemoryCalls(ClientBase):
                 filters=filters,
                 as_of=as_of,
                 known_at=known_at,
+                order=order,
                 limit=PAGE_SIZE,
                 cursor=cursor,
             )
             return page.memories, page.next_cursor
+
+        return fetch
+
+    @paged
+    def users(self, *, prefix: str | None = None, page_size: int = PAGE_SIZE) -> Pages[User]:
+        """The tenant's users, in no particular order. It needs a compliance or admin key, and is audited."""
+
+        def fetch(cursor: str | None) -> Plan[tuple[Sequence[User], str | None]]:
+            query = {"prefix": prefix or None, "limit": page_size, "cursor": cursor}
+            page = (yield Send("GET", "/v1/users", query)).read(Users)
+            return page.users, page.next_cursor
+
+        return fetch
+
+    @paged
+    def sessions(self, *, user_id: str, page_size: int = PAGE_SIZE) -> Pages[Session]:
+        """A user's sessions, the newest first."""
+
+        def fetch(cursor: str | None) -> Plan[tuple[Sequence[Session], str | None]]:
+            query = {"user_id": user_id, "limit": page_size, "cursor": cursor}
+            page = (yield Send("GET", "/v1/sessions", query)).read(Sessions)
+            return page.sessions, page.next_cursor
 
         return fetch
 

@@ -26,6 +26,14 @@ WHERE subject = %(subject)s AND number > %(after)s AND status <> 'deleted'
   AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
 ORDER BY number LIMIT %(limit)s;
 
+-- name: page_newest
+SELECT id, version, sealed FROM memories
+WHERE subject = %(subject)s AND number < coalesce(nullif(%(after)s, 0), 2147483647) AND status <> 'deleted'
+  AND (NOT %(keyed)s OR key_hash IS NOT NULL) AND (%(key)s::bytea IS NULL OR key_hash = %(key)s::bytea)
+  AND (%(audiences)s::text[] IS NULL OR audience && %(audiences)s::text[])
+  AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
+ORDER BY number DESC LIMIT %(limit)s;
+
 -- name: left_by_event
 SELECT memory_id, version, sealed FROM changes
 WHERE subject = %(subject)s AND memory_id = %(id)s AND version = %(version)s AND sealed IS NOT NULL

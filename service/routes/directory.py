@@ -1,0 +1,55 @@
+"""Listing a tenant's users, and a user's sessions."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from mnemolog.schemas.reads import Sessions, SessionsQuery, Users, UsersQuery
+from mnemolog.schemas.sealing import Subject
+from mnemolog.service.context import Auditor, Reader, Wired
+from mnemolog.sinks.postgres import directory
+from mnemolog.sinks.postgres.acts import record_act
+from mnemolog.sinks.stores import Stores
+
+router = APIRouter(prefix="/v1", tags=["Memories"])
+
+_SUBJECTS_AT_ONCE = 500
+
+
+@router.get("/users")
+def list_users(query: Annotated[UsersQuery, Query()], auditor: Auditor, context: Wired) -> Users:
+    """The tenant's users, in a fixed but arbitrary order. Asking is an audited act."""
+    stores = context.stores
+    found = list(islice(_subjects(stores, auditor.tenant, query), query.limit + 1))
+    now = stores.policies.now(auditor.tenant)
+    with stores.database.connection() as connection:
+        users = directory.read_users(connection, found[: query.limit], now)
+    record_act(stores.database, auditor, "users.list", users=len(users), by_prefix=query.prefix is not None)
+    return Users(users=users, next_cursor=found[-2].id if len(found) > query.limit else None)
+
+
+@router.get("/sessions")
+def list_sessions(query: Annotated[SessionsQuery, Query()], reader: Reader, context: Wired) -> Sessions:
+    """The sessions in which a user has active memories that the caller may see, the newest first."""
+    stores = context.stores
+    if (subject := stores.keyring.subjects.find(reader.tenant, query.user_id)) is None:
+        return Sessions(sessions=[])
+    now = stores.policies.now(reader.tenant)
+    with stores.database.connection() as connection:
+        return directory.read_sessions(connection, subject, reader.audiences, query, now)
+
+
+def _subjects(stores: Stores, tenant: str, query: UsersQuery) -> Iterator[Subject]:
+    """User ids are sealed, so a prefix is tested on each in turn, and a cursor names a subject."""
+    after = query.cursor
+    while True:
+        with stores.database.connection() as connection:
+            ids = directory.subjects_after(connection, tenant, after, _SUBJECTS_AT_ONCE)
+        for subject in map(stores.keyring.subjects.by_id, ids):
+            if subject and subject.user_id is not None and subject.user_id.startswith(query.prefix or ""):
+                yield subject
+        if len(ids) < _SUBJECTS_AT_ONCE:
+            return
+        after = ids[-1]
