@@ -26,11 +26,13 @@ _WHOLE_STRINGS = re.compile(rf'(?:[^"]++|{_STRING})*+')
 _HUGE_NUMBER = r"-?\d(?:[\d.]{100}[-+\d.eE]*+|[\d.]*+[eE][-+]?\d{4,})"
 _ASIDE = "|".join(map(re.escape, ASIDES))
 # What people's files hold and strict JSON does not: comment lines, NaN, a trailing comma, stray marks.
+# A string that is never closed matches too, or each quote in it would start a new search.
 _LOOSE = re.compile(
-    rf"(?P<value>{_STRING}|NaN|-?Infinity|{_HUGE_NUMBER})"
+    rf"(?P<value>{_STRING}?|NaN|-?Infinity|{_HUGE_NUMBER})"
     rf"|^[ \t]*(?:{_ASIDE}).*|,(?=\s*+[\]}}])|[\ufeff\x1a\x1e\xa0]",
     re.MULTILINE,
 )
+_LINE = re.compile(r".*\n|.+")
 _NOT_FOR_IJSON = re.compile(r'^[^"]|[\x00-\x1f]|\\u[dD][89a-fA-F]')
 
 Token = tuple[str, Any]
@@ -157,16 +159,14 @@ class _Parser:
         cause, began = "is not valid JSON, so the reading stopped", False
         try:
             for piece in self._pieces(text):
-                for place, content in enumerate(_LOOSE.sub(self._strict, piece).split("\n")):
-                    self.line += place > 0
-                    if not content.strip():
-                        continue
+                for content in _LINE.findall(_LOOSE.sub(self._strict, piece)):
+                    began = began or not content.isspace()
                     try:
-                        began = True
-                        parser.send(b"\n" * (place > 0) + content.encode())
+                        parser.send(content.encode())
                     finally:
                         tokens, found[:] = found[:], []
                         yield from map(self._restored, tokens)
+                    self.line += content.endswith("\n")
             if began:
                 cause = "the file ends before its JSON does"
                 parser.close()

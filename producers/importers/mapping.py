@@ -52,6 +52,7 @@ class Mapping:
             for name in ("when", "skip", "trace")
             if (source := getattr(document, name))
         }
+        self._when_names = _names(self._tests["when"]) if "when" in self._tests else set()
         self._fields: dict[str, ParsedResult] = {}
         for field, source in document.event.items():
             if field not in Event.model_fields or (isinstance(source, dict) and field != "metadata"):
@@ -91,10 +92,13 @@ class Mapping:
     def repeats_history(self) -> bool:
         return "trace" in self._tests
 
-    def recognises(self, value: Any, *, default: bool = False) -> bool:
-        """`default` is the answer of a mapping with no `when`."""
+    def recognises(self, value: dict[str, Any]) -> bool:
+        """Whether it applies unasked. Most rows have none of the fields that its `when` looks at."""
+        return not self._when_names.isdisjoint(value) and self.accepts(value)
+
+    def accepts(self, value: Any) -> bool:
         try:
-            return _is_true(self._test("when", (value,))) if "when" in self._tests else default
+            return "when" not in self._tests or _is_true(self._test("when", (value,)))
         except Unreadable:
             return False
 
@@ -127,10 +131,9 @@ class Mapping:
             expression = jmespath.compile(source)
         except (JMESPathError, RecursionError) as error:
             raise InvalidRequest(f"--map: {name} is not a JMESPath expression: {error}") from None
+        self.names |= _names(expression)
         for node in _nodes(expression.parsed):
-            if node["type"] == "field":
-                self.names.add(node["value"])
-            elif node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
+            if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
                 raise InvalidRequest(f"--map: {name} calls {node['value']}(), which is not a function")
         return expression
 
@@ -161,6 +164,10 @@ def _is_true(value: Any) -> bool:
 
 def _listed(rows: Any) -> list[Any]:
     return rows if isinstance(rows, list) else [] if rows is None else [rows]
+
+
+def _names(expression: ParsedResult) -> set[str]:
+    return {node["value"] for node in _nodes(expression.parsed) if node["type"] == "field"}
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:

@@ -111,7 +111,7 @@ class Walker:
 
     def _mapped(self, mapping: Mapping, row: Row, item: int | None, scope: _Scope) -> Results:
         if not _is_streamed(row.value):
-            if mapping is self._mapping and not mapping.recognises(row.value, default=True):
+            if mapping is self._mapping and not mapping.accepts(row.value):
                 self.skipped += 1
                 return
             for group in mapping.groups(row.value):

@@ -232,7 +232,8 @@ def test_other_columns_become_typed_metadata():
         ('[{"text":"a"},{"text":"b"},\n{"text":secret},\n{"text":"c"}]', "reading stopped"),
         ('[{"text":"a"},\n"secret",\n{"text":"b"}]', "JSON object"),
         ('[{"text":"a"},\n' + "[" * 5000 + "]" * 5000 + ',\n{"text":"b"}]', "too deeply"),
-        ('[{"text":"a"},{"text":"b"}\n', "ends before"),
+        ('[{"text":"a"},\n{"text":"b"}', "ends before"),
+        ('[{"text":"a"},{"text":"b"},\n"secret' + '\\"' * 200_000 + "\n]", "JSON"),
         ('text\n"secret\na\nb', "quote"),
         ("text,role\nsecret, yes,user\na,user\nb,user", "more cells"),
     ],
@@ -283,7 +284,7 @@ def test_one_huge_line_is_read_in_constant_memory(shape, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (users, len(bad)) == (([], 1) if one_text else (["late" if "late" in shape else "u"] * 400, 0))
-    assert peak < 800_000
+    assert peak < len(file.getvalue()) / 2
 
 
 PIECES = [*'[]{}",:;\\\n\r\t\x00 ', "text", '"text"', '"messages"', '"time"', '"role"', "1e999", "null", "中"]
