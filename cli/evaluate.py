@@ -11,7 +11,7 @@ from mnemolog.cli.output import print_json, print_table
 from mnemolog.schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from mnemolog.schemas.evaluation import LabelledQuestion
+    from mnemolog.schemas.recall import LabelledQuestion
 
 Number = TypeVar("Number", int, float)
 
@@ -66,8 +66,8 @@ def _numbers(option: str, given: str | None, read: Callable[[str], Number]) -> l
 def _questions(file: Path, user: str | None) -> Iterator["LabelledQuestion"]:
     import orjson
 
-    from mnemolog.schemas.evaluation import LabelledQuestion
     from mnemolog.schemas.fields import parse
+    from mnemolog.schemas.recall import LabelledQuestion
 
     with file.open("rb") as opened:
         content = opened.read(_MAX_FILE_BYTES + 1)

@@ -14,8 +14,7 @@ from mnemolog.cli.output import print_json, print_table
 from mnemolog.schemas.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from mnemolog.schemas.checkpoint import Checkpoint
-    from mnemolog.schemas.integrity import Damage, Sweep
+    from mnemolog.schemas.integrity import Checkpoint, Damage, Sweep
 
 
 _LINE_SECONDS = 5.0
@@ -128,7 +127,7 @@ def _checkpoint_files(path: Path) -> list[Path]:
 def _read_checkpoint(file: Path) -> "Checkpoint":
     from pydantic import ValidationError
 
-    from mnemolog.schemas.checkpoint import Checkpoint
+    from mnemolog.schemas.integrity import Checkpoint
 
     try:
         return Checkpoint.model_validate_json(file.read_bytes())

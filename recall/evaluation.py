@@ -6,10 +6,16 @@ from statistics import fmean
 from typing import NamedTuple
 
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
-from mnemolog.schemas.evaluation import Cell, EvaluationRequest, IntentScores, LabelledQuestion
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.policy import Policy
-from mnemolog.schemas.recall import Recalled, RecallRequest
+from mnemolog.schemas.recall import (
+    Cell,
+    EvaluationRequest,
+    IntentScores,
+    LabelledQuestion,
+    Recalled,
+    RecallRequest,
+)
 
 
 class _Judged(NamedTuple):

@@ -1,9 +1,9 @@
-"""The audit trail: who read and changed what, and what operators did."""
+"""The audit trail, of who read and changed what and what operators did; savepoints and rollbacks."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event import Moment
@@ -49,4 +49,58 @@ class AuditEntry(Answer):
 
 class AuditPage(Answer):
     entries: list[AuditEntry] = Field(description="Newest first. A page may be short, and not the last.")
+    next_cursor: str | None = None
+
+
+class SavepointRequest(Request):
+    name: Name = Field(description="It is stored in the clear, so it must name no person.")
+
+
+class Savepoint(Answer):
+    name: str
+    time: datetime
+    operator: str
+
+
+class Savepoints(Answer):
+    savepoints: list[Savepoint]
+
+
+class RollbackRequest(Request):
+    memory_id: HexId | None = Field(None, description="One memory, with the turns that changed it.")
+    user_id: Id | None = Field(None, description="All of a user's memories.")
+    agent: Name | None = Field(None, description="All that this agent wrote; with `user_id`, for that user.")
+    version: int | None = Field(None, ge=1, description="Go back to this version of `memory_id`.")
+    savepoint: Name | None = Field(None, description="Go back to this savepoint.")
+    since: Moment | None = Field(None, description="Undo what was recorded from this time on.")
+    dry_run: bool = Field(False, description="Say what would change, and change nothing.")
+    cursor: str | None = Field(None, pattern=r"^[0-9a-f]{32}$", description="The last page's `next_cursor`.")
+
+    @model_validator(mode="after")
+    def _one_scope_and_one_point(self) -> Self:
+        if (self.memory_id is None) == (self.user_id is None and self.agent is None):
+            raise ValueError("say what to roll back: a memory_id, or else a user_id, an agent or both")
+        if [self.version, self.savepoint, self.since].count(None) != 2:
+            raise ValueError("say how far back: give one of version, savepoint and since")
+        if self.version is not None and self.memory_id is None:
+            raise ValueError("version: needs a memory_id")
+        return self
+
+
+class RolledBack(Answer):
+    user_id: str | None
+    memory_id: str
+    action: str = Field(
+        description="`restored` to an earlier state; `withdrawn`, as it had none; or `kept`, for `reason`."
+    )
+    version: int = Field(description="The version that was current.")
+    text: str = Field(description="That version's text.")
+    to_version: int | None = Field(None, description="The version that is restored, as a new one.")
+    to_text: str | None = None
+    reason: str | None = None
+
+
+class Rollback(Answer):
+    dry_run: bool
+    memories: list[RolledBack] = Field(default_factory=list)
     next_cursor: str | None = None

@@ -1,4 +1,6 @@
-"""The health of a deployment."""
+"""The health of a deployment, and its dead letters."""
+
+from datetime import datetime
 
 from pydantic import Field
 
@@ -11,7 +13,7 @@ class Part(Answer):
 
 
 class Pending(Answer):
-    """Both are 0 when every acknowledged event is decided and in Milvus; null if a store is away."""
+    """Both are 0 when every acknowledged event is decided and in Milvus; null if a store is down."""
 
     events: int | None = Field(description="Undecided records of the events topic, of one event or more.")
     vectors: int | None = Field(description="Memories whose current state is not in Milvus yet.")
@@ -31,3 +33,29 @@ class Status(Answer):
     healthy: bool
     parts: dict[str, Part]
     pending: Pending
+
+
+DEAD_LETTER_TYPE = "mnemolog.dead-letter.v1"
+
+
+class DeadLetter(Answer):
+    """A record of the events topic that could not be read. Its content is never copied from there."""
+
+    id: str = Field(description="The record's partition and offset, as `3-1042`.")
+    cause: str = Field(description="Such as `not_sealed`, `broken_seal`, `malformed` or `revoked`.")
+    detail: str
+    tenant: str | None = None
+    subject: str | None = None
+    size: int = Field(description="The record's size in bytes.")
+    time: datetime
+    retryable: bool = Field(description="False for a record that is no envelope.")
+    retried_at: datetime | None = None
+
+    @property
+    def place(self) -> tuple[int, int]:
+        partition, offset = self.id.split("-")
+        return int(partition), int(offset)
+
+
+class DeadLetters(Answer):
+    dead_letters: list[DeadLetter]

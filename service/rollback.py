@@ -9,8 +9,8 @@ from mnemolog.memory import rollback_plan
 from mnemolog.memory.commands.rollback import MAX_UNDOS, RollBack
 from mnemolog.memory.rollback_plan import Planned
 from mnemolog.schemas.access import Credential
+from mnemolog.schemas.audit import Rollback, RollbackRequest, RolledBack
 from mnemolog.schemas.errors import InvalidRequest, NotFound
-from mnemolog.schemas.rollback import Rollback, RollbackRequest, RolledBack
 from mnemolog.schemas.sealing import Subject
 from mnemolog.service.writes import Writes
 from mnemolog.sinks.postgres import rollback

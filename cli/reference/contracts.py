@@ -7,7 +7,6 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from mnemolog.schemas.certificate import Certificate
-from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import EVENTS_TYPE, Envelope
 from mnemolog.schemas.erasure import (
     DELETE_TYPE,
@@ -22,6 +21,7 @@ from mnemolog.schemas.lease import Leases
 from mnemolog.schemas.memory import Memory
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.outside import Order
+from mnemolog.schemas.status import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.topics import Topics
 
 _SCHEMAS: dict[str, type[BaseModel]] = {

@@ -10,9 +10,8 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from mnemolog.schemas.checkpoint import ACTS, ChainHead, Checkpoint, digest_of
 from mnemolog.schemas.errors import SetupRequired
-from mnemolog.schemas.integrity import MAX_HEADS, Damage
+from mnemolog.schemas.integrity import ACTS, MAX_HEADS, ChainHead, Checkpoint, Damage, digest_of
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.stores import Stores

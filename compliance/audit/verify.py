@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from mnemolog.compliance.audit import checkpoints
 from mnemolog.compliance.audit.chain_check import ChainCheck, Links
-from mnemolog.schemas.checkpoint import ACTS
-from mnemolog.schemas.integrity import Damage, Verification
+from mnemolog.schemas.integrity import ACTS, Damage, Verification
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.postgres.acts import scan_acts
 from mnemolog.sinks.postgres.chains import scan_places, snapshot

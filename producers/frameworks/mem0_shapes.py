@@ -71,8 +71,8 @@ def events_of(messages: Any, infer: bool) -> Iterator[dict[str, Any]]:
 
 def without_source_turns(memories: Sequence[Memory]) -> list[Memory]:
     """Leaves out the turns that a fact among these was derived from."""
-    told = {source for memory in memories if memory.fact for source in memory.sources}
-    return [memory for memory in memories if memory.key or memory.fact or memory.event_id not in told]
+    sources = {source for memory in memories if memory.fact for source in memory.sources}
+    return [memory for memory in memories if memory.key or memory.fact or memory.event_id not in sources]
 
 
 def record_of(memory: Memory) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
-from mnemolog.schemas.dead_letter import DeadLetter, DeadLetters
 from mnemolog.schemas.envelope import EVENTS_TYPE
 from mnemolog.schemas.errors import InvalidRequest, NotFound
+from mnemolog.schemas.status import DeadLetter, DeadLetters
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.service.context import Admin, Wired
 from mnemolog.sinks.postgres.acts import record_act

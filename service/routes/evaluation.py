@@ -5,7 +5,7 @@ from functools import partial
 from fastapi import APIRouter
 
 from mnemolog.recall.evaluation import evaluate, with_thresholds
-from mnemolog.schemas.evaluation import Evaluation, EvaluationRequest
+from mnemolog.schemas.recall import Evaluation, EvaluationRequest
 from mnemolog.service.context import Admin, Wired
 from mnemolog.sinks.postgres.acts import record_act
 

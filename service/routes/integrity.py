@@ -12,9 +12,9 @@ from mnemolog.compliance.recovery.reconcile import rebuild_indexes, reconcile_so
 from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.compliance.reperceive import reperceive_subjects
 from mnemolog.schemas.access import DEFAULT_TENANT, Credential
-from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.errors import InvalidRequest, NotFound, NotPermitted
 from mnemolog.schemas.integrity import (
+    Checkpoint,
     CheckpointRequest,
     Damage,
     HeadsRequest,

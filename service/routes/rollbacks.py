@@ -5,9 +5,9 @@ import asyncio
 from fastapi import APIRouter
 
 from mnemolog.schemas.access import Credential
+from mnemolog.schemas.audit import Rollback, RollbackRequest, Savepoint, SavepointRequest, Savepoints
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.fields import Name
-from mnemolog.schemas.rollback import Rollback, RollbackRequest, Savepoint, SavepointRequest, Savepoints
 from mnemolog.service.context import Admin, Context, Wired
 from mnemolog.service.rollback import RollingBack
 from mnemolog.sinks.postgres import rollback

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from mnemolog.schemas.access import DEFAULT_TENANT
-from mnemolog.schemas.dead_letter import DeadLetter
+from mnemolog.schemas.status import DeadLetter
 from mnemolog.sinks.postgres.database import Connection, queries
 
 

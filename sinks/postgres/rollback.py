@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 
+from mnemolog.schemas.audit import Savepoint
 from mnemolog.schemas.record import Authored
-from mnemolog.schemas.rollback import Savepoint
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.chains import FIRST

@@ -14,9 +14,9 @@ import psycopg
 
 from mnemolog.memory.step import Step
 from mnemolog.perception.perceive import warm_up
-from mnemolog.schemas.dead_letter import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.envelope import UnreadableEnvelope
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired, describe_failure
+from mnemolog.schemas.status import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks import metrics
 from mnemolog.sinks.kafka import KafkaMessage

@@ -9,8 +9,8 @@ from confluent_kafka import TopicPartition
 from mnemolog import Client, NotFound, Producer
 from mnemolog.compliance.recovery.positions import note_marks
 from mnemolog.compliance.recovery.trim import trim_events
-from mnemolog.schemas.checkpoint import Checkpoint
 from mnemolog.schemas.envelope import EVENTS_TYPE
+from mnemolog.schemas.integrity import Checkpoint
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks.keyring.mirror import Mirror
 from mnemolog.sinks.postgres.log import LogEntry, read_published

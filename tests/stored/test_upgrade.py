@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from mnemolog import Client, NotAuthenticated, NotFound, Producer, verify_certificate
-from mnemolog.schemas.checkpoint import Checkpoint
+from mnemolog.schemas.integrity import Checkpoint
 from tests.integration.harness import Stack, eventually
 from tests.stored.fill_home import histories
 from tests.stored.release import check_out

@@ -6,11 +6,20 @@ from typing import Any, TypeVar
 
 from mnemolog.producers.http.base import ClientBase
 from mnemolog.producers.http.plan import Pages, Plan, Send, call, paged, segment
-from mnemolog.schemas.audit import AuditEntry, AuditKind, AuditPage, AuditQuery
-from mnemolog.schemas.checkpoint import Checkpoint
+from mnemolog.schemas.audit import (
+    AuditEntry,
+    AuditKind,
+    AuditPage,
+    AuditQuery,
+    Rollback,
+    RollbackRequest,
+    Savepoint,
+    Savepoints,
+)
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.integrity import (
     MAX_HEADS,
+    Checkpoint,
     Damage,
     Reconciliation,
     Reperception,
@@ -18,7 +27,6 @@ from mnemolog.schemas.integrity import (
     Sweep,
     Verification,
 )
-from mnemolog.schemas.rollback import Rollback, RollbackRequest, Savepoint, Savepoints
 
 # A page takes about a second, but never less than one whole user.
 _PAGE_TIMEOUT = 600.0

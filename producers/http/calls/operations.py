@@ -7,9 +7,8 @@ from pydantic import RootModel
 
 from mnemolog.producers.http.base import ClientBase
 from mnemolog.producers.http.plan import Plan, Send, call, segment
-from mnemolog.schemas.dead_letter import DeadLetter, DeadLetters
 from mnemolog.schemas.memory import Memory, MemoryPage
-from mnemolog.schemas.status import Pipeline, Status
+from mnemolog.schemas.status import DeadLetter, DeadLetters, Pipeline, Status
 from mnemolog.schemas.upkeep import Distillation, Distillations, Overview, Overviews, UpkeepReport
 
 # Plain JSON, not `Policy`: reading and writing back must keep the settings of a newer service.

@@ -8,11 +8,17 @@ from mnemolog.producers.http.base import OUTAGES, ClientBase
 from mnemolog.producers.http.calls.memories import change_headers
 from mnemolog.producers.http.plan import Plan, Send, call
 from mnemolog.schemas.errors import InvalidRequest
-from mnemolog.schemas.evaluation import Evaluation, EvaluationRequest, LabelledQuestion
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.profile import Profile, ProfileQuery
-from mnemolog.schemas.recall import Level, Recalled, RecallRequest
+from mnemolog.schemas.recall import (
+    Evaluation,
+    EvaluationRequest,
+    LabelledQuestion,
+    Level,
+    Recalled,
+    RecallRequest,
+)
 from mnemolog.schemas.writes import Results
 
 # Enough for a tenant whose policy reranks every recall.

@@ -16,8 +16,8 @@ from mnemolog.cli import evaluate, integrity
 from mnemolog.cli.app import create_app
 from mnemolog.producers.http.calls.exports import read_export
 from mnemolog.schemas.certificate import SigningKey
-from mnemolog.schemas.checkpoint import Checkpoint, digest_of
 from mnemolog.schemas.envelope import Envelope, UnreadableEnvelope, pack
+from mnemolog.schemas.integrity import Checkpoint, digest_of
 from mnemolog.schemas.lease import Lease
 from mnemolog.schemas.sealing import Subject
 

@@ -1,7 +1,6 @@
 from mnemolog.recall.evaluation import evaluate, with_thresholds
-from mnemolog.schemas.evaluation import EvaluationRequest
 from mnemolog.schemas.policy import Policy
-from mnemolog.schemas.recall import Recalled
+from mnemolog.schemas.recall import EvaluationRequest, Recalled
 from tests.unit.recall.given import NOW, memory
 
 SCORES = {"known": [0.9, 0.35, 0.1], "unrelated": [0.25], "faint": [0.15]}
