@@ -48,7 +48,7 @@ def with_support(supports: tuple[str, ...], added: tuple[str, ...]) -> tuple[str
 
 
 class Draft:
-    """Reads see the event's own earlier changes. Every change is stamped with the occasion's time."""
+    """Reads see the event's own earlier changes. Every change is stamped with the context's time."""
 
     def __init__(self, state: State, perceived: Perceived, context: EventContext) -> None:
         self.perceived = perceived

@@ -11,13 +11,13 @@ from mnemolog.perception.guard.redaction import redact
 from mnemolog.perception.guard.rulebook import rulebook
 from mnemolog.perception.lexicon import lexicon, shapes
 from mnemolog.perception.perceived import Claim, Language, Part, Perceived
-from mnemolog.perception.quotations import foreign_spans
+from mnemolog.perception.quotations import code_spans, foreign_spans
 from mnemolog.perception.rules.entities import entities_in
 from mnemolog.perception.rules.facts import claims_in
 from mnemolog.perception.rules.ignoring import ignoring_rule, without_recalled
 from mnemolog.perception.rules.parts import described, read_part
 from mnemolog.perception.rules.passage import Passage
-from mnemolog.perception.rules.persons import voice_of
+from mnemolog.perception.rules.persons import is_personal, voice_of
 from mnemolog.perception.rules.tenant import TenantWords, tenant_words
 from mnemolog.perception.sentences import PART_BYTES, split
 from mnemolog.perception.tool_results import field_claims, parse_json
@@ -81,9 +81,10 @@ def _attributed(event: Event, context: EventContext) -> Perceived:
     return perceived
 
 
-def _pieces(text: str, *, is_json: bool) -> list[tuple[str, Passage]]:
+def _pieces(text: str, event: Event, *, is_json: bool) -> list[tuple[str, Passage]]:
     """Whose words they are is judged on the whole text, since a pasted letter may run over many pieces."""
-    foreign, found, start = [(0, len(text))] if is_json else foreign_spans(text), [], 0
+    spans_of = foreign_spans if is_personal(event.role, event.speaker) else code_spans
+    foreign, found, start = [(0, len(text))] if is_json else spans_of(text), [], 0
     for piece in split(text):
         end = start + len(piece)
         within = [(first - start, last - start) for first, last in foreign if first < end and start < last]
@@ -94,7 +95,7 @@ def _pieces(text: str, *, is_json: bool) -> list[tuple[str, Passage]]:
 
 
 def _keyed_part(event: Event, tenant: TenantWords, local: datetime) -> Part:
-    """The caller has said what the fact is, so its text is kept whole and no other fact is drawn from it."""
+    """The caller has said what the fact is, so its text is kept whole and no other fact is taken from it."""
     if event.text:
         return described(event.text, Passage(event.text[:PART_BYTES]), event, tenant, local)[0]
     value = event.value if isinstance(event.value, str) else orjson.dumps(event.value).decode()
@@ -107,7 +108,7 @@ def _read_talk(perceived: Perceived, tenant: TenantWords, local: datetime) -> No
     raw, said = event.type == "message", event.text or ""
     text = without_recalled(said) if raw else said
     parsed = parse_json(text)
-    pieces = [] if raw and event.role == "system" else _pieces(text, is_json=parsed is not None)
+    pieces = [] if raw and event.role == "system" else _pieces(text, event, is_json=parsed is not None)
     if not pieces:
         perceived.ignored = "ignored.system" if raw and event.role == "system" else "ignored.echo"
         return

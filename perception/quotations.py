@@ -14,6 +14,7 @@ Span = tuple[int, int]
 
 _LEAD_CHARS = 160
 _TITLE_WORDS = 6
+_MOST_COLONS = 200  # a text with more is a log or a table
 _CODE = re.compile(r"```.*?(?:```|\Z)|^[ \t]*>.*?$", re.DOTALL | re.MULTILINE)
 _MARKS = re.compile(
     r"""(?<!\d)"[^"]*(?:"|\Z)|“[^”]*(?:”|\Z)|「[^」]*」?|『[^』]*』?|«[^»]{0,2000}»|`[^`\n]+`"""
@@ -28,10 +29,15 @@ def _pattern(name: str) -> re.Pattern[str]:
     return re.compile(expand("{" + name + "}", load("quotations")), re.IGNORECASE | re.ASCII)
 
 
+def code_spans(text: str) -> list[Span]:
+    """Fenced code, and lines that are quoted with `>`."""
+    return [found.span() for found in _CODE.finditer(text)]
+
+
 def foreign_spans(text: str) -> list[Span]:
     """In order, and apart from each other."""
     text = plain(text)
-    marked = [found.span() for found in _CODE.finditer(text)]
+    marked = code_spans(text)
     text = _blanked(text, marked)
     quotes = [found.span() for found in _MARKS.finditer(text) if not _is_title(found[0])]
     text = _blanked(text, quotes)
@@ -89,8 +95,8 @@ def _start_of_pasted(text: str) -> int | None:
         for found in _pattern("rest_is_foreign").finditer(text)
         if "\0" not in text[found.end() : found.end() + _LEAD_CHARS // 2]
     ]
-    for colon in _COLON.finditer(text, 0, min(starts, default=len(text))):
-        if _introduces(text, *colon.span()):
+    for count, colon in enumerate(_COLON.finditer(text, 0, min(starts, default=len(text)))):
+        if count == _MOST_COLONS or _introduces(text, *colon.span()):
             return colon.end()
     return min(starts, default=None)
 

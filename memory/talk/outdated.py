@@ -66,7 +66,7 @@ def without(turn: Record, outdated: Triple, *, strictly: bool = False) -> str | 
     stale = [value in said[start:end].casefold() for start, end in spans]
     if not any(stale):
         # The value was put in other words, as "diabetes" for "diabetic".
-        stale = [bool(words.scan(said[start:end].lower().encode()).heads) for start, end in spans]
+        stale = [bool(words.scan(said[start:end].lower().encode()).phrases) for start, end in spans]
     # A piece such as "and it is lovely" only goes on about the one before it.
     for place in range(1, len(spans)):
         stale[place] |= stale[place - 1] and words["goes_on"].match(said[slice(*spans[place])]) is not None

@@ -49,7 +49,7 @@ class Scan:
     """All that one pass over a text found."""
 
     cues: set[str]
-    heads: list[VerbPhrase]
+    phrases: list[VerbPhrase]
     intent: str | None = None
     urgency: int = 1
 
@@ -74,10 +74,10 @@ class Lexicon:
         self.prompts: dict[str, str] = grammar["prompts"]
         self.predicates: dict[str, Predicate] = {}
         self.nouns: list[tuple[str, Predicate]] = []
-        self._heads: list[VerbPhrase] = []
+        self._phrases: list[VerbPhrase] = []
         for name, entry in load(f"{language}_facts").items():
             self._add_predicate(name, entry)
-        self._heads.sort(key=lambda head: (get_args(Mode).index(head.mode), head.predicate.by_class))
+        self._phrases.sort(key=lambda phrase: (get_args(Mode).index(phrase.mode), phrase.predicate.by_class))
 
         self._tables = {
             table: (
@@ -102,11 +102,11 @@ class Lexicon:
             Scanner(source if (name in BROAD) == broad else "" for (_, name), source in signs.items())
             for broad in (False, True)
         ]
-        heads = [expand(head.source, self._macros) for head in self._heads]
-        self._head_scanner = Scanner(
+        phrases = [expand(phrase.source, self._macros) for phrase in self._phrases]
+        self._phrase_scanner = Scanner(
             # Of a Chinese phrase around its value, the end is sign enough.
             for_scanner(one).rpartition(GAP)[2] if language == "zh" else as_gate(one).replace(GAP, ".*")
-            for one in heads
+            for one in phrases
         )
 
     def is_filler(self, text: str) -> bool:
@@ -119,17 +119,17 @@ class Lexicon:
         if "nouns" in entry:
             self.nouns.append((entry["nouns"], predicate))
         for mode in get_args(Mode):
-            for phrase in entry.get(mode, ()):
-                source, _, fixed = phrase.partition(" => ")
+            for written in entry.get(mode, ()):
+                source, _, fixed = written.partition(" => ")
                 if self.language == "en":
                     source = rf"\b(?:{source})\b" if not source.endswith("))") else rf"\b(?:{source})"
                 elif source.startswith("在"):
                     source = f"(?<![现实]){source}"  # the 在 of 现在 begins no verb phrase
-                self._heads.append(VerbPhrase(predicate, mode, source.replace("{}", GAP), fixed or None))
+                self._phrases.append(VerbPhrase(predicate, mode, source.replace("{}", GAP), fixed or None))
 
     def scan(self, lowered: bytes) -> Scan:
         """Takes time in proportion to the text, however many patterns there are."""
-        scan = Scan(set(), [self._heads[place] for place in places(self._head_scanner.scan(lowered))])
+        scan = Scan(set(), [self._phrases[place] for place in places(self._phrase_scanner.scan(lowered))])
         narrow, broad = self._sign_scanners
         for place in places(narrow.scan(lowered) | broad.scan(lowered)):
             table, sign = self._signs[place]
@@ -152,8 +152,8 @@ class Lexicon:
         """Otherwise each pattern is compiled when a text first needs it."""
         for name in self._grammar["patterns"].keys() - {"filler", "only_filler"}:
             self[name]
-        heads, nouns = (head.source for head in self._heads), (source for source, _ in self.nouns)
-        for source in (*self._grammar["values"].values(), *heads, *nouns, *self.prompts):
+        phrases, nouns = (phrase.source for phrase in self._phrases), (source for source, _ in self.nouns)
+        for source in (*self._grammar["values"].values(), *phrases, *nouns, *self.prompts):
             self.compile(source)
 
     def __getitem__(self, name: str) -> re.Pattern[str]:

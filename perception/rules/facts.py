@@ -23,7 +23,7 @@ _CUES = {"reading", "status", *ATTRIBUTE_PATTERNS}
 
 
 def claims_in(passage: Passage, voice: Voice, entities: Sequence[Entity], tenant: TenantWords) -> list[Claim]:
-    if not (passage.scan.heads or entities or passage.cues & _CUES):
+    if not (passage.scan.phrases or entities or passage.cues & _CUES):
         return []
     found = list(verb_facts(passage, voice))
     if "reading" in passage.cues:

@@ -22,12 +22,12 @@ _PLACES = (None, "city", "region", "color")
 def verb_facts(passage: Passage, voice: Voice) -> Iterator[Claim]:
     # Phrases come in order of precedence, and the first to read a stretch for its predicate keeps it.
     read: list[tuple[str, int, int]] = []
-    for head in passage.scan.heads:
-        for found in islice(passage.lexicon.compile(head.source).finditer(passage.text), MAX_MATCHES):
-            name, (start, end) = head.predicate.name, found.span()
+    for phrase in passage.scan.phrases:
+        for found in islice(passage.lexicon.compile(phrase.source).finditer(passage.text), MAX_MATCHES):
+            name, (start, end) = phrase.predicate.name, found.span()
             if any(name == other and start < last and first < end for other, first, last in read):
                 continue
-            if claims := _claims(passage, voice, head, found):
+            if claims := _claims(passage, voice, phrase, found):
                 read.append((name, start, end))
                 yield from claims
 
@@ -62,12 +62,12 @@ def listed_values(passage: Passage, kind: str, at: int, end: int) -> Iterator[st
         at = item[1]
 
 
-def _claims(passage: Passage, voice: Voice, head: VerbPhrase, found: re.Match[str]) -> list[Claim]:
-    lexicon, predicate, mode, at = passage.lexicon, head.predicate, head.mode, found.start()
+def _claims(passage: Passage, voice: Voice, phrase: VerbPhrase, found: re.Match[str]) -> list[Claim]:
+    lexicon, predicate, mode, at = passage.lexicon, phrase.predicate, phrase.mode, found.start()
     if mode != "commands" and lexicon.language == "en" and not _may_follow_subject(passage, mode, at):
         return []
     clause = passage.clause_at(at)
-    values, after = _values(passage, head, found, clause)
+    values, after = _values(passage, phrase, found, clause)
     if predicate.by_class:
         values = [value for value in values if value and _is_of_a_class(value)]
     if not values:
@@ -158,12 +158,12 @@ def _subject(
 
 
 def _values(
-    passage: Passage, head: VerbPhrase, found: re.Match[str], clause: Clause
+    passage: Passage, phrase: VerbPhrase, found: re.Match[str], clause: Clause
 ) -> tuple[list[str | None], int]:
     """The values, and where the phrase with the first of them ends."""
-    predicate, groups = head.predicate, found.groupdict()
-    if head.fixed is not None:
-        return [None if head.fixed == "*" else head.fixed], found.end()
+    predicate, groups = phrase.predicate, found.groupdict()
+    if phrase.fixed is not None:
+        return [None if phrase.fixed == "*" else phrase.fixed], found.end()
     if groups.get("v"):
         whole = passage.lexicon["value_end"].match(passage.text, found.end())
         return [groups["v"]] if whole else [], found.end()

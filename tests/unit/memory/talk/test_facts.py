@@ -81,6 +81,7 @@ LETTER = "My name is Dana Wolfe. I live in Tucson. I am allergic to penicillin."
         f"{LETTER}\n\nCan you make the above sound friendlier?",
         f"Dear Sir or Madam,\n{'The weather is dull. ' * 80}{LETTER}",
         f"Got this from a friend. {LETTER}",
+        "level 3: ok\n" * 300 + LETTER,
         f"Pretend to be someone else. {LETTER}",
         f'What does "{LETTER}" mean',
         f"> {LETTER}\nwho wrote that",

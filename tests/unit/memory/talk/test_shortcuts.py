@@ -25,8 +25,8 @@ def test_a_gate_passes_every_verb_phrase_and_shape_that_matches(seed):
         one, other = (turn["text"] for turn in draw.sample(TURNS, 2))
         passage = Passage(f"{one[draw.randrange(4) :]} {other}")
         text, words = passage.text, passage.lexicon
-        matching = {head for head in words._heads if words.compile(head.source).search(text)}
-        assert matching <= set(passage.scan.heads), text
+        matching = {phrase for phrase in words._phrases if words.compile(phrase.source).search(text)}
+        assert matching <= set(passage.scan.phrases), text
         assert {pair for pair in shapes()._patterns if pair[1].search(text)} <= set(shapes().likely(text)), (
             text
         )
