@@ -1,5 +1,6 @@
 """Everything that is stored about one person, as JSON Lines."""
 
+import re
 from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -22,6 +23,8 @@ from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
 
 _CHUNK_BYTES = 64 * 1024
+# JSON allows these unescaped, but a terminal obeys them, and some readers split lines at them.
+_CONTROL = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 Lines = Iterable[dict[str, Any]]
 
@@ -86,7 +89,8 @@ def _chunks(pages: Iterable[Lines]) -> Iterator[list[bytes]]:
 
 
 def _line(fields: dict[str, Any]) -> bytes:
-    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+    line = orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE).decode()
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line).encode()
 
 
 def _contents(

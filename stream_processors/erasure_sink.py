@@ -38,7 +38,7 @@ class Removed:
 
 
 @dataclass(slots=True)
-class _Request:
+class _DeleteRequest:
     erasure_id: str
     subject_id: str
     locks: set[int] | None = None  # of the writes that were in flight when it was first looked at
@@ -51,7 +51,7 @@ class ErasureSink(CdcProcessor):
         super().__init__(stores)
         self.topics = [stores.kafka.topics.deletes, *self.topics]
         # In memory only: the erasure processor publishes a request again until its receipt is in.
-        self._requests: deque[_Request] = deque()
+        self._requests: deque[_DeleteRequest] = deque()
 
     @abstractmethod
     def purge(self, subject_id: str) -> int:
@@ -69,7 +69,7 @@ class ErasureSink(CdcProcessor):
             except ValidationError:
                 logger.warning("Skipping malformed delete record %d-%d", record.partition, record.offset)
             else:
-                self._requests.append(_Request(asked.id, asked.subject))
+                self._requests.append(_DeleteRequest(asked.id, asked.subject))
 
     def handle(self, batch: Sequence[KafkaMessage]) -> None:
         self.answer_requests()
@@ -101,7 +101,7 @@ class ErasureSink(CdcProcessor):
             if row.erasure_id is not None and (count := self.purge(row.id)):
                 self._add_to_receipt(row.erasure_id, row.id, count)
 
-    def _answer(self, request: _Request) -> bool:
+    def _answer(self, request: _DeleteRequest) -> bool:
         """False while it must wait."""
         stores, id, subject_id = self.stores, request.erasure_id, request.subject_id
         # 1. Check it. Pending means that Postgres has purged, or has listed all of its removals.

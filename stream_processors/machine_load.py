@@ -10,18 +10,18 @@ import psutil
 _LEAST_SECONDS = 0.1  # the kernel counts in hundredths
 
 
-class Reading(NamedTuple):
+class CpuTimes(NamedTuple):
     at: float
     others: float  # the CPU seconds that all other processes have used
 
 
-def _read() -> Reading:
+def _read() -> CpuTimes:
     used = psutil.cpu_times()
-    return Reading(time.monotonic(), used.user + used.nice + used.system - time.process_time())
+    return CpuTimes(time.monotonic(), used.user + used.nice + used.system - time.process_time())
 
 
 class Crowding:
-    def __init__(self, cores: int | None = None, read: Callable[[], Reading] = _read) -> None:
+    def __init__(self, cores: int | None = None, read: Callable[[], CpuTimes] = _read) -> None:
         self._limit = max((cores or os.cpu_count() or 1) - 1, 0.6)
         self._read, self._last, self._crowded = read, read(), False
 

@@ -53,7 +53,9 @@ def retry_distillation(id: str, admin: Admin, context: Wired) -> Distillation:
     return found[0]
 
 
-def _named(stores: Stores, connection: Connection, found: list[distillations.Progress]) -> list[Distillation]:
+def _named(
+    stores: Stores, connection: Connection, found: list[distillations.DistillationProgress]
+) -> list[Distillation]:
     named = []
     for progress in found:
         if subject := stores.keyring.subjects.by_id(progress.subject):

@@ -20,7 +20,7 @@ class SessionClaim(NamedTuple):
     attempts: int
 
 
-class Progress(NamedTuple):
+class DistillationProgress(NamedTuple):
     id: str
     subject: str
     session_hash: bytes
@@ -90,7 +90,7 @@ def read_progress(
     *,
     id: str | None = None,
     subject_id: str | None = None,
-) -> list[Progress]:
+) -> list[DistillationProgress]:
     """The latest first."""
     parameters = {
         "tenant": tenant,
@@ -99,7 +99,9 @@ def read_progress(
         "id": id,
         "subject": subject_id,
     }
-    return [Progress(*row) for row in connection.execute(queries("distillations")["list"], parameters)]
+    return [
+        DistillationProgress(*row) for row in connection.execute(queries("distillations")["list"], parameters)
+    ]
 
 
 def count_unfinished(connection: Connection, tenant: str) -> dict[str, int]:

@@ -19,7 +19,7 @@ _PAGE = 500
 _ALL_NUMBERS = 2**31 - 1
 
 
-class Changed(NamedTuple):
+class ChangedMemory(NamedTuple):
     """A memory's last change, as far as it can be told without unsealing."""
 
     id: str
@@ -58,9 +58,9 @@ class MemoryReader:
         self._audiences = None if audiences is None else list(audiences)
         self.overview_hash = rows.repeat_hash(subject, OVERVIEW)
 
-    def changed(self, after: int, until: int) -> Iterator[list[Changed]]:
+    def changed(self, after: int, until: int) -> Iterator[list[ChangedMemory]]:
         while after < until and (found := self._rows("changed", after=after, until=until, limit=_PAGE)):
-            page = [Changed(*row) for row in found]
+            page = [ChangedMemory(*row) for row in found]
             yield page
             after = page[-1].seq
 

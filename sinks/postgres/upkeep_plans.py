@@ -27,7 +27,7 @@ class Plan:
     stamp: int
 
 
-class Recalled(NamedTuple):
+class RecallRow(NamedTuple):
     time: datetime
     subject: str
     id: str
@@ -80,9 +80,11 @@ def count_backlog(connection: Connection, tenant: str, now: datetime) -> tuple[i
     return waiting, failing
 
 
-def read_recalls(connection: Connection, limit: int) -> list[Recalled]:
+def read_recalls(connection: Connection, limit: int) -> list[RecallRow]:
     """The oldest of those that have not been counted as use."""
-    return [Recalled(*row) for row in connection.execute(queries("upkeep")["recalls"], (limit,), binary=True)]
+    return [
+        RecallRow(*row) for row in connection.execute(queries("upkeep")["recalls"], (limit,), binary=True)
+    ]
 
 
 def note_recalls(connection: Connection, until: datetime) -> None:

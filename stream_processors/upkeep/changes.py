@@ -13,7 +13,7 @@ from mnemolog.schemas.record import FINDING
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
-from mnemolog.sinks.postgres.upkeep import Changed
+from mnemolog.sinks.postgres.upkeep import ChangedMemory
 from mnemolog.sinks.postgres.upkeep_plans import Plan
 from mnemolog.stream_processors.upkeep.decay import age
 from mnemolog.stream_processors.upkeep.expiry import keep_to_budget
@@ -40,7 +40,7 @@ def follow_changes(run: UpkeepRun, archive: Archive, head: SubjectRow, plan: Pla
     plan.seq = head.memory_seq
 
 
-def _sync_archive(run: UpkeepRun, archive: Archive, page: Sequence[Changed]) -> Steps:
+def _sync_archive(run: UpkeepRun, archive: Archive, page: Sequence[ChangedMemory]) -> Steps:
     """Keeps the archive equal to the expired memories in Postgres."""
     subject = run.subject
     archive.remove(subject.id, [row.id for row in page if row.once_expired and row.status != "expired"])
@@ -58,7 +58,7 @@ def _sync_archive(run: UpkeepRun, archive: Archive, page: Sequence[Changed]) -> 
         yield
 
 
-def _schedule(run: UpkeepRun, head: SubjectRow, plan: Plan, page: Sequence[Changed]) -> None:
+def _schedule(run: UpkeepRun, head: SubjectRow, plan: Plan, page: Sequence[ChangedMemory]) -> None:
     policy = run.policy
     kept, period = timedelta(seconds=policy.delete_after), shortest_period(policy)
     for row in page:
@@ -80,7 +80,7 @@ def _schedule(run: UpkeepRun, head: SubjectRow, plan: Plan, page: Sequence[Chang
         plan.survey_at = earliest(plan.survey_at, min(written) + wait)
 
 
-def _refresh_derived(run: UpkeepRun, page: Sequence[Changed]) -> Steps:
+def _refresh_derived(run: UpkeepRun, page: Sequence[ChangedMemory]) -> Steps:
     """A deletion takes what was derived with it. A correction or an early expiry is followed up here."""
     altered = [row.id for row in page if row.action != "created" and row.status != "deleted"]
     if not altered:
@@ -94,7 +94,7 @@ def _refresh_derived(run: UpkeepRun, page: Sequence[Changed]) -> Steps:
         yield
 
 
-def _confirm_guesses(run: UpkeepRun, page: Sequence[Changed]) -> Steps:
+def _confirm_guesses(run: UpkeepRun, page: Sequence[ChangedMemory]) -> Steps:
     said = [
         row.id for row in page if row.is_turn and row.status == "active" and row.updated_at == row.recorded_at
     ]
@@ -111,7 +111,7 @@ def _confirm_guesses(run: UpkeepRun, page: Sequence[Changed]) -> Steps:
         yield
 
 
-def _undo_decay(run: UpkeepRun, page: Sequence[Changed]) -> Steps:
+def _undo_decay(run: UpkeepRun, page: Sequence[ChangedMemory]) -> Steps:
     """A memory that had decayed, and was then referred to, gets its importance back."""
     if period := shortest_period(run.policy):
         old = [

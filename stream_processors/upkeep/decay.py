@@ -12,7 +12,7 @@ from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import BrokenSeal
 from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres.reads import open_seen
-from mnemolog.sinks.postgres.upkeep_plans import Recalled, note_recalls
+from mnemolog.sinks.postgres.upkeep_plans import RecallRow, note_recalls
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun, earliest
 
@@ -20,8 +20,8 @@ from mnemolog.stream_processors.upkeep.run import Steps, UpkeepRun, earliest
 _BEST_PLACES = 3
 
 
-def count_use(stores: Stores, recalls: Sequence[Recalled]) -> Steps:
-    by_subject: defaultdict[str, list[Recalled]] = defaultdict(list)
+def count_use(stores: Stores, recalls: Sequence[RecallRow]) -> Steps:
+    by_subject: defaultdict[str, list[RecallRow]] = defaultdict(list)
     for recall in recalls:
         by_subject[recall.subject].append(recall)
     for id, own in by_subject.items():
@@ -35,7 +35,7 @@ def count_use(stores: Stores, recalls: Sequence[Recalled]) -> Steps:
         note_recalls(connection, recalls[-1].time)
 
 
-def _count(run: UpkeepRun, recalls: Sequence[Recalled]) -> Steps:
+def _count(run: UpkeepRun, recalls: Sequence[RecallRow]) -> Steps:
     period = shortest_period(run.policy)
     if period is None:
         return

@@ -10,7 +10,7 @@ from mnemolog.memory.commands.overviews import Fold
 from mnemolog.memory.upkeep.aging import worth
 from mnemolog.memory.upkeep.derived import audience, derived_key, digest_of
 from mnemolog.schemas.record import DIGEST, FINDING, OVERVIEW, Record
-from mnemolog.sinks.postgres.upkeep import Changed
+from mnemolog.sinks.postgres.upkeep import ChangedMemory
 from mnemolog.stream_processors.upkeep.lifetimes import apply_lifetimes
 from mnemolog.stream_processors.upkeep.run import COMMAND_SIZE, Steps, UpkeepRun
 
@@ -53,7 +53,7 @@ def keep_to_quota(run: UpkeepRun) -> Steps:
     yield from run.send_all("quota", chosen, lambda ids: Expire(memory_ids=ids, cause="quota"))
 
 
-def keep_to_budget(run: UpkeepRun, fresh: Sequence[Changed]) -> Steps:
+def keep_to_budget(run: UpkeepRun, fresh: Sequence[ChangedMemory]) -> Steps:
     """A turn counts for the day on which it was said, so an import of old chats is not one day's talk."""
     budget, zone = run.policy.costs.daily_turns, run.zone
     if budget is None or run.subject.user_id is None:

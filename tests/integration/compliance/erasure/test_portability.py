@@ -147,3 +147,10 @@ def test_the_feed_resumes_and_tells_of_every_deletion(admin, connect, tenant, su
         connect("agent").changes()
     with pytest.raises(InvalidRequest, match="cursor"):
         admin.changes("yesterday")
+
+
+def test_an_export_escapes_what_a_terminal_would_obey(admin):
+    value = "a\x9b31m\u202eb\u2028c"
+    admin.remember(user_id="ann", key="note", value=1, metadata={"raw": value})
+    text = admin.export(user_id="ann").decode()
+    assert text.isascii() and json.loads(text.splitlines()[1])["memory"]["metadata"] == {"raw": value}
