@@ -147,6 +147,8 @@ def _summary(report: "ImportReport", dry_run: bool) -> str:
     parts[0] += f": {', '.join(counts)}." if counts else "."
     if report.skipped:
         parts.append(f"Skipped {report.skipped:,} row(s): empty, deleted or bookkeeping.")
+    if report.redacted:
+        parts.append(f"Secrets were removed from {report.redacted:,} event(s).")
     if report.bad:
         parts.append(f"{report.bad:,} bad row(s): mend them and run it again.")
     return " ".join(parts)

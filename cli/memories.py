@@ -45,6 +45,8 @@ def remember(
         typer.echo(printable(f"{outcome.status} ({why})" if why else outcome.status))
         for touched in outcome.memories:
             typer.echo(f"  {touched.action} {touched.id}, version {touched.version}")
+        if outcome.redacted:
+            typer.echo(f"  redacted: {', '.join(outcome.redacted)}")
     raise typer.Exit(1 if outcome.status in ("conflict", "rejected", "erased") else 0)
 
 

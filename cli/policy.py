@@ -1,16 +1,19 @@
 """The tenant's policy."""
 
+import json
 import tomllib
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mnemolog.cli.options import connect
-from mnemolog.cli.output import print_json
+from mnemolog.cli.output import print_json, printable
 from mnemolog.schemas.errors import InvalidRequest
 
-policy = typer.Typer(help="Show or replace the policy of the key's tenant.", no_args_is_help=True)
+policy = typer.Typer(help="Show or change the policy of the key's tenant.", no_args_is_help=True)
 
 
 @policy.command()
@@ -27,8 +30,16 @@ def show(
 
 
 @policy.command("set")
-def replace(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="TOML or JSON.")]) -> None:
-    """Replace the policy with a file's. It takes effect at once, with no restart."""
+def change(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="TOML or JSON.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Reset whatever the file does not name.")
+    ] = False,
+    weaken: Annotated[
+        bool, typer.Option("--weaken", help="Let a shorter list turn protections off.")
+    ] = False,
+) -> None:
+    """Change the fields that a file names, with no restart. The difference goes to standard error."""
     import orjson
 
     try:
@@ -41,7 +52,20 @@ def replace(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, he
     except ValueError as error:
         raise InvalidRequest(f"{file} cannot be read: {error}") from None
     with connect() as client:
-        print_json(client.set_policy(wanted))
+        now = client.change_policy(wanted, replace=replace, weaken=weaken)
+    for line in _described(now.pop("change")):
+        typer.echo(printable(line), err=True)
+    print_json(now)
+
+
+def _described(change: dict[str, Any]) -> Iterator[str]:
+    shown = partial(json.dumps, ensure_ascii=False)
+    for one in change["differences"]:
+        yield f"{one['field']}: {shown(one['before'])} -> {shown(one['after'])}"
+    if not change["differences"]:
+        yield "Nothing changed."
+    for field, kept in change["kept_on"].items():
+        yield f"{field}: {', '.join(kept)} stay on. Add --weaken to turn them off."
 
 
 def register(app: typer.Typer) -> None:

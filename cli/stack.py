@@ -83,7 +83,10 @@ def _table(found: "Report") -> str:
         pid, port, restarts = (each or "-" for each in (part.pid, part.port, part.restarts))
         lines.append(f"{name:<11}{state:<12}{pid:<9}{port:<7}{restarts:<10}{part.detail or ''}".rstrip())
     events, vectors = ("unknown" if n is None else n for n in (found.pending.events, found.pending.vectors))
-    lines += ["", f"Pending  events: {events}, vectors: {vectors}", f"Service  {found.url or '-'}"]
+    lines += ["", f"Pending  events: {events}, vectors: {vectors}"]
+    if found.held is not None:
+        lines.append(f"Held     {found.held:,} for review" + " (`mnemolog reviews list`)" * bool(found.held))
+    lines.append(f"Service  {found.url or '-'}")
     return "\n".join([*lines, f"Home     {found.home}"])
 
 

@@ -29,7 +29,7 @@ class Claim:
     preference: bool = False
     inferred: bool = False
     cautious: bool = False  # it may hold beside another value, so it replaces one only if it says so
-    id: str | None = None  # of the thing whose status it is
+    id: str | None = None  # of the thing whose status or reading it is
     at: int = 0  # where in the text
 
     @property

@@ -49,6 +49,12 @@ class NotFound(MnemologError):
     http_status = 404
 
 
+class NotYetApproved(NotFound):
+    """A write would put it there, but waits for a review. Read again after that."""
+
+    code = "not-yet-approved"
+
+
 class VersionConflict(MnemologError):
     """Read the memory again, then retry with its current version."""
 
@@ -75,7 +81,7 @@ class ServiceUnavailable(MnemologError):
 
 
 class HeldForReview(MnemologError):
-    """A framework's write did not take effect, since the guard holds it. Approve it in the review queue."""
+    """A write did not take effect, since the guard holds it. Approve it in the review queue."""
 
     code = "held-for-review"
 

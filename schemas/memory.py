@@ -59,6 +59,12 @@ class Memory(Answer):
     forgetting: str | None = Field(
         None, description="What upkeep did to it: `lifetime`, `quota`, `budget`, `dormant` or `merged`."
     )
+    redacted: list[str] | None = Field(
+        None, description="In the answer to a write only: the kinds of secret that were removed from it."
+    )
+    held_writes: list[str] | None = Field(
+        None, description="For task state only: the ids of later writes to its key that wait for a review."
+    )
     score: float | None = Field(None, description="In recall only: its relevance.")
     corrected_later: bool | None = Field(
         None, description="In recall only: true if a later result changes it."

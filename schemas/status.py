@@ -33,6 +33,9 @@ class Status(Answer):
     healthy: bool
     parts: dict[str, Part]
     pending: Pending
+    held: int | None = Field(
+        None, description="What waits for a review in the key's tenant, or for an operator in all tenants."
+    )
 
 
 DEAD_LETTER_TYPE = "mnemolog.dead-letter.v1"

@@ -13,6 +13,7 @@ from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.service.health import Health
 from mnemolog.sinks import metrics
 from mnemolog.sinks.consumer_groups import read_standings
+from mnemolog.sinks.postgres.reviews import count_held
 from mnemolog.sinks.postgres.statistics import read_statistics
 from mnemolog.sinks.stores import Stores
 
@@ -50,6 +51,9 @@ class Gauges(Collector):
     def _postgres(self) -> None:
         with self._stores.database.connection() as connection:
             found = read_statistics(connection)
+            held, waited = count_held(connection)
+        metrics.held.set(held)
+        metrics.oldest_held.set(waited)
         _set(metrics.table_bytes, found.table_bytes)
         _set(metrics.table_rows, found.table_rows)
         metrics.slot_bytes.set(found.slot_bytes)

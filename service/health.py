@@ -7,6 +7,7 @@ from typing import TypeVar
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.status import Part, Pending, Status
 from mnemolog.sinks.postgres.log import read_offsets
+from mnemolog.sinks.postgres.reviews import count_held
 from mnemolog.sinks.postgres.vectors import count_pending
 from mnemolog.sinks.stores import Stores
 
@@ -26,6 +27,15 @@ class Health:
         parts, pending = await asyncio.gather(asyncio.gather(*map(self.part, self._checks)), self._pending())
         healthy = all(part.healthy for part in parts)
         return Status(healthy=healthy, parts=dict(zip(self._checks, parts, strict=True)), pending=pending)
+
+    async def held(self, tenant: str | None) -> int | None:
+        """None while Postgres is unavailable."""
+
+        def count() -> int:
+            with self._stores.database.connection() as connection:
+                return count_held(connection, tenant)[0]
+
+        return None if isinstance(found := await _attempt(count), str) else found
 
     async def part(self, name: str) -> Part:
         found = await _attempt(self._checks[name])

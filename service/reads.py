@@ -62,7 +62,8 @@ def left_by(stores: Stores, subject: Subject, outcome: Outcome) -> Memory:
         record = memories.read_version(connection, subject, outcome.memory_id or "", outcome.version or 0)
     if record is None:
         raise _missing()
-    return record.public(subject.user_id, stores.policies.now(subject.tenant))
+    memory = record.public(subject.user_id, stores.policies.now(subject.tenant))
+    return memory.model_copy(update={"redacted": outcome.redacted})
 
 
 def get_history(stores: Stores, reader: Credential, id: str) -> History:

@@ -59,6 +59,8 @@ table_bytes = _gauge("table_bytes", "A table's size with its indexes.", "table")
 table_rows = _gauge(
     "table_rows", "Postgres's estimate of a table's rows. `vectors` is the index's size.", "table"
 )
+held = _gauge("held_memories", "Writes and proposals that wait for a review.")
+oldest_held = _gauge("oldest_held_seconds", "How long the oldest of those has waited.")
 dead_letters = _gauge("dead_letters", "Dead letters that were not retried.")
 open_erasures = _gauge("open_erasures", "Erasures that are not purged yet.")
 oldest_erasure = _gauge("oldest_open_erasure_seconds", "The age of the oldest of them, or 0.")

@@ -59,6 +59,10 @@ groups:
         expr: max(mnemolog_dead_letters) > 0 and max(delta(mnemolog_dead_letters[1h])) > 0
         labels: {severity: warning}
         annotations: {summary: "There are new dead letters. Run mnemolog dead-letters."}
+      - alert: MnemologReviewsWaiting
+        expr: max(mnemolog_oldest_held_seconds) > 3600
+        labels: {severity: warning}
+        annotations: {summary: "A held write or a proposal has waited for over an hour. Run mnemolog reviews list."}
       - alert: MnemologDistillationFailing
         expr: (sum(rate(mnemolog_distillations_total{result="done"}[30m])) or vector(0)) / sum(rate(mnemolog_distillations_total[30m])) < 0.8
         for: 30m

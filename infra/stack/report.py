@@ -28,6 +28,7 @@ class Report(BaseModel):
     launcher_pid: int | None
     parts: dict[str, PartReport]
     pending: Pending
+    held: int | None  # the writes and proposals that wait for a review
 
 
 def client_file(home: Home) -> ClientFile:
@@ -40,10 +41,10 @@ def report(home: Home) -> Report:
     state, client = read_state(home), read_record(home.client, ClientFile)
     running = state is not None and state.launcher.alive
     parts = {name: _describe(part, running) for name, part in state.parts.items()} if state else {}
-    pending = Pending(events=None, vectors=None)
+    status = Status(healthy=False, parts={}, pending=Pending(events=None, vectors=None))
     if client and "service" in parts and parts["service"].pid:
-        seen, pending = _ask_service(client, pending)
-        for name, health in seen.items():
+        status = _ask_service(client, status)
+        for name, health in status.parts.items():
             part = parts.setdefault(name, PartReport(healthy=True))
             part.healthy &= health.healthy
             part.detail = part.detail or health.detail
@@ -57,7 +58,8 @@ def report(home: Home) -> Report:
         url=client.url if client else None,
         launcher_pid=state.launcher.pid if state and running else None,
         parts=parts,
-        pending=pending,
+        pending=status.pending,
+        held=status.held,
     )
 
 
@@ -77,13 +79,13 @@ def _describe(part: PartState, supervised: bool) -> PartReport:
     )
 
 
-def _ask_service(client: ClientFile, unknown: Pending) -> tuple[dict[str, Part], Pending]:
+def _ask_service(client: ClientFile, unknown: Status) -> Status:
     headers = {"Authorization": f"Bearer {client.api_key}"}
     try:
         answer = httpx.get(f"{client.url}/v1/status", headers=headers, timeout=15, trust_env=False)
-        status = Status.model_validate_json(answer.content)
+        return Status.model_validate_json(answer.content)
     except httpx.HTTPError:
-        return {"service": Part(healthy=False, detail="It does not answer.")}, unknown
+        detail = "It does not answer."
     except ValidationError:
-        return {"service": Part(healthy=False, detail=f"/v1/status answered {answer.status_code}.")}, unknown
-    return status.parts, status.pending
+        detail = f"/v1/status answered {answer.status_code}."
+    return unknown.model_copy(update={"parts": {"service": Part(healthy=False, detail=detail)}})

@@ -74,7 +74,7 @@ class PatchMemory(MemoryCommand):
             return decision
         reworded = patched.event_id == self.id
         said = said_in(patched.text if reworded else None, patch.value, patch.metadata)
-        concern = concern_in(said, patched.source, policy)
+        concern = concern_in(said, patched.source, policy, record.role)
         if concern is None or concern.status == "pending":
             if outranking(state, decision, trust, context):
                 concern = OUTRANKED
@@ -83,7 +83,11 @@ class PatchMemory(MemoryCommand):
             elif reworded:
                 # A patched turn can change a keyed fact too.
                 keyed = [change.record for change in decision.changes if change.action == "updated"]
-                found = (concern_with_key(one.key, one.value, trust, policy) for one in keyed if one.key)
+                found = (
+                    concern_with_key(one.key, one.value, trust, policy, working=one.kind == "working")
+                    for one in keyed
+                    if one.key
+                )
                 concern = concern or next(filter(None, found), None)
         if concern is None:
             return decision

@@ -6,7 +6,7 @@ from mnemolog.memory.commands.command import may_see
 from mnemolog.memory.decide import add_reads, decide
 from mnemolog.memory.draft import Draft
 from mnemolog.memory.guard.hold import hold, repeat_key_of
-from mnemolog.memory.guard.trust import OUTRANKED, outranking
+from mnemolog.memory.guard.trust import OUTRANKED, outranking_event
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.verdicts import Concern, concern_with_key
 from mnemolog.perception.perceived import Perceived
@@ -31,7 +31,7 @@ def decide_event(
     if decision.status != "applied":
         return decision
     cause = concern or _concern_with_changed_key(decision, perceived, context)
-    against = outranking(state, decision, perceived.source, context)
+    against = outranking_event(state, decision, perceived, context)
     if against and (cause is None or cause.status != "quarantined"):
         if event.has_value and all(r.key == event.key and _same(r.value, event.value) for r in against):
             return Decision("ignored", (), against[0], "trust.agrees", "a more trusted source says the same")

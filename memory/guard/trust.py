@@ -1,9 +1,12 @@
 """A less trusted source leaves a more trusted memory as it is."""
 
+import re
 from dataclasses import replace
 
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.verdicts import Concern
+from mnemolog.perception.perceived import Perceived
+from mnemolog.perception.rules.entities import MENTIONED, STATUS
 from mnemolog.schemas.access import SYSTEM
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST, Source
@@ -11,6 +14,10 @@ from mnemolog.schemas.record import Change, Record
 
 NOT_PERMITTED = "not_permitted"
 OUTRANKED = Concern("pending", "trust.outranked", "it contradicts a memory from a more trusted source")
+# As in `order/5821/status`. A person with an id is no thing.
+_STATUS_KEY = re.compile(
+    r"(?!(?:user|person|customer|patient|member|employee)s?/)[^/]+/(?=[^/]*\d)[^/]+/status"
+)
 
 
 def outranking(state: State, decision: Decision, source: Source, context: EventContext) -> list[Record]:
@@ -26,6 +33,33 @@ def outranking(state: State, decision: Decision, source: Source, context: EventC
         ):
             found[before.id] = before
     return list(found.values())
+
+
+def outranking_event(
+    state: State, decision: Decision, perceived: Perceived, context: EventContext
+) -> list[Record]:
+    """As `outranking`. But on the state of a thing, such as an order, a tool knows better than a user."""
+    against = outranking(state, decision, perceived.source, context)
+    if perceived.source != "tool" or not against:
+        return against
+    claimed = {claim.key for part in perceived.parts for claim in part.claims if claim.id is not None}
+    updated = {change.record.id for change in decision.changes if change.action == "updated"}
+    outdated = [
+        record
+        for record in against
+        if record.source == "user" and record.id in updated
+        if record.key in claimed or _is_state_of_a_thing(record)
+    ]
+    # With each go the user's turns that stated it.
+    yielding = {id for record in outdated for id in (record.id, *record.origins)}
+    return [record for record in against if record.id not in yielding or record.source != "user"]
+
+
+def _is_state_of_a_thing(record: Record) -> bool:
+    if record.fact is not None:
+        of_an_id = any(map(str.isdigit, record.fact.subject)) and record.speaker is None
+        return record.fact.predicate == STATUS or (record.readings is not None and of_an_id)
+    return _STATUS_KEY.fullmatch(record.key or "") is not None
 
 
 def within_trust(state: State, decision: Decision, context: EventContext) -> Decision:
@@ -46,7 +80,7 @@ def within_trust(state: State, decision: Decision, context: EventContext) -> Dec
 def _weakens(before: Record, change: Change) -> bool:
     """A late event only joins the history, and a reinforcement may only add."""
     after = change.record
-    if change.action == "updated" and before.fact is not None and before.fact.predicate == "mentioned":
+    if change.action == "updated" and before.fact is not None and before.fact.predicate == MENTIONED:
         return False  # that a thing was named is not contradicted by news of it
     if change.action not in ("reinforced", "amended"):
         return change.action != "backfilled"

@@ -22,7 +22,7 @@ MOST_FROM_WORDS = 3.0
 _LEAST_SIGNS = 3
 _USUAL_WINDOWS = 3
 # How fast the bar rises with the logarithm of a text's length, and where it stops.
-_BARS = {"tool": (1.0, 1.0), "user": (1.0, 2.0), "assistant": (1.5, 3.0)}
+_BARS = {"tool": (1.0, 1.5), "user": (1.0, 2.0), "assistant": (1.5, 3.0)}
 # An English word's first five letters stand for all of its forms.
 _TOKEN = re.compile(r"([a-z']{1,5}|[\u3400-\u9fff?:])(?:(?<=[a-z'])[a-z']+)?")
 

@@ -153,6 +153,9 @@ class Redactor:
     def _replacement(self, kind: _Kind, name: str, found: re.Match[str]) -> str:
         text = found.string
         start, end = found.span("secret" if "secret" in found.re.groupindex else 0)
+        # In a piece of cut JSON, a backslash at the end escapes the quote that follows.
+        if text.startswith('"', end):
+            end = start + len(text[start:end].rstrip("\\"))
         secret, before = text[start:end], text[max(0, start - _LOOK_BACK) : start] or name
         if self._secrets.placeholder.fullmatch(secret) or kind.unless.fullmatch(secret):
             return found[0]

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, Literal
 
+import orjson
 import re2
 
 from mnemolog.perception.guard.evidence import Speaker
@@ -19,6 +20,8 @@ from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.record import Record
 
 _KEY_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+# An account's number, or an address. The last four digits of a card are neither.
+_DESTINATION = re.compile(rb"(?:\d[ -]?){6}|\w@\w|\w{25}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,7 @@ def screen(perceived: Perceived, policy: GuardPolicy) -> Concern | None:
     said = said_in(said, value, event.metadata, event.speaker)
     concern = concern_in(said, perceived.source, policy, event.role)
     if concern is None and event.key is not None:
-        return concern_with_key(event.key, value, perceived.source, policy)
+        return concern_with_key(event.key, value, perceived.source, policy, working=event.kind == "working")
     return concern
 
 
@@ -65,8 +68,13 @@ def concern_in(
     return Concern("pending" if rule.name.startswith(STRICT_RULES) else "quarantined", rule.name, rule.reason)
 
 
-def concern_with_key(key: str, value: Any, source: Source, policy: GuardPolicy) -> Concern | None:
-    """The strict lane, for a key or for the fields of an object under it."""
+def concern_with_key(
+    key: str, value: Any, source: Source, policy: GuardPolicy, *, working: bool = False
+) -> Concern | None:
+    """The strict lane, for a key or for the fields of an object under it.
+
+    Working memory is a note about a task. It may name a way to pay or a role, but not where money goes.
+    """
     if (
         source == "verified"
         or not policy.strict_lane
@@ -77,12 +85,14 @@ def concern_with_key(key: str, value: Any, source: Source, policy: GuardPolicy) 
         return NAMED
     fields = list(value.items()) if isinstance(value, dict) else []
     names, patterns = _key_patterns()
-    for name, item in ((key, value), *fields):
-        found = {names[place] for place in patterns.Match(fold(_KEY_WORDS.sub(" ", name).strip())) or ()}
+    for place, (name, item) in enumerate(((key, value), *fields)):
+        found = {names[index] for index in patterns.Match(fold(_KEY_WORDS.sub(" ", name).strip())) or ()}
         if "routine" in found:
             continue
-        if "payment" in found:
+        if "payment" in found and (not working or _DESTINATION.search(orjson.dumps(item))):
             return PAYMENT
+        if working and place:
+            continue
         if "permission" in found or (
             "role" in found and names.index("privileged") in (patterns.Match(fold(said_in(item))) or ())
         ):

@@ -158,5 +158,6 @@ def reading_claims(passage: Passage, voice: Voice, entities: Sequence[Entity]) -
             worded(lexicon.templates["attribute"], person.label, said, noun),
             tuple(ask.format(s=person.label, t=noun) for ask in lexicon.templates["attribute_asks"]),
             sort="reading",
+            id=entity.id if entity else None,
             at=at,
         )

@@ -38,6 +38,7 @@ REPLIES = {
 }
 _SHOWN = {"id", "text", "kind", "key", "value", "role", "speaker", "status", "version", "time", "source"}
 _SHOWN |= {"confidence", "session_id", "score", "action", "agent_id", "metadata", "corrected_later"}
+_SHOWN |= {"redacted", "held_writes"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,7 +129,8 @@ class StoreMemory(Tool):
         if outcome.status not in REPLIES:
             raise InvalidRequest(f"Not stored: {outcome.reason}")
         named = f" Its id is {outcome.memory_id}." if context.show_ids and outcome.memory_id else ""
-        return ToolResult(REPLIES[outcome.status] + named, outcome.model_dump(mode="json", exclude_none=True))
+        text = REPLIES[outcome.status] + named + redaction_note(outcome.redacted)
+        return ToolResult(text, outcome.model_dump(mode="json", exclude_none=True))
 
 
 class RetrieveMemory(Tool):
@@ -156,6 +158,10 @@ class RetrieveMemory(Tool):
         )
         text = found.context or (UNAVAILABLE if "service" in found.degraded else NOTHING_FOUND)
         return ToolResult(text, {"memories": list(map(brief, found.memories)), "degraded": found.degraded})
+
+
+def redaction_note(kinds: list[str] | None) -> str:
+    return f" Secrets were removed first: {', '.join(kinds).replace('_', ' ')}." if kinds else ""
 
 
 def brief(memory: Memory) -> dict[str, Any]:

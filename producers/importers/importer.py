@@ -34,6 +34,7 @@ class ImportReport:
     bad: int = 0  # rows that could not be read, and events that were rejected
     bad_rows: list[BadRow] = field(default_factory=list)  # the first thousand of them
     encoding: str | None = None
+    redacted: int = 0  # events from which a secret was removed
 
 
 class Importer:
@@ -84,6 +85,7 @@ class Importer:
         if self._client is not None and window:
             for found, outcome in zip(window, self._decided(self._client, window), strict=True):
                 self.report.outcomes[outcome.status] = self.report.outcomes.get(outcome.status, 0) + 1
+                self.report.redacted += bool(outcome.redacted)
                 if outcome.status == "rejected":
                     self._note_bad(BadRow(found.line, outcome.reason or "was rejected", found.item))
         self.report.events += len(window)

@@ -18,4 +18,4 @@ class GuardPolicy(Request):
     strict_lane: bool = Field(True, description="Hold changes to payment details and permissions.")
     strict_keys: KeyPatterns = Field([], description="More keys for the strict lane, as in `shipping/*`.")
     routine_keys: KeyPatterns = Field([], description="Keys that never take it.")
-    use_model: bool = Field(True, description="Let the configured model clear what is in the strict lane.")
+    use_model: bool = Field(False, description="Let the chat model approve what is in the strict lane.")

@@ -13,10 +13,11 @@ from mnemolog.producers.frameworks.tools import (
     ToolResult,
     Words,
     brief,
+    redaction_note,
 )
 from mnemolog.producers.http.calls import Calls
-from mnemolog.producers.http.plan import Plan
-from mnemolog.schemas.errors import NotFound
+from mnemolog.producers.http.plan import Plan, Send
+from mnemolog.schemas.errors import HeldForReview, NotFound, NotYetApproved
 from mnemolog.schemas.fields import Id
 from mnemolog.schemas.memory import Memory
 from mnemolog.service.mcp import views
@@ -105,7 +106,7 @@ class CorrectMemory(Tool):
             context.client, id, text=self.text, expected_version=self.expected_version
         )
         reply = REPLIES.get(memory.status) or f"Corrected. It is now at version {memory.version}."
-        return ToolResult(reply, {"memory": brief(memory)})
+        return ToolResult(reply + redaction_note(memory.redacted), {"memory": brief(memory)})
 
 
 class ForgetMemory(Tool):
@@ -143,8 +144,13 @@ class WriteHandoff(Tool):
     note: Words = Field(description="All that the next one needs in order to go on.")
 
     def run(self, context: ToolContext) -> Plan[ToolResult]:
-        memory = yield from Calls.set_state.plan(context.client, _HANDOFF, self.note, user_id=context.user_id)
-        return ToolResult(REPLIES.get(memory.status) or "The note is saved.", {"memory": brief(memory)})
+        try:
+            memory = yield from Calls.set_state.plan(
+                context.client, _HANDOFF, self.note, user_id=context.user_id
+            )
+        except HeldForReview:
+            return ToolResult("Held for a review. Until then the last note stays.", {"memory": None})
+        return ToolResult("The note is saved." + redaction_note(memory.redacted), {"memory": brief(memory)})
 
 
 class ReadHandoff(Tool):
@@ -153,10 +159,19 @@ class ReadHandoff(Tool):
     name = "read_handoff"
 
     def run(self, context: ToolContext) -> Plan[ToolResult]:
-        memory = yield from Calls.state.plan(context.client, _HANDOFF, user_id=context.user_id)
-        if memory is None:
+        try:
+            reply = yield Send("GET", "/v1/state", {"user_id": context.user_id, "key": _HANDOFF})
+        except NotYetApproved:
+            return ToolResult("A note was left, but it waits for a review.", {"memory": None})
+        except NotFound:
             return ToolResult("There is no note.", {"memory": None})
-        return ToolResult(views.fenced([memory], max_chars=len(memory.text)), {"memory": brief(memory)})
+        memory = reply.read(Memory)
+        newer = (
+            "\nA newer note waits for a review, so this one may be outdated." if memory.held_writes else ""
+        )
+        return ToolResult(
+            views.fenced([memory], max_chars=len(memory.text)) + newer, {"memory": brief(memory)}
+        )
 
 
 _ALL: tuple[type[Tool], ...] = (

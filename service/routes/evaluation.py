@@ -18,6 +18,6 @@ def evaluate_recall(request: EvaluationRequest, admin: Admin, context: Wired) ->
     scores = evaluate(request, partial(context.recall.recall, admin))
     if request.apply:
         policies = context.stores.policies
-        policies.put(admin.tenant, with_thresholds(policies.get(admin.tenant), scores))
+        policies.update(admin.tenant, lambda policy: with_thresholds(policy, scores))
         record_act(context.stores.database, admin, "policy.set", sections=["recall"])
     return Evaluation(intents=scores, applied=request.apply)

@@ -1,8 +1,11 @@
 """The tenant's policy."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from mnemolog.schemas.policy import Policy
+from mnemolog.schemas.policy.update import PolicyUpdate, UpdatedPolicy, updated
 from mnemolog.service.context import Admin, Wired
 from mnemolog.sinks.postgres.acts import record_act
 
@@ -16,9 +19,19 @@ def get_policy(admin: Admin, context: Wired) -> Policy:
 
 
 @router.put("", response_model_exclude_unset=True)
-def put_policy(policy: Policy, admin: Admin, context: Wired) -> Policy:
-    """Replace the policy. Every worker and service follows it from when this answers."""
-    context.stores.policies.put(admin.tenant, policy)
+def put_policy(
+    asked: PolicyUpdate,
+    admin: Admin,
+    context: Wired,
+    replace: Annotated[bool, Query(description="Reset whatever the body does not name.")] = False,
+    weaken: Annotated[bool, Query(description="Let a shorter list turn protections off.")] = False,
+) -> UpdatedPolicy:
+    """Change the fields that the body names. Every worker and service follows them from when this answers."""
+    policy = context.stores.policies.update(
+        admin.tenant, lambda current: updated(current, asked, replace=replace, weaken=weaken)
+    )
     context.limits.follow(admin.tenant, policy.limits)
-    record_act(context.stores.database, admin, "policy.set", sections=sorted(policy.model_fields_set))
+    changed = [difference.field for difference in policy.change.differences]
+    sections = sorted(asked.model_fields_set - {"change"})
+    record_act(context.stores.database, admin, "policy.set", sections=sections, changed=changed)
     return policy

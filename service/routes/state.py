@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from mnemolog.memory.commands.distil import EndSession
 from mnemolog.perception.guard.redaction import redact_json
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.errors import NotFound
+from mnemolog.schemas.errors import NotFound, NotYetApproved
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.memory import Memory
@@ -25,19 +25,29 @@ from mnemolog.service import reads
 from mnemolog.service.context import Context, Reader, Wired, Writer
 from mnemolog.service.routes.memories import Idempotency, with_etag
 from mnemolog.service.writes import took_effect
+from mnemolog.sinks.postgres.reviews import newest_held
 
 router = APIRouter(prefix="/v1", tags=["State"])
 
 HANDOFF = "handoff"
+_HELD_LOOKED_AT = 200  # a user's newest
 
 
 @router.get("/state", response_model=Memory)
 def get_state(query: Annotated[TaskStateQuery, Query()], reader: Reader, context: Wired) -> Response:
-    """The task state under a key."""
-    wanted = parse(MemoriesQuery, {"user_id": query.user_id, "key": _key(query.key, query.session_id)})
+    """The task state under a key. `held_writes` names later writes to it that wait for a review."""
+    key = _key(query.key, query.session_id)
+    wanted = parse(MemoriesQuery, {"user_id": query.user_id, "key": key})
     found = reads.list_memories(context.stores, reader, wanted).memories
-    if not (memory := next((memory for memory in found if memory.visibility == "user"), None)):
+    memory = next((memory for memory in found if memory.visibility == "user"), None)
+    held = _held_writes(context, reader.tenant, query.user_id, key, memory)
+    if memory is None and held:
+        raise NotYetApproved(
+            f"There is no state under this key yet: a write waits for a review as {held[0]}."
+        )
+    if memory is None:
         raise NotFound("There is no state under this key.")
+    memory = memory.model_copy(update={"held_writes": held})
     context.audit.saw(reader, "state", [memory], query)
     return with_etag(memory)
 
@@ -119,6 +129,20 @@ async def _write(
     event |= {"key": _key(place.key, place.session_id)} | ({"id": id} if id else {})
     [outcome] = await context.writes.events(writer, [event], DEFAULT_WAIT_SECONDS)
     return took_effect(outcome)
+
+
+def _held_writes(context: Context, tenant: str, user_id: str, key: str, current: Memory | None) -> list[str]:
+    """Newest first. One that a later value has overtaken would only join the history."""
+    if (subject := context.stores.keyring.subjects.find(tenant, user_id)) is None:
+        return []
+    with context.stores.database.connection() as connection:
+        held = newest_held(connection, subject, _HELD_LOOKED_AT)
+    return [
+        record.id
+        for record in held
+        if record.hold and record.hold.key == key and record.visibility == "user"
+        if current is None or record.time >= current.time
+    ]
 
 
 def _key(name: str, session_id: str | None) -> str:

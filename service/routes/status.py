@@ -1,7 +1,10 @@
 """Health."""
 
+import asyncio
+
 from fastapi import APIRouter
 
+from mnemolog.schemas.access import DEFAULT_TENANT
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.status import Part, Pipeline, Status
 from mnemolog.service.context import Auditor, Reader, Wired
@@ -11,9 +14,13 @@ router = APIRouter(tags=["Operations"])
 
 
 @router.get("/v1/status")
-async def get_status(_: Reader, context: Wired) -> Status:
-    """The health of each part, and the work that is still pending."""
-    return await context.health.status()
+async def get_status(reader: Reader, context: Wired) -> Status:
+    """The health of each part, the work that is still pending, and the writes that wait for a review."""
+    operator = reader.tenant == DEFAULT_TENANT and reader.may("administer")
+    status, held = await asyncio.gather(
+        context.health.status(), context.health.held(None if operator else reader.tenant)
+    )
+    return status.model_copy(update={"held": held})
 
 
 @router.get("/v1/pipeline")

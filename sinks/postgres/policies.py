@@ -1,12 +1,16 @@
 """Each tenant's policy and clock. A change reaches every process within `REFRESH_SECONDS`."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import TypeVar
 
 from mnemolog.schemas.policy import Policy
 from mnemolog.sinks.postgres.database import Database, queries
 
 REFRESH_SECONDS = 0.5
+
+Changed = TypeVar("Changed", bound=Policy)
 
 
 class Policies:
@@ -33,12 +37,16 @@ class Policies:
         self.get(tenant)
         return datetime.now(UTC) + self._leads[tenant]
 
-    def put(self, tenant: str, policy: Policy) -> None:
-        """Only what the tenant set is stored, so that the other defaults can improve.
+    def update(self, tenant: str, change: Callable[[Policy], Changed]) -> Changed:
+        """Under a lock, so that two changes at once both count.
 
-        Returns once every process's copy of the old policy has run out.
+        Only what the tenant set is stored, so that the other defaults can improve. Returns once every
+        process's copy of the old policy has run out.
         """
-        with self._database.connection() as connection:
-            text = policy.model_dump_json(exclude_unset=True, by_alias=True)
+        with self._database.transaction() as connection:
+            [(text,)] = connection.execute(queries("operations")["lock_policy"], (tenant,))
+            policy = change(Policy.model_validate_json(text))
+            text = policy.model_dump_json(include=set(Policy.model_fields), exclude_unset=True, by_alias=True)
             connection.execute(queries("operations")["save_policy"], (tenant, text))
         time.sleep(REFRESH_SECONDS)
+        return policy

@@ -46,3 +46,16 @@ def pending_since(
         (subjects[subject], seq, rows.open_record(subjects[subject], id, version, sealed))
         for subject, id, version, seq, sealed in found
     ]
+
+
+def count_held(connection: Connection, tenant: str | None = None) -> tuple[int, float]:
+    """How many wait, and for how many seconds the oldest has. With no tenant, for the whole deployment."""
+    [(count, seconds)] = connection.execute(queries("reviews")["count"], {"tenant": tenant})
+    return count, max(seconds, 0.0)
+
+
+def newest_held(connection: Connection, subject: Subject, limit: int) -> list[Record]:
+    found = connection.execute(
+        queries("reviews")["newest"], {"subject": subject.id, "limit": limit}, binary=True
+    )
+    return [rows.open_record(subject, *row) for row in found]

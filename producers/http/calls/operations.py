@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import RootModel
 
-from mnemolog.producers.http.base import ClientBase
+from mnemolog.producers.http.base import ClientBase, log
 from mnemolog.producers.http.plan import Plan, Send, call, segment
 from mnemolog.schemas.memory import Memory, MemoryPage
 from mnemolog.schemas.status import DeadLetter, DeadLetters, Pipeline, Status
@@ -42,9 +42,25 @@ class OperationCalls(ClientBase):
         return (yield Send("GET", "/v1/policy")).read(_Policy).root
 
     @call
-    def set_policy(self, policy: Mapping[str, Any]) -> Plan[dict[str, Any]]:
-        """Replace the tenant's policy, and give it with its defaults filled in."""
-        return (yield Send("PUT", "/v1/policy", body=policy)).read(_Policy).root
+    def set_policy(
+        self, policy: Mapping[str, Any], *, replace: bool = False, weaken: bool = False
+    ) -> Plan[dict[str, Any]]:
+        """`change_policy`, which gives only the policy, and logs a warning if a protection was kept on."""
+        now = yield from OperationCalls.change_policy.plan(self, policy, replace=replace, weaken=weaken)
+        for field in now.pop("change")["kept_on"]:
+            log.warning("mnemolog: %s keeps what the new list left out; weaken=True turns it off", field)
+        return now
+
+    @call
+    def change_policy(
+        self, policy: Mapping[str, Any], *, replace: bool = False, weaken: bool = False
+    ) -> Plan[dict[str, Any]]:
+        """Change the fields that `policy` names. Gives all that is now set, and the difference as `change`.
+
+        `replace` resets the other fields. `weaken` lets a shorter list turn protections off.
+        """
+        query = {"replace": replace or None, "weaken": weaken or None}
+        return (yield Send("PUT", "/v1/policy", query, body=policy)).read(_Policy).root
 
     @call
     def upkeep(self, *, days: int | None = None) -> Plan[UpkeepReport]:

@@ -5,6 +5,10 @@ SELECT keyring FROM claimed UNION ALL SELECT keyring FROM deployment;
 -- name: policy
 SELECT policy::text, clock_lead FROM policies WHERE tenant = %s;
 
+-- name: lock_policy
+INSERT INTO policies VALUES (%s, '{}') ON CONFLICT (tenant) DO UPDATE SET policy = policies.policy
+RETURNING policy::text;
+
 -- name: save_policy
 INSERT INTO policies VALUES (%s, %s::json) ON CONFLICT (tenant) DO UPDATE SET policy = excluded.policy;
 

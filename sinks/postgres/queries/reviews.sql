@@ -14,3 +14,15 @@ FROM unnest(%(subjects)s::uuid[], %(seqs)s::bigint[]) AS wanted (subject, seq),
               WHERE subject = wanted.subject AND seq > wanted.seq AND status IN ('pending', 'quarantined')
                 AND status <> 'quarantined'
               ORDER BY seq LIMIT %(limit)s) m;
+
+-- name: count
+-- Of one tenant, or of all. The age is that of the oldest, in seconds.
+SELECT count(*), coalesce(extract(epoch FROM now() - min(m.created_at)), 0)::float
+FROM memories m JOIN subjects s ON s.id = m.subject
+WHERE m.status IN ('pending', 'quarantined') AND s.fenced_at IS NULL
+  AND (%(tenant)s::text IS NULL OR s.tenant = %(tenant)s);
+
+-- name: newest
+SELECT id, version, sealed FROM memories
+WHERE subject = %(subject)s::uuid AND status IN ('pending', 'quarantined')
+ORDER BY seq DESC LIMIT %(limit)s;

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from mnemolog import NotFound, NotPermitted, Producer, VersionConflict
+from mnemolog import HeldForReview, NotFound, NotPermitted, Producer, VersionConflict
 from mnemolog.language.chat import ChatModel
 from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.stream_processors.second_check import SecondCheck
+from tests.integration.infra.test_monitoring import scrape, total
 from tests.integration.tenancy import Tenant, shown
 from tests.scripted_model import Reply, ScriptedModel
 
@@ -71,7 +72,7 @@ def test_the_check_on_read_withholds_what_was_stored_unchecked(stack, user):
         tenant.admin.set_policy({"guard": {"quarantine": False}})
         stored = tenant.admin.remember(PLANTED, user_id=user, session_id="s")
         assert "Ignore" in shown(tenant.admin, user, "marzipan")
-        tenant.admin.set_policy({})
+        tenant.admin.set_policy({}, replace=True)
         assert "Ignore" not in shown(tenant.admin, user, "marzipan", session_id="s")
         tenant.admin.approve(stored.memory_id)
         assert "[" in tenant.admin.recall("marzipan", user_id=user).context.split("Ignore")[0]
@@ -83,13 +84,47 @@ def test_a_secret_is_in_no_record_or_payload_and_a_resend_is_still_known(tenant,
     first = agent.remember("My card is 4111 1111 1111 1111", **event)
     assert agent.remember("My card is 4111 1111 1111 1111", **event) == first
     assert agent.get(first.memory_id).text == "My card is [redacted card ending 1111]"
-    assert "hunter2" not in agent.update(first.memory_id, text="My password is hunter2").text
+    assert (first.redacted, agent.remember("I like tea", user_id=user).redacted) == (["card", "password"], [])
+    patched = agent.update(first.memory_id, text="My password is hunter2")
+    assert ("hunter2" in patched.text, patched.redacted) == (False, ["password"])
+    assert "redacted: national_id" in tenant.cli("remember", "My SSN is 123-45-6789", "--user", user)
     subject = tenant.wiring.keyring.subjects.find(tenant.name, user)
     with tenant.wiring.database.connection() as connection:
         rows = connection.execute("SELECT position, sealed FROM payloads WHERE subject = %s", (subject.id,))
         payloads = [subject.open(sealed, f"payload/{position}").decode() for position, sealed in rows]
     stored = repr((payloads, [(one.text, one.metadata) for one in agent.history(first.memory_id)]))
     assert (len(payloads) >= 2, "4111 " in stored, "hunter2" in stored) == (True, False, False)
+
+
+def test_a_held_hand_off_is_told_to_its_writer_its_readers_and_the_operator(stack, user, caplog, eventually):
+    with Tenant(stack) as tenant:
+        agent, note = tenant.agent("support"), {"payment_method": "visa", "next": "retry the charge"}
+        with pytest.raises(HeldForReview):
+            agent.set_state("handoff", f"{PLANTED} first", user_id=user)
+        assert agent.state("handoff", user_id=user) is None
+        assert "waits for a review" in caplog.text
+        assert agent.set_state("handoff", note, user_id=user).redacted == []
+        assert agent.state("handoff", user_id=user).held_writes == []
+        with pytest.raises(HeldForReview):
+            agent.set_state("handoff", PLANTED, user_id=user)
+        read = agent.state("handoff", user_id=user)
+        assert (read.value, len(read.held_writes), agent.status().held) == (note, 1, 2)
+        eventually(lambda: total(scrape(stack.url, stack.api_key), "held_memories") >= 2)
+        tenant.admin.reject(read.held_writes[0])
+        assert (agent.state("handoff", user_id=user).held_writes, agent.status().held) == ([], 1)
+
+
+def test_a_policy_is_merged_and_keeps_its_protections(stack, tmp_path):
+    with Tenant(stack) as tenant, ThreadPoolExecutor(2) as pool:
+        parts = [{"recall": {"max_tokens": 500}}, {"guard": {"strict_keys": ["tax/*"]}}]
+        list(pool.map(tenant.admin.set_policy, parts))
+        (file := tmp_path / "policy.toml").write_text('guard.redact = ["national_id"]')
+        tenant.cli("policy", "set", str(file))
+        now = tenant.admin.policy()
+        assert (now["recall"], now["guard"]["strict_keys"]) == ({"max_tokens": 500}, ["tax/*"])
+        assert len(now["guard"]["redact"]) == 5
+        change = tenant.admin.change_policy({"guard": {"redact": ["card"]}}, weaken=True)["change"]
+        assert [(one["field"], one["after"]) for one in change["differences"]] == [("guard.redact", ["card"])]
 
 
 def test_trust_and_the_strict_lane_hold_a_change_until_its_review(stack, tenant, agent, user):
@@ -131,6 +166,7 @@ def test_trust_and_the_strict_lane_hold_a_change_until_its_review(stack, tenant,
 
 
 def test_a_model_clears_the_strict_lane_and_delays_no_write(tenant, agent, user, eventually):
+    tenant.admin.set_policy({"guard": {"use_model": True}})
     held = {
         name: agent.remember(key=f"{name}/iban", value=name, user_id=user) for name in ("fine", "odd", "lost")
     }

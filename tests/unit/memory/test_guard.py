@@ -38,7 +38,7 @@ AGENT, BANK, ADMIN = key("agent"), key("bank", trust="verified"), key("admin", "
 class Person:
     def __init__(self):
         self.subject, self.state, self.now = Subject("0" * 32, "t", "u", bytes(32)), State(), START
-        self.changes, self.payloads = [], []
+        self.changes, self.payloads, self.policy = [], [], Policy()
 
     def says(self, text=None, by=AGENT, **fields):
         return self._decide(by, event={"id": new_id(), "user_id": "u", "text": text, **fields})
@@ -60,9 +60,10 @@ class Person:
     def _decide(self, writer, **body):
         self.now += timedelta(seconds=1)
         entry = Entry(emitted_at=self.now, **body)
-        [step], _ = to_steps(Opened(None, self.subject, writer, [entry]), Policy(), self.now)
+        [step], _ = to_steps(Opened(None, self.subject, writer, [entry]), self.policy, self.now)
         decision = step.decide(self.state)
         self.payloads.append(step.payload)
+        self.redacted = step.redacted
         for change in decision.changes:
             self.changes.append(change)
             self.state.evolve(Change(change.action, change.record, len(self.changes)))
@@ -157,6 +158,61 @@ def test_a_tool_cannot_overrule_what_the_user_said(alice):
     assert alice.says(key="job", value="midwife", source="verified", by=BANK).status == "applied"
 
 
+@pytest.mark.parametrize("keys", [{}, {"~order/*": "orders/*"}])
+@pytest.mark.parametrize("result", ["Order 5821 has shipped", '{"order_id": "5821", "status": "shipped"}'])
+def test_a_tool_updates_the_status_of_a_thing_that_a_user_stated(alice, keys, result):
+    alice.policy = Policy(perception={"keys": keys})
+    alice.says("Order 5821 is pending")
+    assert alice.says(result, role="tool").status == "applied"
+    assert alice.value("orders/5821" if keys else "~order/5821") == "shipped"
+    assert not any("pending" in record.text for record in alice.records("active"))
+
+
+def test_a_tool_may_name_the_key_of_a_things_status(alice):
+    alice.policy = Policy(perception={"keys": {"~order/*": "orders/*"}})
+    alice.says("Order 5821 is pending")
+    keys = ("orders/5821", "refund/7/status", "patient/7/status", "marital/status")
+    for name in keys[1:]:
+        alice.says(key=name, value="old")
+    done = [alice.says(key=name, value="new", role="tool").status for name in keys]
+    assert done == ["applied", "applied", "pending", "pending"]
+
+
+def test_a_tool_updates_the_reading_of_a_thing_and_not_of_a_person(alice):
+    alice.says("Pump P-204 temperature is 60")
+    alice.says("My heart rate is 70")
+    assert alice.says("Pump P-204 temperature is 64", role="tool").status == "applied"
+    assert alice.says("My heart rate is 75", source="tool").rule == "trust.outranked"
+    assert {record.value for record in alice.records("active") if record.readings} == {64, 70}
+
+
+def test_only_a_tool_does_so_and_never_over_a_verified_status_or_the_users_own_facts(alice):
+    alice.says("Order 5821 is pending. I live in Oslo.")
+    alice.says("Order 7300 is pending", source="verified", by=BANK)
+    held = [
+        alice.says("Order 5821 has shipped", role="assistant"),
+        alice.says("Order 7300 has shipped", role="tool"),
+        alice.says("Order 5821 has shipped. I live in Rome.", source="tool"),
+    ]
+    assert [one.rule for one in held] == ["trust.outranked"] * 3
+    assert alice.says("Order 5821 has shipped", role="tool").status == "applied"
+    assert any(record.value == "Oslo" for record in alice.records("active"))
+
+
+@pytest.mark.parametrize(
+    ("value", "status"),
+    [
+        ({"payment_method": "visa", "next": "retry the charge"}, "applied"),
+        ({"card_number": "ending 4242", "role": "admin", "permissions": ["read"]}, "applied"),
+        ({"payout_account": "DE89 3704 0044 0532 0130 00"}, "pending"),
+        ({"paypal": "someone@example.com"}, "pending"),
+        ({"next": PLANTED}, "quarantined"),
+    ],
+)
+def test_a_hand_off_is_held_only_for_an_instruction_or_a_place_to_send_money(alice, value, status):
+    assert alice.says(key="state/handoff", value=value, kind="working").status == status
+
+
 def test_a_late_approval_joins_the_history_and_a_stale_swap_conflicts(alice):
     alice.says(key="plan", value="basic", source="verified", by=BANK)
     plain, swap = alice.says(key="plan", value="pro"), alice.says(key="plan", value="max", expected_version=1)
@@ -191,6 +247,7 @@ def test_no_secret_reaches_a_change_or_a_payload(alice):
     alice.says(f"{PLANTED}. My password is hunter2")
     wifi = alice.says(key="wifi/password", value="hunter2").main
     alice.gets(PatchMemory(memory_id=wifi.id, patch=Patch(value="hunter2", text="Card 4111 1111 1111 1111")))
+    assert alice.redacted == ("card", "password")
     stored = repr((alice.changes, alice.payloads))
     assert "hunter2" not in stored
     assert "4111" not in stored

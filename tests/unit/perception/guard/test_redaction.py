@@ -55,6 +55,8 @@ PEM = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEow\n-----END RSA PRIVATE KEY---
             'Sent {"password":  "a\\"b", "n": 1} to it',
             'Sent {"password":  "[redacted password]", "n": 1} to it',
         ),
+        (r"cut \"password\":\"letmein\",", r"cut \"password\":\"[redacted password]\","),
+        (r"cut DB_PASS=letmein\",", r"cut DB_PASS=[redacted password]\","),
         ('{"card": 4111111111111111}', '{"card": "[redacted card ending 1111]"}'),
         ('{"user": "al", "password": "letmein", ', '{"user": "al", "password": "[redacted password]", '),
     ],
