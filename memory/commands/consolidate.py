@@ -127,6 +127,7 @@ class ProposePattern(Command):
             links=self.episodes,
             confidence=PATTERN_CONFIDENCE,
             importance=0.7,
+            topic="traits",  # once approved, it is an entry of the profile
             rule=rule,
             repeat_key=derived.PATTERN,
             hold=Hold(rule=rule, reason=reason),

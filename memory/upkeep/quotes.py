@@ -37,9 +37,9 @@ def worded(name: str, lines: Sequence[Line]) -> str:
     return "\n".join((f"Overview of {name}:", *(f"- {line.text}" for line in lines)))
 
 
-def candidate(record: Record) -> Candidate:
-    """Facts and statements count for more than questions and an assistant's replies."""
-    weight = record.full_importance
+def candidate(record: Record, *, is_lasting: bool) -> Candidate:
+    """What is in the profile counts double, and a question or an assistant's reply half."""
+    weight = record.full_importance * (2 if is_lasting else 1)
     if record.text.rstrip().endswith(("?", "？")) or record.role in ("assistant", "tool"):
         weight /= 2
     return Candidate(frozenset(terms(record.text[:LINE_CHARS])), weight)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mnemolog.schemas.record import FINDING, OVERVIEW, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
-from mnemolog.sinks.postgres.database import Database, queries
+from mnemolog.sinks.postgres.database import Connection, Database, queries
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.vectors import open_vectors
 
@@ -48,6 +48,14 @@ class Embedded(NamedTuple):
     ids: list[str]
     is_new: NDArray[np.bool_]
     vectors: NDArray[np.float32]
+
+
+def stored_before(
+    connection: Connection, tenant: str, before: datetime, now: datetime, limit: int
+) -> list[tuple[Any, ...]]:
+    """Subject, id, version and sealed record of a tenant's older memories that have not expired."""
+    parameters = {"tenant": tenant, "before": before, "now": now, "limit": limit}
+    return connection.execute(queries("upkeep")["stored_before"], parameters, binary=True).fetchall()
 
 
 class MemoryReader:

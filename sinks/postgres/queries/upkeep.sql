@@ -73,11 +73,11 @@ UPDATE upkeep_reads SET time = %s WHERE only_row;
 -- name: stored_before
 -- The tenant's memories that are old enough for a lifetime to end them.
 SELECT m.subject, m.id, m.version, m.sealed
-FROM upkeep u,
+FROM subjects s,
      LATERAL (SELECT * FROM memories
-              WHERE subject = u.subject AND created_at <= %(before)s AND status NOT IN ('expired', 'deleted')
+              WHERE subject = s.id AND created_at <= %(before)s AND status NOT IN ('expired', 'deleted')
                 AND (expires_at > %(now)s) IS NOT FALSE OFFSET 0) m
-WHERE u.tenant = %(tenant)s LIMIT %(limit)s;
+WHERE s.tenant = %(tenant)s AND s.fenced_at IS NULL LIMIT %(limit)s;
 
 -- The rest read `memories`, always within one subject.
 

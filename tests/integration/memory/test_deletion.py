@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from mnemolog.compliance.blank_queries import blank_queries_again
 from mnemolog.infra.wiring import Wiring
 from tests.integration.rehearsal import Rehearsal
 
@@ -63,10 +64,17 @@ def test_a_turns_words_leave_echoes_in_any_session_and_stored_queries(t):
     t.say("bo", "Noted, you have diabetes", role="assistant", session_id="s")
     t.admin.send([{"user_id": "bo", "text": f"Crate {n} went by barge"} for n in range(30)], wait=True)
     t.say("bo", "You have diabetes. The salad is good here.", role="assistant", session_id="later")
+    backed_up = t.sql("SELECT sealed, id FROM reads WHERE subject = %s", t.subject("bo").id)
     t.admin.delete(turn)
     told = all_that_is_told(t, "bo")
     assert "diabet" not in told and "what about the weather?" in told and '"blanked"' in told
     assert "The salad is good here." in shown(t, "bo")
+
+    for row in backed_up:
+        t.sql("UPDATE reads SET sealed = %s WHERE id = %s RETURNING 1", *row)
+    assert "diabet" in all_that_is_told(t, "bo")
+    blank_queries_again(t.wiring.stores)
+    assert "diabet" not in all_that_is_told(t, "bo"), "as after a restore"
 
 
 def test_a_long_text_goes_whole(t):

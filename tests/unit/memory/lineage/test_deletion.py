@@ -19,6 +19,7 @@ HOME = "~user/home"
 def finding_of(world, turn, text):
     number = world.state.last_number + 1
     fields = {"key": f"~finding/{turn.id}/{number}", "intent": FINDING, "repeat_key": FINDING, "entities": ()}
+    fields |= {"kind": "semantic", "topic": "hobbies", "about": "user"}
     finding = replace(turn, id=f"{number:032x}", number=number, text=text, origins=(turn.id,), **fields)
     world.apply(Decision("applied", (Change("created", finding),)))
     return finding
