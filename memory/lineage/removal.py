@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mnemolog.language.sameness import mentions
 from mnemolog.language.terms import words
+from mnemolog.memory.commands.rollback import is_withdrawn
 from mnemolog.memory.draft import true_since
 from mnemolog.memory.lifetimes import with_expiry
 from mnemolog.memory.lineage import sources
@@ -21,7 +23,7 @@ from mnemolog.memory.lineage.history import (
     values_of,
 )
 from mnemolog.memory.state import Decision, State
-from mnemolog.memory.upkeep.derived import tombstone
+from mnemolog.memory.upkeep.derived import DISTILLED, tombstone
 from mnemolog.memory.upkeep.quotes import lines_of, with_lines
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.record import DIGEST, FINDING, Change, Record
@@ -315,7 +317,19 @@ class Removal:
             if undone and (change := restored_turn(history, undone)):
                 record = replace(change.record, updated_at=self._now)
                 results[turn.id] = Result(record, [Change(change.action, record)])
+                for fact in self._dependents[turn.id].values():
+                    if self._followed_its_turns(fact) and mentions(record.text, str(fact.value)):
+                        again = replace(fact, status="active", true_until=None, updated_at=self._now)
+                        results[fact.id] = Result(again, [Change("amended", again)])
         return results
+
+    def _followed_its_turns(self, fact: Record) -> bool:
+        """Whether it is a distilled fact that upkeep superseded because its turns were."""
+        if fact.repeat_key != DISTILLED or fact.status != "superseded" or fact.id in self._results:
+            return False
+        history = self._state.history(fact.id)
+        place = ending_of(history)
+        return place is not None and history[place].action == "superseded" and not sources.is_merged(fact)
 
     def _facts_in(self, turn: Record, text: str) -> list[tuple[Record, bool]]:
         """The facts that the turn stated in this stretch, each with whether it still has that value."""
@@ -323,7 +337,11 @@ class Removal:
         for id in self._dependents[turn.id]:
             stated = [c.record for c in self._state.history(id) if turn.id in c.record.origins]
             stated = [one for one in stated if sources.is_fact(one) and sources.is_stated_in(one, said, text)]
-            if stated and (fact := self.current(id)):
+            fact = self.current(id)
+            # One that was merged, withdrawn or superseded with its turns says nothing against the turn.
+            if not (stated and fact) or sources.is_merged(fact) or is_withdrawn(fact):
+                continue
+            if not self._followed_its_turns(fact):
                 is_same = turn.id in fact.origins or any(one.value == fact.value for one in stated)
                 found.append((fact, is_same and fact.true_until is None))
         return found

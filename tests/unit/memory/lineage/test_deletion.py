@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from mnemolog.memory.commands.consolidate import Merge
 from mnemolog.memory.commands.delete import delete_memory
 from mnemolog.memory.commands.distil import StoreFact
-from mnemolog.memory.commands.overviews import Fold
+from mnemolog.memory.commands.overviews import Fold, RefreshDerived
 from mnemolog.memory.state import Decision
 from mnemolog.schemas.record import FINDING, Change
 from mnemolog.sinks.postgres.memories import record_at
@@ -177,6 +177,16 @@ def test_a_distilled_fact_stays_while_one_turn_states_it(world, text):
     assert "I keep bees" in world[fact].text and "roof" not in world.log()
     world.delete(turns[1])
     assert world[fact] is None
+
+
+def test_a_distilled_fact_comes_back_with_its_turn(world):
+    turn = world.say("I live in Leeds")
+    fields = {"session_id": "s", "key": "~distilled/user/city", "confidence": 0.9, "text": "My city is Leeds"}
+    fact = world.do(StoreFact(sources={turn.id: 1}, fact=("user", "city", "Leeds"), **fields)).main
+    moved = world.say("I moved to Porto")
+    assert world.do(RefreshDerived(memory_id=fact.id)).main.status == "superseded"
+    world.delete(moved)
+    assert world[turn].status == world[fact].status == "active"
 
 
 def test_a_turn_that_was_merged_into_a_deleted_one_comes_back(world):
