@@ -44,6 +44,9 @@ def fill():
     with Client(api_key=key, timeout=60) as client:
         client.send([event | {"source": "user"} for event in EVENTS], wait=True)
         patched, deleted = (client.remember(user_id="bob", key=key, value=1).memory_id for key in "ab")
+        client.remember(user_id="dee", key="step", value=1, kind="working")
+        client.remember(user_id="dee", key="lock", value=1, kind="working", ttl=7 * 86_400)
+        client.remember("I am allergic to penicillin", user_id="dee")
         client.remember("I like nougat", user_id="max")
         erasure = client.erase(user_id=ERASED, reference="sample-1")
         writer, revoked = client.create_key("writer"), client.create_key("former")

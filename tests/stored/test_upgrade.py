@@ -45,6 +45,13 @@ def test_memories_and_their_histories_are_as_they_were(upgraded):
     assert "羽毛球" in client.recall("羽毛球", user_id="小林").memories[0].text
 
 
+def test_stamped_lifetimes_are_gone_and_a_writers_ttl_stays(upgraded):
+    _, client, _ = upgraded
+    eventually(
+        lambda: [one.key for one in client.iter_memories(user_id="dee") if one.expires_at] == ["lock"], 120
+    )
+
+
 def test_what_waited_in_kafka_is_decided(upgraded):
     _, client, stored = upgraded
     assert [each.status for each in client.outcomes(["by-http"], user_id="cy")] == ["applied"]
