@@ -64,6 +64,9 @@ def _described(change: dict[str, Any]) -> Iterator[str]:
         yield f"{one['field']}: {shown(one['before'])} -> {shown(one['after'])}"
     if not change["differences"]:
         yield "Nothing changed."
+    if change["expiring"] or change["expiring_more"]:
+        count = f"{'At least ' if change['expiring_more'] else ''}{change['expiring']:,}"
+        yield f"{count} stored memories expire now. They stay in the archive for upkeep.delete_after."
     for field, kept in change["kept_on"].items():
         yield f"{field}: {', '.join(kept)} stay on. Add --weaken to turn them off."
 

@@ -23,6 +23,12 @@ class PolicyChange(Answer):
     kept_on: dict[str, list[str]] = Field(
         description="By field: the protections that the request left out, and that stay on without `weaken`."
     )
+    expiring: int = Field(
+        0, description="How many stored memories the new lifetimes end now, into the archive."
+    )
+    expiring_more: bool = Field(
+        False, description="True if there were too many old memories to count them all."
+    )
 
 
 class PolicyUpdate(Policy):

@@ -45,9 +45,12 @@ class OperationCalls(ClientBase):
     def set_policy(
         self, policy: Mapping[str, Any], *, replace: bool = False, weaken: bool = False
     ) -> Plan[dict[str, Any]]:
-        """`change_policy`, which gives only the policy, and logs a warning if a protection was kept on."""
+        """`change_policy`, which gives only the policy, and logs what else the caller should know."""
         now = yield from OperationCalls.change_policy.plan(self, policy, replace=replace, weaken=weaken)
-        for field in now.pop("change")["kept_on"]:
+        change = now.pop("change")
+        if change["expiring"]:
+            log.warning("mnemolog: the new lifetimes expire %d stored memories now", change["expiring"])
+        for field in change["kept_on"]:
             log.warning("mnemolog: %s keeps what the new list left out; weaken=True turns it off", field)
         return now
 

@@ -80,17 +80,18 @@ def test_nothing_expires_unasked_and_a_policy_covers_what_is_stored(stack, wirin
         assert {admin.get(id).status for id in (turn, state, long)} == {"active"}
 
         def limit(lifetime):
-            admin.set_policy({"upkeep": QUIET, "perception": {"lifetimes": {"episodic": lifetime}}})
+            policy = admin.change_policy({"perception": {"lifetimes": {"episodic": lifetime}}})
+            return policy["change"]["expiring"]
 
         def days(id):
             memory = admin.get(id)
             return memory.expires_at and (memory.expires_at - memory.created_at).days
 
-        limit(2_000 * DAY)
+        assert limit(2_000 * DAY) == 0
         eventually(lambda: [days(id) for id in (turn, state, long)] == [2_000, None, 2_000])
         limit("forever")
         eventually(lambda: [days(id) for id in (turn, state, long)] == [None, None, 3_000])
-        limit(30 * DAY)
+        assert limit(30 * DAY) == 2
         eventually(lambda: {m.id for m in admin.archived(user_id="gus").memories} == {turn, long})
         assert admin.verify().ok
 
@@ -172,7 +173,7 @@ def test_unused_memories_fade_and_leave_milvus_until_a_keyword_finds_them(stack,
         assert used.importance > 0.8 and used.expires_at > ends + timedelta(days=180) and not used.forgetting
         assert admin.get(gutters).forgetting == "dormant"
 
-        admin.set_policy({"upkeep": QUIET | {"decay": {"half_life": None}}})
+        admin.set_policy({"upkeep": QUIET | {"decay": {"half_life": None}}}, replace=True)
         eventually(lambda: t.in_milvus("cy") == 3)
         assert admin.get(gutters).importance == 0.8
 
