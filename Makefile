@@ -32,7 +32,7 @@ faults: $(VENV)/.dev
 
 # The part of `faults` that CI runs.
 crashes: $(VENV)/.dev
-	$(BIN)/pytest tests/faults/test_erasure_crashes.py tests/faults/test_recovery.py
+	$(BIN)/pytest -m "not not_in_ci" tests/faults/test_erasure_crashes.py tests/faults/test_recovery.py
 
 # These two need git, and the first needs the repository's history.
 stored: $(VENV)/.dev

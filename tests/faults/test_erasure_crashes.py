@@ -233,6 +233,7 @@ def test_a_request_that_the_delete_topic_no_longer_has_is_published_again(
     assert_gone(wiring, subject)
 
 
+@pytest.mark.not_in_ci
 def test_twenty_thousand_memories_go_whatever_a_stores_page_size(stack, wiring, admin, subject_of):
     """It does not wait for their vectors, so the erasure also meets an embedder at work."""
     admin.remember("Bob collects stamps", user_id="bob")

@@ -43,6 +43,7 @@ def holds_nothing_of(tenant, user, subject):
     assert tenant.admin.recall("marzipan", user_id=user).memories == []
 
 
+@pytest.mark.not_in_ci
 def test_a_lost_postgres_is_rebuilt_from_kafka(homes):
     stack = homes("home")
     stack.start()
@@ -82,6 +83,7 @@ def test_a_lost_postgres_is_rebuilt_from_kafka(homes):
     tenant.close()
 
 
+@pytest.mark.not_in_ci
 def test_a_log_older_than_the_retention_is_refused_until_a_backup_covers_it(homes, tmp_path):
     stack = homes("home")
     stack.start()
@@ -247,6 +249,7 @@ def test_only_events_that_are_decided_and_published_are_trimmed(homes, tmp_path)
     tenant.close()
 
 
+@pytest.mark.not_in_ci
 def test_a_lost_slot_heals_by_a_snapshot_that_brings_nobody_back(homes, tmp_path):
     folder = tmp_path / "checkpoints"
     stack = homes(
