@@ -6,7 +6,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from mnemolog.memory.commands.rollback import ROLLBACK, Undo, is_withdrawn, restored
+from mnemolog.memory.commands.rollback import ROLLBACK, Undo, restored
+from mnemolog.memory.lineage.sources import is_withdrawn
 from mnemolog.schemas.access import SYSTEM
 from mnemolog.schemas.record import VERSION_ACTIONS, Authored, Change, Record
 

@@ -7,8 +7,8 @@ from typing import ClassVar
 import orjson
 from pydantic import Field
 
+from mnemolog.memory.guard.trust import may_see
 from mnemolog.memory.state import Decision, State
-from mnemolog.schemas.access import SYSTEM, Credential, audience_of
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import new_id
@@ -69,11 +69,6 @@ class MemoryCommand(Command):
 
     @abstractmethod
     def apply(self, record: Record, state: State, context: EventContext) -> Decision: ...
-
-
-def may_see(writer: Credential, record: Record) -> bool:
-    audience = audience_of(record.visibility, record.agent_id, record.shared_with)
-    return writer.id == SYSTEM or not set(audience).isdisjoint(writer.audiences)
 
 
 class BulkCommand(Command):

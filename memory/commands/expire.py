@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from mnemolog.memory.commands.command import BulkCommand, MemoryCommand, changed
-from mnemolog.memory.commands.rollback import is_withdrawn
 from mnemolog.memory.lifetimes import lifetime_of, renewed, with_expiry
+from mnemolog.memory.lineage.sources import is_withdrawn
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep.derived import dropped
 from mnemolog.schemas.envelope import HexId

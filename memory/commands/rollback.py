@@ -73,7 +73,3 @@ def withdrawn(current: Record, now: datetime) -> Record:
         rule=ROLLBACK,
         undone=(1, current.version),
     )
-
-
-def is_withdrawn(record: Record) -> bool:
-    return record.status == "expired" and record.undone == (1, record.version - 1)

@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from mnemolog.memory.commands.command import BulkCommand, Command, changed, may_see
+from mnemolog.memory.commands.command import BulkCommand, Command, changed
+from mnemolog.memory.guard.trust import may_see
 from mnemolog.memory.lifetimes import renewed
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep.aging import aged

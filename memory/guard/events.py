@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from mnemolog.memory.commands.command import may_see
 from mnemolog.memory.decide import add_reads, decide
 from mnemolog.memory.draft import Draft
 from mnemolog.memory.guard.hold import hold, repeat_key_of
-from mnemolog.memory.guard.trust import OUTRANKED, outranking_event
+from mnemolog.memory.guard.trust import OUTRANKED, may_see, outranking_event
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.verdicts import Concern, concern_with_key
 from mnemolog.perception.perceived import Perceived

@@ -7,7 +7,7 @@ from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.verdicts import Concern
 from mnemolog.perception.perceived import Perceived
 from mnemolog.perception.rules.entities import MENTIONED, STATUS
-from mnemolog.schemas.access import SYSTEM
+from mnemolog.schemas.access import SYSTEM, Credential, audience_of
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import TRUST, Source
 from mnemolog.schemas.record import Change, Record
@@ -18,6 +18,11 @@ OUTRANKED = Concern("pending", "trust.outranked", "it contradicts a memory from 
 _STATUS_KEY = re.compile(
     r"(?!(?:user|person|customer|patient|member|employee)s?/)[^/]+/(?=[^/]*\d)[^/]+/status"
 )
+
+
+def may_see(writer: Credential, record: Record) -> bool:
+    audience = audience_of(record.visibility, record.agent_id, record.shared_with)
+    return writer.id == SYSTEM or not set(audience).isdisjoint(writer.audiences)
 
 
 def outranking(state: State, decision: Decision, source: Source, context: EventContext) -> list[Record]:

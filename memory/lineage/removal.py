@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from mnemolog.language.sameness import mentions
 from mnemolog.language.terms import words
-from mnemolog.memory.commands.rollback import is_withdrawn
 from mnemolog.memory.draft import true_since
 from mnemolog.memory.lifetimes import with_expiry
 from mnemolog.memory.lineage import sources
@@ -22,6 +21,7 @@ from mnemolog.memory.lineage.history import (
     retirements_of,
     values_of,
 )
+from mnemolog.memory.lineage.sources import is_withdrawn
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.upkeep.derived import DISTILLED, tombstone
 from mnemolog.memory.upkeep.quotes import lines_of, with_lines

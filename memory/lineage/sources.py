@@ -17,6 +17,10 @@ from mnemolog.schemas.fields import TRUST
 from mnemolog.schemas.record import FINDING, Record, Triple
 
 
+def is_withdrawn(record: Record) -> bool:
+    return record.status == "expired" and record.undone == (1, record.version - 1)
+
+
 def is_turn(record: Record) -> bool:
     """Someone's own words, which are derived from nothing."""
     return record.key is None and len(record.origins) == is_merged(record)

@@ -2,13 +2,13 @@ import pytest
 
 from mnemolog.memory.commands.distil import may_confirm
 from mnemolog.memory.commands.overviews import RefreshDerived
-from mnemolog.stream_processors.distil import prompt as asking
+from mnemolog.stream_processors.distil import prompt
 from mnemolog.stream_processors.distil.grounding import commands_of
 
 
 def commands(world, part, statement, value, summary="", **more):
     fact = {"statement": statement, "predicate": "has", "object": value, "turns": [1], "confidence": 1} | more
-    answer = asking.ModelAnswer.model_validate({"facts": [fact], "summary": summary})
+    answer = prompt.ModelAnswer.model_validate({"facts": [fact], "summary": summary})
     return list(commands_of(answer, part, world.policy, world.now))
 
 
@@ -85,9 +85,9 @@ def test_a_fact_keeps_its_sources_audience_and_lifetime(world):
 
 def test_a_long_session_is_read_whole_in_bounded_parts(world):
     turns = [world.say(f"The expedition reached waypoint w{n} " + "ridge " * n) for n in range(150)]
-    parts = list(asking.parts_of(turns, world.now))
+    parts = list(prompt.parts_of(turns, world.now))
     assert [turn for part in parts for turn in part] == turns
-    assert all(sum(len(turn.text) for turn in part) <= asking.PART_BYTES for part in parts)
+    assert all(sum(len(turn.text) for turn in part) <= prompt.PART_BYTES for part in parts)
 
 
 def test_a_short_answer_stays_with_its_question(world):
@@ -98,7 +98,7 @@ def test_a_short_answer_stays_with_its_question(world):
         world.say("The crew trains at dawn daily"),
         world.say("Meh", type="decision"),
     ]
-    assert list(asking.parts_of(turns, world.now)) == [turns[:3]]
+    assert list(prompt.parts_of(turns, world.now)) == [turns[:3]]
 
 
 @pytest.mark.parametrize(("confidence", "rule"), [(1, "strict.policy"), (0.1, "distil.unsure+strict.policy")])
