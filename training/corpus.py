@@ -50,6 +50,7 @@ class Booking(NamedTuple):
     text: str
     earlier: list[str]
     changes: list[dict[str, Any]]
+    reply: str  # the clerk's turn before it
 
 
 @cache
@@ -76,7 +77,8 @@ def bookings(data: Path) -> Iterator[Booking]:
         for kind in ("changes", "negatives"):
             for row in read_rows(data / "multiwoz" / f"{kind}_{language}.jsonl"):
                 changes = [change | {"old_turn": change["old_turn"] // 2} for change in row["changes"]]
-                yield Booking(language, part_of(row["dialogue"]), row["text"], row["history"][::2], changes)
+                part, history = part_of(row["dialogue"]), row["history"]
+                yield Booking(language, part, row["text"], history[::2], changes, history[-1])
 
 
 def part_of(dialogue: str) -> Part:

@@ -24,8 +24,8 @@ class Projection(nn.Module):
 
     def forward(self, states: Tensor) -> Tensor:
         if self.training:
-            states = states * functional.dropout(torch.ones_like(states[:, :1]), 0.25)
-            states = states * (torch.rand(*states.shape[:2], 1) > 0.04)
+            states = states * functional.dropout(torch.ones_like(states[:, :1]), 0.35)
+            states = states * (torch.rand(*states.shape[:2], 1) > 0.06)
         weight, bias = self.linear.weight.to(states.dtype), self.linear.bias.to(states.dtype)
         return functional.gelu(functional.linear(states, weight, bias).float())
 
@@ -120,15 +120,19 @@ class _Shipped(nn.Module):
                 input_names=list(inputs), dynamic_axes=axes, opset_version=17, dynamo=False,
             )  # fmt: skip
             # Seven bits, as in the encoder: with eight, the sums of AVX2's byte multiplication saturate.
-            quantize_dynamic(exact, path, ["MatMul"], per_channel=True, reduce_range=True)
+            quantize_dynamic(exact, path, ["MatMul", "LSTM"], per_channel=True, reduce_range=True)
 
 
 class ShippedStatements(_Shipped):
     def forward(self, states: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
-        roles, abouts, topics, change, _ = self.head(self.standardised(states), mask[None])
+        roles, abouts, topics, change, _ = self.head(states[None], mask[None])
         return (roles[0] / self.temperature).softmax(-1), abouts[0], topics[0], change[0].sigmoid()
 
     def export(self, path: Path) -> None:
+        # Folded into the projection, standardising costs nothing.
+        linear = self.head.project.linear
+        linear.weight.data *= self.scale
+        linear.bias.data -= linear.weight.data @ self.mean
         inputs = {"states": torch.zeros(5, STATE_WIDTH), "mask": torch.ones(3, 5)}
         self.save(path, inputs, {"states": {0: "tokens"}, "mask": {0: "rows", 1: "tokens"}})
 

@@ -6,7 +6,7 @@ Every wording that marks a change is put on unrelated pairs too, so that the wor
 import re
 from collections.abc import Iterator, Sequence
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from training import rewrites
 from training.corpus import Attribute, Booking, Turn
@@ -16,6 +16,12 @@ from training.spelling import Speller
 _UNANNOUNCED = 0.75
 _ADDITIVE = ("hobbies", "media", "pets", "food", "travel", "health", "social", "traits")
 _NUMBER = re.compile(r"(?<![\w:.])\d+(?::\d\d)?(?![a-z\d:])|(?<=[一-鿿])\d+(?::\d\d)?")
+_SLOTS = {
+    "餐厅/食物": "restaurant/food", "餐厅/价格范围": "restaurant/pricerange", "餐厅/时间": "restaurant/time",
+    "餐厅/区域": "restaurant/area", "旅馆/价格范围": "hotel/pricerange", "旅馆/停留天数": "hotel/stay",
+    "旅馆/区域": "hotel/area", "旅馆/类型": "hotel/type", "旅馆/星级": "hotel/stars",
+    "景点/类型": "attraction/type", "景点/区域": "attraction/area",
+}  # fmt: skip
 _DAYS = {
     "en": ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"],
     "zh": ["周一", "周二", "周三", "周四", "周五", "周六", "周日"],
@@ -28,6 +34,19 @@ _SWAP = {
     "en": ["sorry , {new} not {old}", "i meant {new} , not {old}", "not {old} , {new}",
            "change {old} to {new}", "make it {new} instead of {old}", "it is {new} , not {old}"],
     "zh": ["不是{old}，是{new}", "把{old}改成{new}", "说错了，是{new}不是{old}"],
+}  # fmt: skip
+_INSTEAD = {
+    "en": ["actually make it {}", "let's do {} instead", "can we move it to {} ?", "change it to {}"],
+    "zh": ["改到{}吧", "还是{}吧", "换成{}"],
+}
+_MOVES = {
+    "en": ["i moved to {}", "we just moved to {}", "i have moved to {}", "i relocated to {}"],
+    "zh": ["我搬到{}了", "我们搬家到{}了", "我上个月搬去了{}"],
+}
+_NO_MOVES = {
+    "en": ["i might move to {}", "i almost moved to {}", "i am visiting {} now", "i have not moved to {}",
+           "should i move to {} ?", "i just got back from {}"],
+    "zh": ["我可能会搬到{}", "我没有搬到{}", "我到{}出差了", "我想搬去{}"],
 }  # fmt: skip
 
 
@@ -49,7 +68,6 @@ class PairExamples:
     ) -> None:
         self._turns, self._attributes, self._bookings = turns, attributes, bookings
         self._speller, self._random = speller, random
-        self._spellings: dict[str, str] = {}
         self._things = [thing for turn in turns for thing in _THING.findall(turn.text)]
 
     def all(self) -> Iterator[Pair]:
@@ -62,15 +80,10 @@ class PairExamples:
                 *self._ended_or_added(turns),
                 *self._swapped(turns, language),
                 *self._named(turns),
+                *self._numbered(turns),
             ):
                 if pair.earlier != pair.later:
-                    yield pair._replace(earlier=self._spelled(pair.earlier), later=self._spelled(pair.later))
-
-    def _spelled(self, text: str) -> str:
-        """One spelling for each text, so that it is encoded once."""
-        if text not in self._spellings:
-            self._spellings[text] = self._speller(text)
-        return self._spellings[text]
+                    yield pair._replace(earlier=self._speller(pair.earlier), later=self._speller(pair.later))
 
     def _booked(self, language: str, talk: Sequence[str]) -> Iterator[Pair]:
         random = self._random
@@ -87,10 +100,19 @@ class PairExamples:
                 ):
                     yield Pair(text, booking.text, 0, None)
         for booking, change in changes:
-            alike = [(b, c) for b, c in changes if c["slot"] == change["slot"] and c["old"] != change["new"]]
-            if len(booking.text) < (70 if language == "en" else 25):
-                for other, its in random.sample(alike, min(6, len(alike))):
+            # From either language, since the Chinese changes are few.
+            alike = [
+                (other, its)
+                for other in self._bookings
+                for its in other.changes
+                if _slot(its) == _slot(change) and its["old"] != change["new"]
+                if other.language == language or language == "zh"
+            ]
+            if len(booking.text) < (110 if language == "en" else 45):
+                for other, its in random.sample(alike, min(6 if language == "en" else 12, len(alike))):
                     yield Pair(other.earlier[its["old_turn"]], booking.text, 0.9, None)
+                    if other.language != language:
+                        yield Pair(booking.earlier[change["old_turn"]], other.text, 0.9, None)
             for _ in range(2):
                 yield Pair(random.choice(talk), booking.text, 0, None)
                 yield Pair(booking.earlier[change["old_turn"]], random.choice(talk), 0, None)
@@ -116,7 +138,7 @@ class PairExamples:
                     if old.name != new.name and {old.name, new.name} != {"home", "origin"}:
                         yield Pair(old.text, later, 0, announced)
                 yield Pair(random.choice(talk), later, 0, announced)
-            if new.value and rivals:
+            for _ in range(2 if new.value and rivals else 0):
                 yield from self._misdirected(new, rivals, language)
             yield Pair(
                 new.text, rewrites.as_change(rewrites.bare(random.choice(talk)), language, random), 0, True
@@ -136,15 +158,13 @@ class PairExamples:
                 if old.value and (earlier := rewrites.with_subject(rewrites.bare(old.text), person)):
                     yield Pair(earlier, later, float(person == one and old.value != new.value), True)
         if place := re.fullmatch(r"(?:i|we) (?:live|am) in ([a-z ]+)|我(?:住|也)?在(\w+)", text):
-            frames = ("i moved to {}", "we just moved to {}", "i have moved to {}", "i relocated to {}")
-            frame = random.choice(
-                frames if place[1] else ("我搬到{}了", "我们搬家到{}了", "我上个月搬去了{}")
-            )
-            for old in random.sample(rivals, min(4, len(rivals))) if new.name == "home" else ():
+            moved = random.choice(_MOVES[language])
+            for old in random.sample(rivals, min(6, len(rivals))) if new.name == "home" else ():
                 if old.value and old.value != new.value:
-                    yield Pair(old.text, frame.format(place[1] or place[2]), 1, True)
+                    yield Pair(old.text, moved.format(place[1] or place[2]), 1, True)
+                    yield Pair(old.text, random.choice(_NO_MOVES[language]).format(place[1] or place[2]), 0, None)
                     if place[1]:
-                        yield Pair(old.text, frame.format(f"the {random.choice(self._things)}"), 0, True)
+                        yield Pair(old.text, moved.format(f"the {random.choice(self._things)}"), 0, True)
 
     def _ended_or_added(self, turns: Sequence[Turn]) -> Iterator[Pair]:
         """ "No longer" ends its own statement and no other. Two hobbies or pets add up."""
@@ -166,6 +186,11 @@ class PairExamples:
                     yield from [Pair(text, later, 1, True)] * 2
                     yield from (Pair(other, later, 0, True) for other in others)
                     yield Pair(text, rewrites.as_change(text, language, random), 0, True)
+                    # The same words with another ending: "allergic to mango" does not end "allergic to nuts".
+                    for other in others[:1]:
+                        ending, another = (re.findall(r"[a-z]+$|..$|$", each)[0] for each in (text, other))
+                        if ending and another and another not in text:
+                            yield Pair(text.removesuffix(ending) + another, later, 0, True)
                 if topic in _ADDITIVE and others:
                     yield Pair(others[0], text, 0, None)
                     if random.random() < 0.3:
@@ -192,6 +217,10 @@ class PairExamples:
                 yield Pair(earlier, later, 1, True)
                 if old not in other and not _share_words(text, other):
                     yield Pair(other, later, 0, True)
+            if ":" in old or not old[0].isdigit():
+                later = random.choice(_INSTEAD[language]).format(new)
+                yield Pair(earlier, later, 0.9, True)
+                yield Pair(random.choice(self._attributes).text, later, 0, True)
             yield Pair(earlier, rewrites.as_addition(before + new + after, language, random), 0, False)
 
     def _named(self, turns: Sequence[Turn]) -> Iterator[Pair]:
@@ -206,7 +235,7 @@ class PairExamples:
                 )
             )
         ]
-        for _ in range(4 * len(predicates)):
+        for _ in range(6 * len(predicates)):
             thing, another = random.sample(self._things, 2)
             said, owner = random.choice(predicates), random.choice(("my", "the", "the", "our"))
             said = _NUMBER.sub(str(random.randrange(10 ** random.randint(1, 4))), said)
@@ -220,6 +249,23 @@ class PairExamples:
             announced, later = frame != "{} " + changed, frame.format(f"{owner} {thing}")
             yield Pair(f"{owner} {thing} {said}", later, 1 if announced else _UNANNOUNCED, announced)
             yield Pair(f"{owner} {another} {said}", later, 0, announced)
+
+    def _numbered(self, turns: Sequence[Turn]) -> Iterator[Pair]:
+        """A number after a noun names the thing: news of order 12 says nothing of order 13."""
+        random = self._random
+        states = [state for turn in turns for state in re.findall(r"\b(?:is|was|has been) [a-z]+(?:ed|ing)\b", turn.text)]
+        for state in states[:300]:
+            thing, number = random.choice(self._things), str(random.randrange(10 ** random.randint(1, 4)))
+            earlier, news = f"{thing} {number} {state}", random.choice(states)
+            other = _another(number, "en", random)
+            yield Pair(earlier, f"{thing} {other} {state}", 0, False)
+            yield Pair(earlier, rewrites.as_change(f"{thing} {other} {news}", "en", random), 0, True)
+            if news != state:
+                yield Pair(earlier, rewrites.as_change(f"{thing} {number} {news}", "en", random), 0.9, True)
+
+
+def _slot(change: dict[str, Any]) -> str:
+    return _SLOTS.get(change["slot"], str(change["slot"]))
 
 
 def _another(value: str, language: str, random: Random) -> str:

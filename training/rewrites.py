@@ -103,6 +103,16 @@ def ended(text: str, random: Random) -> str | None:
     return None
 
 
+def started(text: str, random: Random) -> str | None:
+    """ "i work at a bank" becomes "i joined a bank last month"."""
+    if found := re.fullmatch(r"i work (?:at|for|in) (.+)", text):
+        frames = ["i joined {} last month", "i just joined {}", "i switched to {}", "i started at {} in may"]
+        return random.choice(frames).format(found[1])
+    if found := re.fullmatch("我也?在(.+)(?:工作|上班)", text):
+        return random.choice(["我上个月加入了{}", "我跳槽到{}了", "我刚入职{}"]).format(found[1])
+    return None
+
+
 def as_change(text: str, language: str, random: Random) -> str:
     return random.choice(_CHANGE[language]).format(text).replace("了了", "了")
 

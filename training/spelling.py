@@ -17,9 +17,7 @@ _SENTENCE_START = re.compile(r"(?<=[.!?] )[a-z]")
 
 
 class Speller:
-    def __init__(self, token_ids: Callable[[str], list[int]], random: Random) -> None:
-        self._random = random
-
+    def __init__(self, token_ids: Callable[[str], list[int]]) -> None:
         @cache
         def cased(word: str) -> str:
             """A name is a word whose capitalised form the tokenizer knows better."""
@@ -28,11 +26,11 @@ class Speller:
 
         self._cased = cased
 
-    def respell(self, stretches: Sequence[str]) -> list[str]:
+    def respell(self, stretches: Sequence[str], random: Random) -> list[str]:
         """The stretches of one text, all in one manner that is drawn at random."""
-        draw = self._random.random
+        draw = random.random
         capitals, contractions, tight = draw() < 0.7, draw() < 0.75, draw() < 0.9
-        apostrophe = self._random.choice("''''’" if capitals else ["'", "'", ""])
+        apostrophe = random.choice("''''’" if capitals else ["'", "'", ""])
         exclaims = draw() < 0.15
         result: list[str] = []
         for text in stretches:
@@ -56,4 +54,5 @@ class Speller:
         return result
 
     def __call__(self, text: str) -> str:
-        return self.respell([text])[0]
+        """Always the same spelling, so that the text is encoded once."""
+        return self.respell([text], Random(text))[0]

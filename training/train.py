@@ -26,7 +26,7 @@ class Examples:
         self.turns = [turn for turn in corpus.labelled_turns(data) if turn.part == part]
         self._attributes = [each for each in corpus.attributes(data) if each.turn.part == part]
         self._bookings = [each for each in corpus.bookings(data) if each.part == part]
-        self._embedder, self._seed = embedder, seed
+        self._speller, self._seed = Speller(embedder.encoder.tokenizer.ids), seed
 
     def pairs(self) -> list[Pair]:
         return list(PairExamples(self.turns, self._attributes, self._bookings, *self._drawn("pairs")).all())
@@ -36,17 +36,16 @@ class Examples:
 
     def varied(self) -> list[TurnExample]:
         unlabelled = self._turns("unlabelled").unlabelled
-        marked = sorted(
-            {
-                (pair.later, pair.announces_change)
-                for pair in self.pairs()
-                if pair.announces_change is not None
-            }
-        )
+        laters = {pair.later: pair.announces_change for pair in self.pairs()}
+        marked = [(text, change) for text, change in laters.items() if change is not None][::2]
         return [
             *self.as_written(),
             *self._turns("joined").joined(),
             *self._turns("rewritten").rewritten(len(self.turns) // 4),
+            *self._turns("alone").alone(),
+            *self._turns("surrounded").surrounded(),
+            *self._turns("started").started(),
+            *self._turns("impersonal").impersonal(self._bookings[::3]),
             *(
                 unlabelled(each.text, bool(each.changes))
                 for each in self._bookings
@@ -60,8 +59,7 @@ class Examples:
         return TurnExamples(self.turns, changes, *self._drawn(kind))
 
     def _drawn(self, kind: str) -> tuple[Speller, Random]:
-        random = Random(f"{self._seed} {kind}")
-        return Speller(self._embedder.encoder.tokenizer.ids, random), random
+        return self._speller, Random(f"{self._seed} {kind}")
 
 
 def main() -> None:
@@ -69,7 +67,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public sets")
     parser.add_argument("--head", choices=("statements", "replacements"), help="train only this one")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument(
         "--states", type=Path, default=Path("build/states"), help="where token states are cached"
     )

@@ -6,13 +6,15 @@ from random import Random
 from typing import NamedTuple
 
 from training import rewrites
-from training.corpus import Label, Turn
+from training.corpus import Booking, Label, Turn
 from training.spelling import Speller
 
 # Text, with whom and what it is about if it is a statement.
 Stretch = tuple[str, tuple[str, str] | None]
 
 _NAME = re.compile(r"my name is ([a-z]{3,})|我叫([一-鿿]{2,3})[。，]")
+# The sets have few statements on these topics.
+_RARE = ("health", "travel", "beliefs", "plans", "events")
 
 
 class TurnExample(NamedTuple):
@@ -24,7 +26,7 @@ class TurnExample(NamedTuple):
 
 class TurnExamples:
     def __init__(
-        self, turns: Sequence[Turn], changes: set[tuple[str, int]], speller: Speller, random: Random
+        self, turns: list[Turn], changes: set[tuple[str, int]], speller: Speller, random: Random
     ):
         self._turns = turns
         self._changes = changes
@@ -75,6 +77,56 @@ class TurnExamples:
                 self._append(stretches, part, turn.language, run_on=False)
             yield self._example(stretches, change)
             count -= 1
+
+    def alone(self) -> Iterator[TurnExample]:
+        """The scarcer statements, each as a turn of its own."""
+        for turn in self._turns:
+            for label in turn.labels:
+                if label.topic in _RARE or turn.source != "personachat":
+                    text = rewrites.bare(turn.text[label.start : label.end])
+                    example = self._example([(text, label[2:])], None)
+                    yield from [example] * (2 if label.topic in _RARE else 1)
+
+    def surrounded(self) -> Iterator[TurnExample]:
+        """Talk of oneself that does not last, between statements and sometimes addressed by name."""
+        random = self._random
+        stating = [turn for turn in self._turns if turn.labels and turn.language == "en"]
+        for turn in self._turns:
+            if turn.source == "personachat" and not turn.labels and re.search(r"\b(?:i|my|me)\b", turn.text):
+                text, name = turn.text, random.choice([each for each in self._names if each.isascii()])
+                if random.random() < 0.3:
+                    text = re.sub(r"(?= [.!]|$)", random.choice((" ", " , ")) + name.capitalize(), text, count=1)
+                    yield self._example([(text, None)], 0)
+                stretches: list[Stretch] = []
+                for part in (_stretches(random.choice(stating)), [(text, None)], _stretches(random.choice(stating))):
+                    self._append(stretches, part, "en", run_on=False)
+                yield self._example(stretches, None)
+
+    def started(self) -> Iterator[TurnExample]:
+        """A new job, with a name in place of the employer half of the time."""
+        for turn in self._turns * 2:
+            for label in turn.labels:
+                text = rewrites.bare(turn.text[label.start : label.end])
+                if self._random.random() < 0.5:
+                    text = re.sub("(?<=^i work at ).+", self._random.choice(self._names).capitalize(), text)
+                if text := rewrites.started(text, self._random):
+                    yield self._example([(text, label[2:])], 1)
+
+    def impersonal(self, bookings: Sequence[Booking]) -> Iterator[TurnExample]:
+        """A clerk's facts about the world, and a greeting by name, around a labelled turn."""
+        random = self._random
+        turns = {each: [turn for turn in self._turns if turn.language == each] for each in ("en", "zh")}
+        for booking in bookings:
+            name = random.choice(self._names).capitalize()
+            frames = ("{} !", "hey {} !", "hello {} .", "thanks , {} .") if name.isascii() else ("{}，你好！",)
+            parts = [_stretches(random.choice(turns[booking.language])), [(booking.reply, None)]]
+            random.shuffle(parts)
+            if name.isascii() == (booking.language == "en"):
+                parts.insert(0, [(random.choice(frames).format(name), None)])
+            stretches: list[Stretch] = []
+            for part in parts:
+                self._append(stretches, part, booking.language, run_on=False)
+            yield self._example(stretches, None)
 
     def unlabelled(self, text: str, change: float) -> TurnExample:
         return self._example([(text, None)], change)._replace(labels=None)
@@ -146,7 +198,7 @@ class TurnExamples:
     def _example(self, stretches: Sequence[Stretch], change: float | None) -> TurnExample:
         text, labels = "", []
         for words, (_, mark) in zip(
-            self._speller.respell([text for text, _ in stretches]), stretches, strict=True
+            self._speller.respell([text for text, _ in stretches], self._random), stretches, strict=True
         ):
             if mark:
                 labels.append(Label(len(text), len(text) + len(words), *mark))

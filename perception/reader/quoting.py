@@ -10,12 +10,18 @@ from mnemolog.perception.reader.reading import ABOUTS, LASTING, TOPICS, Statemen
 from mnemolog.perception.reader.sentences import Sentence
 
 
+def least_confidence(turn: str) -> float:
+    (short, lowest), (long, highest) = LASTING.items()
+    share = (len(turn.encode(errors="replace")) - short) / (long - short)
+    return lowest + (highest - lowest) * min(max(share, 0), 1)
+
+
 def quote(
     sentences: Sequence[Sentence],
     roles: NDArray[np.float32],
     abouts: NDArray[np.float32],
     topics: NDArray[np.float32],
-    threshold: float = LASTING,
+    threshold: float,
 ) -> tuple[Statement, ...]:
     """`roles` holds each sentence's probabilities of being no statement, starting one and continuing one."""
     found: list[Statement] = []
@@ -25,7 +31,7 @@ def quote(
         leans_back = sentence.dependent or continues > starts
         if leans_back and found and found[-1].end == sentences[place - 1].end:
             found[-1] = replace(found[-1], end=sentence.end)
-        elif not sentence.dependent and starts >= threshold:
+        elif not leans_back:
             about, topic = ABOUTS[abouts[place].argmax()], TOPICS[topics[place].argmax()]
             found.append(Statement(sentence.start, sentence.end, about, topic, min(starts + continues, 1.0)))
     return tuple(found)

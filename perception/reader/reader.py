@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from mnemolog.language.embedders import Embedders
 from mnemolog.language.models.local import Encoding, LocalEmbedder, open_session
 from mnemolog.perception.reader.features import ENCODER, LAYERS, same_tokens, sentence_masks
-from mnemolog.perception.reader.quoting import quote
-from mnemolog.perception.reader.reading import LASTING, Reading
+from mnemolog.perception.reader.quoting import least_confidence, quote
+from mnemolog.perception.reader.reading import Reading
 
 WEIGHTS = Path(__file__).parent / "weights"
 STATEMENT_HEAD = "statements.onnx"
@@ -22,11 +22,10 @@ REPLACEMENT_HEAD = "replacements.onnx"
 class Reader:
     """Safe to call from several threads. A text's result is the same in any batch."""
 
-    def __init__(self, embedder: LocalEmbedder, weights: Path = WEIGHTS, threshold: float = LASTING) -> None:
+    def __init__(self, embedder: LocalEmbedder, weights: Path = WEIGHTS) -> None:
         if embedder.name != ENCODER:
             raise ValueError(f"the reader was trained on {ENCODER}, and cannot read with {embedder.name}")
         self.embedder = embedder
-        self._threshold = threshold
         self._statements = open_session(weights / STATEMENT_HEAD)
         self._replacements = open_session(weights / REPLACEMENT_HEAD)
 
@@ -64,12 +63,10 @@ class Reader:
         sentences, mask = sentence_masks(text, offset, encoding.spans)
         if not sentences:
             return encoding.vector, Reading()
-        roles, abouts, topics, change = self._statements.run(
-            None, {"states": _joined(encoding), "mask": mask}
-        )
-        return encoding.vector, Reading(
-            quote(sentences, roles, abouts, topics, self._threshold), float(change)
-        )
+        inputs = {"states": _joined(encoding), "mask": mask}
+        roles, abouts, topics, change = self._statements.run(None, inputs)
+        statements = quote(sentences, roles, abouts, topics, least_confidence(text[offset:]))
+        return encoding.vector, Reading(statements, float(change))
 
     def _replaces(self, new: Encoding, text: str) -> float:
         old = self.embedder.encode(text, LAYERS)

@@ -13,8 +13,9 @@ Topic = Literal[
 ABOUTS: tuple[About, ...] = get_args(About)
 TOPICS: tuple[Topic, ...] = get_args(Topic)
 
-# A sentence is quoted from this confidence on.
-LASTING = 0.65
+# A sentence is quoted from this confidence on: in a turn of up to 90 bytes, and in one of 150 or more.
+# The labelled turns are short, and on long ones the head is too sure.
+LASTING = {90: 0.6, 150: 0.9}
 # Below this, a turn replaces nothing, and `Reader.replacements` need not be asked.
 ANNOUNCES_CHANGE = 0.1
 # Enough to put the later text above the earlier, but not to claim anything.

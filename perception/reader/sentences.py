@@ -24,14 +24,18 @@ _END = re.compile(
     r"|[。！？][。！？”’）]*+\s*+|(?<=[一-鿿])[!?]++|\n\s*+"
 )
 _GOES_ON = re.compile(r"[a-z]|[-*•] |\d+[.)、]")
-_ABBREVIATION = _pattern(r"(?:\b{abbreviation}|^\s*\d+)$")
+_ABBREVIATION = _pattern(r"\W*{abbreviation}")
 _LIMITATION = _pattern("{limitation}")
 _RETRACTION = _pattern("{retraction}")
-_OPENING = _pattern(r"\s*+(?:{interjection}[,，]\s*+)*")
+_OPENING = _pattern(r"\s*+(?:[-*•] |\d\d?[.)] )?(?:{interjection}[,，]\s*+)*")
 _CONDITION = _pattern("{condition}")
+# Spares most sentences the two slow searches below.
+_MAY_ASK = re.compile(r"[?？你您]|[Yy]ou|[ bB][uU]\b|[Aa]bout")
 _QUESTION = _pattern(r"[,，;]\s*+(?={question})")
 _RUN_ON_QUESTION = _pattern(" (?={run_on_question})")
 _SPEAKER = _pattern("{speaker}")
+_IMPLIED_SPEAKER = _pattern("{implied_speaker}")
+_CHINESE = re.compile("[一-鿿]")
 _DEPENDENT = _pattern("{dependent}")
 _NO_STATEMENT = re.compile(r"[?？][!！?？\"”) ]*$|[:：]$")
 _WORD = re.compile(r"\w")
@@ -41,7 +45,7 @@ class Sentence(NamedTuple):
     start: int
     end: int
     quotable: bool  # False for a question, and for what the speaker takes back
-    dependent: bool  # it starts with "he", "that" or the like
+    dependent: bool  # alone, it does not say whom or what it is about
 
 
 def sentences(text: str) -> list[Sentence]:
@@ -56,8 +60,14 @@ def sentences(text: str) -> list[Sentence]:
                 words = text[head:tail].rstrip()
                 if _WORD.search(words):
                     quotable = kept and not _NO_STATEMENT.search(words)
-                    found.append(Sentence(head, head + len(words), quotable, bool(_DEPENDENT.match(words))))
+                    found.append(Sentence(head, head + len(words), quotable, _is_dependent(words)))
     return found
+
+
+def _is_dependent(words: str) -> bool:
+    # Chinese leaves out the subject too freely for a rule.
+    named = _SPEAKER.search(words) or _IMPLIED_SPEAKER.match(words) or _CHINESE.search(words)
+    return not named or bool(_DEPENDENT.match(words))
 
 
 def _prose(text: str) -> Iterator[tuple[int, int]]:
@@ -83,8 +93,10 @@ def _ends_sentence(text: str, start: int, mark: re.Match[str]) -> bool:
         wrapped = mark[0].count("\n") == 1 and _GOES_ON.match(text, after)
         if wrapped or before.rstrip().endswith((",", "，", ":", "：")):
             return False
-    elif stop == "." and _ABBREVIATION.search(before[before.rfind("\n") + 1 :][-12:]):
-        return False
+    elif stop == ".":
+        line = before.rpartition("\n")[2]
+        if line.strip().isdigit() or _ABBREVIATION.fullmatch(line.rpartition(" ")[2]):
+            return False
     # The words of a quotation stay with whoever said them.
     if before.count("“") > (before + mark[0]).count("”") or (before + mark[0]).count('"') % 2:
         return False
@@ -95,7 +107,7 @@ def _ends_sentence(text: str, start: int, mark: re.Match[str]) -> bool:
 
 
 def _without_question(text: str, start: int, end: int) -> list[tuple[int, int]]:
-    if not _CONDITION.match(text, start, end):
+    if _MAY_ASK.search(text, start, end) and not _CONDITION.match(text, start, end):
         cuts = [_QUESTION.search(text, start, end), _RUN_ON_QUESTION.search(text, start, end)]
         if cuts[1] and not _SPEAKER.search(text, start, cuts[1].start()):
             cuts.pop()

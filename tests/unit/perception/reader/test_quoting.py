@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mnemolog.perception.reader.features import sentence_masks
-from mnemolog.perception.reader.quoting import quote
+from mnemolog.perception.reader.quoting import least_confidence, quote
 from mnemolog.perception.reader.sentences import sentences
 
 NONE, STARTS, CONTINUES = (0.98, 0.01, 0.01), (0.02, 0.97, 0.01), (0.02, 0.01, 0.97)
@@ -13,7 +13,7 @@ NONE, STARTS, CONTINUES = (0.98, 0.01, 0.01), (0.02, 0.97, 0.01), (0.02, 0.01, 0
 def quoted(text, *roles):
     unscored = np.zeros((len(roles), 4))
     return [
-        text[each.start : each.end] for each in quote(sentences(text), np.array(roles), unscored, unscored)
+        text[each.start : each.end] for each in quote(sentences(text), np.array(roles), unscored, unscored, 0.6)
     ]
 
 
@@ -31,6 +31,11 @@ def quoted(text, *roles):
 )
 def test_a_sentence_is_quoted_only_with_what_it_leans_on(text, roles, expected):
     assert quoted(text, *roles) == expected
+
+
+def test_a_longer_turn_needs_more_confidence():
+    assert least_confidence("") == least_confidence("a" * 50) < least_confidence("a" * 120)
+    assert least_confidence("a" * 120) < least_confidence("字" * 60) == least_confidence("a" * 1200) < 1
 
 
 def test_a_mask_leaves_out_the_speaker_and_what_the_encoder_did_not_reach():

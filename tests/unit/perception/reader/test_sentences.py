@@ -26,6 +26,7 @@ def quotable(text):
         "My allergies:\n- peanuts\n- shellfish",
         'She wrote "I quit. I live in Porto now." and left.',
         "No kids, no pets.",
+        "I miss my friend Diana, who moved to Rome.",
         "I can see what you mean, as I do yoga.",
         "我儿子才两岁，还不会说话。",
         "我什么都吃。除非里面有花生。",
@@ -69,6 +70,24 @@ def test_what_is_asked_or_taken_back_cannot_be_quoted(text):
 def test_a_sentence_that_points_back_is_marked():
     text = "I have a dog. His name is Rex. This year I turn 30. 他五岁。"
     assert [each.dependent for each in sentences(text)] == [False, True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("text", "dependent"),
+    [
+        ("I painted this after a trip.", True),
+        ("I really loved it there.", True),
+        ("Mother Teresa is from Albania.", True),
+        ("Hello Kevin.", True),
+        ("我喜欢它。", True),
+        ("I bought this car last year.", False),
+        ("Just adopted a puppy!", False),
+        ("Both of my parents are dead.", False),
+        ("在北京上班", False),
+    ],
+)
+def test_a_sentence_stands_alone_only_if_it_says_who_and_what(text, dependent):
+    assert [each.dependent for each in sentences(text)] == [dependent]
 
 
 @settings(derandomize=True, max_examples=300)
