@@ -18,6 +18,8 @@ from training.turn_examples import TurnExample
 
 Item = TypeVar("Item")
 _UNKNOWN = -100
+_STATEMENT_EPOCHS = 4
+_REPLACEMENT_EPOCHS = 6
 _BATCH_TOKENS = 1_200
 _TEMPERATURES = [step / 20 for step in range(14, 50)]
 
@@ -31,7 +33,7 @@ class _Targets(NamedTuple):
 
 
 def fit_statements(
-    train: Sequence[TurnExample], tune: Sequence[TurnExample], states: States, epochs: int, random: Random
+    train: Sequence[TurnExample], tune: Sequence[TurnExample], states: States, random: Random
 ) -> ShippedStatements:
     encoded = states.of(example.text for example in (*train, *tune))
     training, tuning = ([_targets(each, encoded[each.text]) for each in part] for part in (train, tune))
@@ -56,7 +58,7 @@ def fit_statements(
         changed = _known_loss(change, torch.tensor([each.change for each in batch]))
         return (role + 0.3 * about + 0.3 * topic + 0.05 * in_statement + 0.7 * changed) / 64
 
-    _descend(head, loss, training, lambda each: len(each.states), epochs, random)
+    _descend(head, loss, training, lambda each: len(each.states), _STATEMENT_EPOCHS, random)
     with torch.no_grad():
         results = [run(batch) for batch in _batches(tuning, lambda each: len(each.states), random)]
     logits = torch.cat([outputs[0].flatten(0, 1) for outputs, _ in results])
@@ -66,7 +68,7 @@ def fit_statements(
 
 
 def fit_replacements(
-    train: Sequence[Pair], tune: Sequence[Pair], states: States, epochs: int, random: Random
+    train: Sequence[Pair], tune: Sequence[Pair], states: States, random: Random
 ) -> ShippedReplacements:
     encoded = states.of(text for pair in (*train, *tune) for text in pair[:2])
     head = ReplacementHead()
@@ -83,7 +85,7 @@ def fit_replacements(
             same[place, : len(new.ids), : len(old.ids)] = torch.from_numpy(same_tokens(new.ids, old.ids))
         return head(later, earlier, same, *real), torch.tensor([float(pair.replaces) for pair in batch])
 
-    _descend(head, lambda batch: _known_loss(*run(batch)) / 64, train, length, epochs, random)
+    _descend(head, lambda batch: _known_loss(*run(batch)) / 64, train, length, _REPLACEMENT_EPOCHS, random)
     with torch.no_grad():
         logits, targets = map(torch.cat, zip(*map(run, _batches(tune, length, random)), strict=True))
     temperature = _calibrate(lambda value: binary_cross_entropy_with_logits(logits / value, targets))

@@ -20,7 +20,7 @@ from training.corpus import Label, Part, Turn, read_rows
 # Turns that people wrote, or revised. The other labelled sets hold few statements, or are model-written.
 _CHAT = ("personachat", "xpersona", "kvpi")
 # How many of a speaker's turns a later one is compared with.
-_RECENT = 4
+_RECENT = 6
 
 
 def statements(reader: Reader, data: Path, part: Part) -> None:
@@ -79,28 +79,34 @@ def changes(reader: Reader, data: Path, part: Part) -> None:
 
 
 def chats(reader: Reader, data: Path, part: Part, sample: int) -> None:
-    """Long chats, where hardly any turn corrects the last few. Also what the head costs."""
+    """Long chats, where hardly any turn corrects the last few. The first two of each set are for tuning."""
     for name, conversations in (("REALTALK", _realtalk(data)), ("LoCoMo", _locomo(data))):
-        entries, links, reading_time, embedding_time = [], [], 0.0, 0.0
+        entries, links = [], []
         for conversation in conversations[2:] if part == "test" else conversations[:2]:
             said: dict[str, list[str]] = {}
-            for speaker, text in conversation:
-                started = time.thread_time()
-                [reading] = reader.read([(f"{speaker}: {text}", len(speaker) + 2)])[1]
-                if len(links) % 4 == 0:
-                    read = time.thread_time()
-                    reader.embedder.embed([f"{speaker}: {text}"])
-                    reading_time += read - started
-                    embedding_time += time.thread_time() - read
+            readings = reader.read(
+                [(f"{speaker}: {text}", len(speaker) + 2) for speaker, text in conversation]
+            )[1]
+            for (speaker, text), reading in zip(conversation, readings, strict=True):
                 entries += [(text[each.start : each.end], each) for each in reading.statements]
                 earlier = said.setdefault(speaker, [])
                 asked = reading.announces_change >= ANNOUNCES_CHANGE
                 links.append(max(reader.replacements(text, earlier[-_RECENT:]), default=0) if asked else 0)
                 earlier.append(text)
         print(f"{name}: {len(entries)} entries; turns that link: {_links(links)}")
-        print(f"{name}: reading costs {reading_time / embedding_time - 1:.0%} more than embedding")
         for text, entry in Random(0).sample(entries, min(sample, len(entries))):
             print(f"  {entry.confidence:.2f} {entry.about} {entry.topic}: {text!r}")
+
+
+def cost(reader: Reader, data: Path) -> None:
+    """In CPU time. Whichever runs second finds the text's words cached, so they take turns."""
+    seconds = {"read": 0.0, "embed": 0.0}
+    for place, (_, text) in enumerate(_realtalk(data)[0][:200] + _locomo(data)[0][:200]):
+        for job in sorted(seconds, reverse=place % 2 == 0):
+            started = time.thread_time()
+            reader.read([(text, 0)]) if job == "read" else reader.embedder.embed([text])
+            seconds[job] += time.thread_time() - started
+    print(f"Reading costs {seconds['read'] / seconds['embed'] - 1:.0%} more than embedding alone")
 
 
 def _realtalk(data: Path) -> list[list[tuple[str, str]]]:
@@ -181,6 +187,7 @@ def main() -> None:
     for measure in (statements, persona_ext, changes):
         measure(reader, options.data, options.part)
     chats(reader, options.data, options.part, options.sample)
+    cost(reader, options.data)
 
 
 if __name__ == "__main__":

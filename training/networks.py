@@ -18,14 +18,15 @@ _MASKED = -1e4
 class Projection(nn.Module):
     """Narrows standardised token states. It is most of a head's arithmetic, so it trains in bfloat16."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, dropped_features: float, dropped_tokens: float) -> None:
         super().__init__()
+        self.dropped_features, self.dropped_tokens = dropped_features, dropped_tokens
         self.linear = nn.Linear(STATE_WIDTH, width)
 
     def forward(self, states: Tensor) -> Tensor:
         if self.training:
-            states = states * functional.dropout(torch.ones_like(states[:, :1]), 0.35)
-            states = states * (torch.rand(*states.shape[:2], 1) > 0.06)
+            states = states * functional.dropout(torch.ones_like(states[:, :1]), self.dropped_features)
+            states = states * (torch.rand(*states.shape[:2], 1) >= self.dropped_tokens)
         weight, bias = self.linear.weight.to(states.dtype), self.linear.bias.to(states.dtype)
         return functional.gelu(functional.linear(states, weight, bias).float())
 
@@ -35,7 +36,7 @@ class StatementHead(nn.Module):
 
     def __init__(self, width: int = 128, poolings: int = 3) -> None:
         super().__init__()
-        self.project = Projection(width)
+        self.project = Projection(width, 0.35, 0.04)
         self.own = nn.Parameter(torch.zeros(width))
         self.context = nn.LSTM(width, width // 2, batch_first=True, bidirectional=True)
         self.attention = nn.Linear(width, poolings)
@@ -63,7 +64,7 @@ class ReplacementHead(nn.Module):
     def __init__(self, width: int = 64) -> None:
         super().__init__()
         likenesses = len(LAYERS) + 1
-        self.project = Projection(width)
+        self.project = Projection(width, 0.25, 0)
         self.key = nn.Linear(width, width, bias=False)
         self.mix = nn.Parameter(torch.full((likenesses,), 3.0))
         self.compare = nn.ModuleList(nn.Linear(3 * width + likenesses, width) for _ in range(2))
@@ -120,7 +121,8 @@ class _Shipped(nn.Module):
                 input_names=list(inputs), dynamic_axes=axes, opset_version=17, dynamo=False,
             )  # fmt: skip
             # Seven bits, as in the encoder: with eight, the sums of AVX2's byte multiplication saturate.
-            quantize_dynamic(exact, path, ["MatMul", "LSTM"], per_channel=True, reduce_range=True)
+            # The LSTM stays in floats, where it is faster.
+            quantize_dynamic(exact, path, ["MatMul"], per_channel=True, reduce_range=True)
 
 
 class ShippedStatements(_Shipped):

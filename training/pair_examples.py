@@ -71,19 +71,39 @@ class PairExamples:
         self._things = [thing for turn in turns for thing in _THING.findall(turn.text)]
 
     def all(self) -> Iterator[Pair]:
-        for language in ("en", "zh"):
-            turns = [turn for turn in self._turns if turn.language == language]
-            talk = [turn.text for turn in turns if "multiwoz" not in turn.source][::5]
-            for pair in (
-                *self._booked(language, talk),
-                *self._attributed(language, talk),
-                *self._ended_or_added(turns),
-                *self._swapped(turns, language),
-                *self._named(turns),
-                *self._numbered(turns),
-            ):
-                if pair.earlier != pair.later:
-                    yield pair._replace(earlier=self._speller(pair.earlier), later=self._speller(pair.later))
+        pairs = [pair for language in ("en", "zh") for pair in self._pairs(language)]
+        for pair in (*pairs, *self._hired(), *self._unrelated(pairs)):
+            if pair.earlier != pair.later:
+                yield pair._replace(earlier=self._speller(pair.earlier), later=self._speller(pair.later))
+
+    def _pairs(self, language: str) -> Iterator[Pair]:
+        turns = [turn for turn in self._turns if turn.language == language]
+        talk = [turn.text for turn in turns if "multiwoz" not in turn.source][::5]
+        yield from self._booked(language, talk)
+        yield from self._attributed(language, talk)
+        yield from self._ended_or_added(turns)
+        yield from self._swapped(turns, language)
+        yield from self._named(turns)
+        yield from self._numbered(turns)
+
+    def _unrelated(self, pairs: Sequence[Pair]) -> Iterator[Pair]:
+        """A change of any kind, after a statement on a topic where things add up."""
+        statements = [
+            rewrites.bare(turn.text[label.start : label.end])
+            for turn in self._turns[::3]
+            for label in turn.labels
+            if label.topic in _ADDITIVE
+        ]
+        for later in [*dict.fromkeys(pair.later for pair in pairs if pair.announces_change)][::2]:
+            if not _share_words(earlier := self._random.choice(statements), later):
+                yield Pair(earlier, later, 0, True)
+
+    def _hired(self) -> Iterator[Pair]:
+        for new in self._attributes:
+            if new.value and (later := rewrites.started(rewrites.bare(new.text), self._random)):
+                jobs = [old for old in self._attributes if old.name == "job" and old.value]
+                for old in (*self._random.sample(jobs, 4), *self._random.sample(self._attributes, 6)):
+                    yield Pair(old.text, later, float(old in jobs and old.value != new.value), True)
 
     def _booked(self, language: str, talk: Sequence[str]) -> Iterator[Pair]:
         random = self._random
@@ -162,7 +182,9 @@ class PairExamples:
             for old in random.sample(rivals, min(6, len(rivals))) if new.name == "home" else ():
                 if old.value and old.value != new.value:
                     yield Pair(old.text, moved.format(place[1] or place[2]), 1, True)
-                    yield Pair(old.text, random.choice(_NO_MOVES[language]).format(place[1] or place[2]), 0, None)
+                    yield Pair(
+                        old.text, random.choice(_NO_MOVES[language]).format(place[1] or place[2]), 0, None
+                    )
                     if place[1]:
                         yield Pair(old.text, moved.format(f"the {random.choice(self._things)}"), 0, True)
 
@@ -253,7 +275,11 @@ class PairExamples:
     def _numbered(self, turns: Sequence[Turn]) -> Iterator[Pair]:
         """A number after a noun names the thing: news of order 12 says nothing of order 13."""
         random = self._random
-        states = [state for turn in turns for state in re.findall(r"\b(?:is|was|has been) [a-z]+(?:ed|ing)\b", turn.text)]
+        states = [
+            state
+            for turn in turns
+            for state in re.findall(r"\b(?:is|was|has been) [a-z]+(?:ed|ing)\b", turn.text)
+        ]
         for state in states[:300]:
             thing, number = random.choice(self._things), str(random.randrange(10 ** random.randint(1, 4)))
             earlier, news = f"{thing} {number} {state}", random.choice(states)

@@ -113,6 +113,15 @@ def started(text: str, random: Random) -> str | None:
     return None
 
 
+def allergic(text: str) -> str | None:
+    """ "i love shrimp" becomes "i am allergic to shrimp"."""
+    if found := re.fullmatch(r"i (?:really )?(?:love|like|hate) (?!to |\w+ing\b)(\w+(?: \w+)?)", text):
+        return f"i am allergic to {found[1]}"
+    if found := re.fullmatch(r"我[也很]?(?:喜欢|爱)[吃喝]?(\w{1,4})", text):
+        return f"我对{found[1]}过敏"
+    return None
+
+
 def as_change(text: str, language: str, random: Random) -> str:
     return random.choice(_CHANGE[language]).format(text).replace("了了", "了")
 

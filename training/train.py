@@ -43,6 +43,8 @@ class Examples:
             *self._turns("joined").joined(),
             *self._turns("rewritten").rewritten(len(self.turns) // 4),
             *self._turns("alone").alone(),
+            *self._turns("clauses").plain_clauses(),
+            *self._turns("allergies").allergies(),
             *self._turns("surrounded").surrounded(),
             *self._turns("started").started(),
             *self._turns("impersonal").impersonal(self._bookings[::3]),
@@ -67,7 +69,6 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of public sets")
     parser.add_argument("--head", choices=("statements", "replacements"), help="train only this one")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--epochs", type=int, default=4)
     parser.add_argument(
         "--states", type=Path, default=Path("build/states"), help="where token states are cached"
     )
@@ -81,11 +82,11 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     if options.head != "replacements":
         torch.manual_seed(options.seed)
-        head = fit_statements(train.varied(), tune.as_written(), states, options.epochs, Random(options.seed))
+        head = fit_statements(train.varied(), tune.as_written(), states, Random(options.seed))
         head.export(options.out / STATEMENT_HEAD)
     if options.head != "statements":
         torch.manual_seed(options.seed)
-        judge = fit_replacements(train.pairs(), tune.pairs(), states, options.epochs, Random(options.seed))
+        judge = fit_replacements(train.pairs(), tune.pairs(), states, Random(options.seed))
         judge.export(options.out / REPLACEMENT_HEAD)
 
 

@@ -25,9 +25,7 @@ class TurnExample(NamedTuple):
 
 
 class TurnExamples:
-    def __init__(
-        self, turns: list[Turn], changes: set[tuple[str, int]], speller: Speller, random: Random
-    ):
+    def __init__(self, turns: list[Turn], changes: set[tuple[str, int]], speller: Speller, random: Random):
         self._turns = turns
         self._changes = changes
         self._speller = speller
@@ -87,6 +85,22 @@ class TurnExamples:
                     example = self._example([(text, label[2:])], None)
                     yield from [example] * (2 if label.topic in _RARE else 1)
 
+    def plain_clauses(self) -> Iterator[TurnExample]:
+        """They balance `alone`, which would teach that any short clause is a statement."""
+        for turn in self._turns:
+            if not turn.labels and turn.source in ("xpersona", "kvpi", "lifebench"):
+                clauses = [each.strip() for each in re.split("[。，！]", turn.text) if len(each.strip()) > 3]
+                if clauses:
+                    yield self._example([(max(clauses, key=lambda each: "我" in each), None)], None)
+
+    def allergies(self) -> Iterator[TurnExample]:
+        for turn in self._turns:
+            for label in turn.labels:
+                text = rewrites.allergic(rewrites.bare(turn.text[label.start : label.end]))
+                if text and label.topic == "food":
+                    for each in filter(None, (text, text, rewrites.ended(text, self._random))):
+                        yield self._example([(each, ("user", "health"))], each != text)
+
     def surrounded(self) -> Iterator[TurnExample]:
         """Talk of oneself that does not last, between statements and sometimes addressed by name."""
         random = self._random
@@ -95,10 +109,16 @@ class TurnExamples:
             if turn.source == "personachat" and not turn.labels and re.search(r"\b(?:i|my|me)\b", turn.text):
                 text, name = turn.text, random.choice([each for each in self._names if each.isascii()])
                 if random.random() < 0.3:
-                    text = re.sub(r"(?= [.!]|$)", random.choice((" ", " , ")) + name.capitalize(), text, count=1)
+                    text = re.sub(
+                        r"(?= [.!]|$)", random.choice((" ", " , ")) + name.capitalize(), text, count=1
+                    )
                     yield self._example([(text, None)], 0)
                 stretches: list[Stretch] = []
-                for part in (_stretches(random.choice(stating)), [(text, None)], _stretches(random.choice(stating))):
+                for part in (
+                    _stretches(random.choice(stating)),
+                    [(text, None)],
+                    _stretches(random.choice(stating)),
+                ):
                     self._append(stretches, part, "en", run_on=False)
                 yield self._example(stretches, None)
 
@@ -118,7 +138,9 @@ class TurnExamples:
         turns = {each: [turn for turn in self._turns if turn.language == each] for each in ("en", "zh")}
         for booking in bookings:
             name = random.choice(self._names).capitalize()
-            frames = ("{} !", "hey {} !", "hello {} .", "thanks , {} .") if name.isascii() else ("{}，你好！",)
+            frames = (
+                ("{} !", "hey {} !", "hello {} .", "thanks , {} .") if name.isascii() else ("{}，你好！",)
+            )
             parts = [_stretches(random.choice(turns[booking.language])), [(booking.reply, None)]]
             random.shuffle(parts)
             if name.isascii() == (booking.language == "en"):

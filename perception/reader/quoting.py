@@ -25,13 +25,15 @@ def quote(
 ) -> tuple[Statement, ...]:
     """`roles` holds each sentence's probabilities of being no statement, starting one and continuing one."""
     found: list[Statement] = []
+    # A doubtful sentence may have only half the usual chance of being no statement.
+    careful = 1 - (1 - threshold) / 2
     for place, (sentence, (_, starts, continues)) in enumerate(zip(sentences, roles.tolist(), strict=True)):
         if not sentence.quotable or starts + continues < threshold:
             continue
         leans_back = sentence.dependent or continues > starts
         if leans_back and found and found[-1].end == sentences[place - 1].end:
             found[-1] = replace(found[-1], end=sentence.end)
-        elif not leans_back:
+        elif not leans_back and starts + continues >= (careful if sentence.doubtful else threshold):
             about, topic = ABOUTS[abouts[place].argmax()], TOPICS[topics[place].argmax()]
             found.append(Statement(sentence.start, sentence.end, about, topic, min(starts + continues, 1.0)))
     return tuple(found)

@@ -15,13 +15,13 @@ TOPICS: tuple[Topic, ...] = get_args(Topic)
 
 # A sentence is quoted from this confidence on: in a turn of up to 90 bytes, and in one of 150 or more.
 # The labelled turns are short, and on long ones the head is too sure.
-LASTING = {90: 0.6, 150: 0.9}
+LASTING = {90: 0.65, 150: 0.9}
 # Below this, a turn replaces nothing, and `Reader.replacements` need not be asked.
-ANNOUNCES_CHANGE = 0.1
+ANNOUNCES_CHANGE = 0.03
 # Enough to put the later text above the earlier, but not to claim anything.
-LIKELY = 0.3
+LIKELY = 0.2
 # Enough to say that the earlier text was corrected.
-SURE = 0.95
+SURE = 0.9
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,17 +35,30 @@ _QUESTION = _pattern(r"[,，;]\s*+(?={question})")
 _RUN_ON_QUESTION = _pattern(" (?={run_on_question})")
 _SPEAKER = _pattern("{speaker}")
 _IMPLIED_SPEAKER = _pattern("{implied_speaker}")
+_DOUBTFUL = _pattern("{doubtful}")
 _CHINESE = re.compile("[一-鿿]")
 _DEPENDENT = _pattern("{dependent}")
-_NO_STATEMENT = re.compile(r"[?？][!！?？\"”) ]*$|[:：]$")
 _WORD = re.compile(r"\w")
 
 
 class Sentence(NamedTuple):
     start: int
     end: int
+    words: str
     quotable: bool  # False for a question, and for what the speaker takes back
-    dependent: bool  # alone, it does not say whom or what it is about
+
+    @property
+    def dependent(self) -> bool:
+        """Alone, it does not say whom or what it is about."""
+        words = self.words
+        # Chinese leaves out the subject too freely for a rule.
+        named = _SPEAKER.search(words) or _IMPLIED_SPEAKER.match(words) or _CHINESE.search(words)
+        return not named or bool(_DEPENDENT.match(words))
+
+    @property
+    def doubtful(self) -> bool:
+        """It has a word such as "you", "that" or "today"."""
+        return bool(_DOUBTFUL.search(self.words))
 
 
 def sentences(text: str) -> list[Sentence]:
@@ -59,15 +72,9 @@ def sentences(text: str) -> list[Sentence]:
             for head, tail in _without_question(text, first, last):
                 words = text[head:tail].rstrip()
                 if _WORD.search(words):
-                    quotable = kept and not _NO_STATEMENT.search(words)
-                    found.append(Sentence(head, head + len(words), quotable, _is_dependent(words)))
+                    quotable = kept and not words.rstrip('!！"”) ').endswith(("?", "？", ":", "："))
+                    found.append(Sentence(head, head + len(words), words, quotable))
     return found
-
-
-def _is_dependent(words: str) -> bool:
-    # Chinese leaves out the subject too freely for a rule.
-    named = _SPEAKER.search(words) or _IMPLIED_SPEAKER.match(words) or _CHINESE.search(words)
-    return not named or bool(_DEPENDENT.match(words))
 
 
 def _prose(text: str) -> Iterator[tuple[int, int]]:

@@ -13,7 +13,8 @@ NONE, STARTS, CONTINUES = (0.98, 0.01, 0.01), (0.02, 0.97, 0.01), (0.02, 0.01, 0
 def quoted(text, *roles):
     unscored = np.zeros((len(roles), 4))
     return [
-        text[each.start : each.end] for each in quote(sentences(text), np.array(roles), unscored, unscored, 0.6)
+        text[each.start : each.end]
+        for each in quote(sentences(text), np.array(roles), unscored, unscored, 0.6)
     ]
 
 
@@ -25,6 +26,7 @@ def quoted(text, *roles):
         ("I have a dog. He is five.", (STARTS, STARTS), ["I have a dog. He is five."]),
         ("Look there. He is five.", (NONE, STARTS), []),
         ("I teach. Nice dogs. Two pugs.", (STARTS, NONE, CONTINUES), ["I teach."]),
+        ("I run. I ran today.", ((0.3, 0.7, 0), (0.3, 0.7, 0)), ["I run."]),
         ("I have a dog?", (STARTS,), []),
         ("I have a dog.", ((0.5, 0.5, 0),), []),
     ],

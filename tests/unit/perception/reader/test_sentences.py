@@ -79,6 +79,8 @@ def test_a_sentence_that_points_back_is_marked():
         ("I really loved it there.", True),
         ("Mother Teresa is from Albania.", True),
         ("Hello Kevin.", True),
+        ("I'm always here for you!", True),
+        ("Since I was 17 or so.", True),
         ("我喜欢它。", True),
         ("I bought this car last year.", False),
         ("Just adopted a puppy!", False),
