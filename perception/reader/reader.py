@@ -13,6 +13,7 @@ from mnemolog.language.models.local import Encoding, LocalEmbedder, open_session
 from mnemolog.perception.reader.features import ENCODER, LAYERS, same_tokens, sentence_masks
 from mnemolog.perception.reader.quoting import least_confidence, quote
 from mnemolog.perception.reader.reading import Reading
+from mnemolog.perception.reader.sentences import says_nothing
 
 WEIGHTS = Path(__file__).parent / "weights"
 STATEMENT_HEAD = "statements.onnx"
@@ -52,8 +53,8 @@ class Reader:
 
         It encodes every text, so ask only about a turn that announces a change. Give no speaker's name.
         """
-        if not earlier:
-            return []
+        if not earlier or says_nothing(later):
+            return [0.0] * len(earlier)
         new = self.embedder.encode(later, LAYERS)
         return self.embedder.encoder.map(lambda text: self._replaces(new, text), earlier, len)
 
@@ -69,8 +70,10 @@ class Reader:
         return encoding.vector, Reading(statements, float(change))
 
     def _replaces(self, new: Encoding, text: str) -> float:
+        if says_nothing(text):
+            return 0.0
         old = self.embedder.encode(text, LAYERS)
-        if not new.spans or not old.spans or new.ids == old.ids:
+        if new.ids == old.ids:
             return 0.0
         inputs = {"later": _joined(new), "earlier": _joined(old), "same": same_tokens(new.ids, old.ids)}
         return float(self._replacements.run(None, inputs)[0])

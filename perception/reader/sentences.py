@@ -28,6 +28,7 @@ _ABBREVIATION = _pattern(r"\W*{abbreviation}")
 _LIMITATION = _pattern("{limitation}")
 _RETRACTION = _pattern("{retraction}")
 _OPENING = _pattern(r"\s*+(?:[-*•] |\d\d?[.)] )?(?:{interjection}[,，]\s*+)*")
+_INTERJECTION = _pattern("{interjection}")
 _CONDITION = _pattern("{condition}")
 # Spares most sentences the two slow searches below.
 _MAY_ASK = re.compile(r"[?？你您]|[Yy]ou|[ bB][uU]\b|[Aa]bout")
@@ -75,6 +76,11 @@ def sentences(text: str) -> list[Sentence]:
                     quotable = kept and not words.rstrip('!！"”) ').endswith(("?", "？", ":", "："))
                     found.append(Sentence(head, head + len(words), words, quotable))
     return found
+
+
+def says_nothing(text: str) -> bool:
+    """It has no words but such as "ok" and "thanks"."""
+    return not _WORD.search(_INTERJECTION.sub("", text))
 
 
 def _prose(text: str) -> Iterator[tuple[int, int]]:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mnemolog.perception.reader.sentences import sentences
+from mnemolog.perception.reader.sentences import says_nothing, sentences
 
 
 def quotable(text):
@@ -90,6 +90,19 @@ def test_a_sentence_that_points_back_is_marked():
 )
 def test_a_sentence_stands_alone_only_if_it_says_who_and_what(text, dependent):
     assert [each.dependent for each in sentences(text)] == [dependent]
+
+
+def test_interjections_alone_say_nothing():
+    assert all(map(says_nothing, ["", "Thanks!", "oh ok, thank you", "好的，谢谢"]))
+    assert not any(map(says_nothing, ["sorry 910", "no kids", "Ohio", "不吃辣"]))
+
+
+@pytest.mark.parametrize("word", ["ha", "哈", "oh ", "好的", "same here ", "really ", ", what ", "a. ", '"'])
+def test_a_repeated_word_does_not_hang_the_patterns(word):
+    text = f"{word * 200}x I have a dog"
+    assert not says_nothing(text)
+    last = sentences(text)[-1]
+    assert (last.words[-12:], last.dependent, last.doubtful) == ("I have a dog", False, False)
 
 
 @settings(derandomize=True, max_examples=300)
