@@ -11,9 +11,9 @@ from mnemolog.compliance.recovery.positions import Stretch, read_stretch
 from mnemolog.compliance.recovery.republish import announced, published_tables, table_query
 from mnemolog.sinks.postgres.database import Connection, queries
 from mnemolog.sinks.postgres.dump import set_triggers
-from mnemolog.sinks.postgres.lineage import mark_untraced
 from mnemolog.sinks.postgres.log import LogEntry, TableRow, copy_contents, copy_rows, encode, read_published
 from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, read_subjects, save_subjects
+from mnemolog.sinks.postgres.working_set import mark_untraced
 from mnemolog.sinks.stores import Stores
 
 _BATCH = 2_000

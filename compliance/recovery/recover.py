@@ -19,10 +19,9 @@ from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.acts import HOST
 from mnemolog.sinks.postgres.chains import subject_groups
 from mnemolog.sinks.postgres.database import Connection, queries
-from mnemolog.sinks.postgres.lineage import untraced_subjects
 from mnemolog.sinks.postgres.log import read_offsets, save_offsets
 from mnemolog.sinks.postgres.subjects import read_subjects
-from mnemolog.sinks.postgres.working_set import trace_lineage
+from mnemolog.sinks.postgres.working_set import trace_lineage, untraced_subjects
 from mnemolog.sinks.stores import Stores
 
 _TAIL_RECORDS = 20

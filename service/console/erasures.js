@@ -35,18 +35,19 @@ export async function erasures(page) {
 
 function heading(erasure) {
   return [
-    h("span.row", {}, badge(erasure.status), erasure.overdue && badge("overdue"), h("code", {}, erasure.reference ?? erasure.id)),
+    h("span.row", {}, badge(erasure.status), erasure.overdue && badge("overdue"), erasure.repeated && badge("repeated", "warn"), h("code", {}, erasure.reference ?? erasure.id)),
     quiet(`scope: ${erasure.scope}`, when(erasure.requested_at)),
   ];
 }
 
 function progress(erasure) {
   const receipts = erasure.receipts.map((each) => [each.sink, number(each.count), when(each.time)]);
-  const owed = erasure.waiting_for.map((sink) => [sink, "", badge("waiting", "warn")]);
+  const pending = erasure.waiting_for.map((sink) => [sink, "", badge("waiting", "warn")]);
   return [
     heading(erasure)[0],
+    erasure.warning && h("p", {}, erasure.warning),
     h("h3", {}, "Steps"), table(["Step", "Time"], Object.entries(STEPS).filter(([name]) => erasure[name]).map(([name, step]) => [step, when(erasure[name])])),
-    h("h3", {}, "Receipts"), table(["Sink", "Deleted", "Time"], [...receipts, ...owed], "Nothing was held."),
+    h("h3", {}, "Receipts"), table(["Sink", "Deleted", "Time"], [...receipts, ...pending], "Nothing was stored."),
     erasure.certificate && certificateOf(erasure.certificate),
   ];
 }

@@ -21,9 +21,9 @@ from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, array, queries
-from mnemolog.sinks.postgres.lineage import note_origins
 from mnemolog.sinks.postgres.rows import ChangeRow, LogRow, MemoryRow, PayloadRow
 from mnemolog.sinks.postgres.subjects import SubjectRow
+from mnemolog.sinks.postgres.working_set import note_origins
 
 # Up to this many changes and entries go in one statement. COPY is cheaper by the row, but takes three
 # round trips a table.

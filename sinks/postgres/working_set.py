@@ -1,17 +1,27 @@
-"""Loads the memories that a batch of decisions needs."""
+"""Loads the memories that a batch of decisions needs.
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+The lineage table says which memories were ever derived from which, so that a deletion unseals only the
+histories that it reaches.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+import orjson
 
 from mnemolog.schemas.read_set import LATEST_RECORDS, RECENT_RECORDS, ReadSet
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
-from mnemolog.sinks.postgres import lineage, rows
+from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, array, queries
 
 _TRACED_AT_ONCE = 500
+
+_TERM_BYTES = 4
+# An echo is looked for in the next few turns, and in the later ones that share the rarest keywords.
+_NEXT_TURNS, _SEARCHED_TURNS, _CLOSEST_TURNS = 8, 5_000, 40
 
 
 @dataclass(slots=True)
@@ -59,12 +69,12 @@ def read_histories(connection: Connection, subject: Subject, ids: Iterable[str])
 
 def trace_lineage(connection: Connection, subject: Subject) -> None:
     """Fills in an untraced subject's lineage from its histories, inside the caller's transaction."""
-    ids = lineage.take_untraced(connection, subject.id)
+    ids = take_untraced(connection, subject.id)
     if ids:
         _allow_long_reads(connection)
     for at in range(0, len(ids), _TRACED_AT_ONCE):
         history = read_histories(connection, subject, ids[at : at + _TRACED_AT_ONCE])
-        lineage.note_origins(connection, ((subject.id, change.record) for change in history))
+        note_origins(connection, ((subject.id, change.record) for change in history))
 
 
 def _allow_long_reads(connection: Connection) -> None:
@@ -127,7 +137,7 @@ def _family(connection: Connection, subject: Subject, need: ReadSet) -> list[Cha
         fresh = ids - family
         while fresh:
             family.update(fresh)
-            candidates = lineage.ever_derived_from(connection, subject.id, fresh)
+            candidates = ever_derived_from(connection, subject.id, fresh)
             read(fresh | candidates)
             fresh = {id for id in candidates - family if origins([id]) & family}
 
@@ -139,13 +149,66 @@ def _family(connection: Connection, subject: Subject, need: ReadSet) -> list[Cha
 
     read(need.descendants_of)
     add_with_descendants(need.descendants_of | origins(need.descendants_of))
-    add_with_descendants(lineage.changed_with(connection, subject, turns(need.effects_of)))
+    add_with_descendants(changed_with(connection, subject, turns(need.effects_of)))
     others = {id for record in records(family) if record.fact for id in record.origins}
     if repeated := turns(need.echoes_of):
         events = {record.event_id for record in records(repeated)}
         parts = {record.id for record in records(family) if record.key is None and record.event_id in events}
-        others |= lineage.likely_echoes(connection, subject.id, parts | repeated)
+        others |= likely_echoes(connection, subject.id, parts | repeated)
     read(others)
     # An assistant's turn may lose an echo, and then what rests on it must follow.
     add_with_descendants({record.id for record in records(others) if record.role == "assistant"})
     return [change for id in family | others for change in histories[id]]
+
+
+def note_origins(connection: Connection, records: Iterable[tuple[str, Record]]) -> None:
+    """For every record that enters the log, with its subject's id, in the same transaction."""
+    links = {(subject, origin, record.id) for subject, record in records for origin in record.origins}
+    if links:
+        connection.execute(queries("lineage")["note"], [list(column) for column in zip(*links, strict=True)])
+
+
+def ever_derived_from(connection: Connection, subject_id: str, ids: Iterable[str]) -> set[str]:
+    """It is whole only if the subject is not untraced, and may name memories that are deleted."""
+    parameters = {"subject": subject_id, "ids": list(ids)}
+    return {id for (id,) in connection.execute(queries("lineage")["derived_from"], parameters)}
+
+
+def changed_with(connection: Connection, subject: Subject, ids: Collection[str]) -> set[str]:
+    """The memories that were changed by the same writes as these."""
+    parameters = {"subject": subject.id, "ids": list(ids)}
+    found = connection.execute(queries("lineage")["outcomes"], parameters, binary=True) if ids else ()
+    outcomes = (orjson.loads(subject.open(sealed, f"outcome/{position}")) for position, sealed in found)
+    return {memory["id"] for outcome in outcomes for memory in outcome.get("memories", ())}
+
+
+def likely_echoes(connection: Connection, subject_id: str, ids: Collection[str]) -> set[str]:
+    """Later turns that may repeat these. Only the hashes of their keywords are read."""
+    parameters = {"subject": subject_id, "ids": list(ids), "limit": _SEARCHED_TURNS}
+    found = connection.execute(queries("lineage")["turns_from"], parameters, binary=True).fetchall()
+    wanted = {term for id, packed in found if id in ids for term in _unpacked(packed)}
+    shared = {id: wanted & _unpacked(packed) for id, packed in found if id not in ids}
+    counts = Counter(term for terms in shared.values() for term in terms)
+    scores = {id: sum(1 / counts[term] for term in terms) for id, terms in shared.items() if terms}
+    return {*list(shared)[:_NEXT_TURNS], *sorted(scores, key=scores.__getitem__)[-_CLOSEST_TURNS:]}
+
+
+def _unpacked(packed: bytes) -> set[bytes]:
+    return {packed[at : at + _TERM_BYTES] for at in range(0, len(packed), _TERM_BYTES)}
+
+
+def mark_untraced(connection: Connection, subject_ids: Iterable[str]) -> None:
+    """For subjects whose changes were written without being unsealed."""
+    connection.execute(queries("lineage")["mark_untraced"], (list(subject_ids),))
+
+
+def untraced_subjects(connection: Connection) -> list[str]:
+    return [id for (id,) in connection.execute(queries("lineage")["untraced"])]
+
+
+def take_untraced(connection: Connection, subject_id: str) -> list[str]:
+    """Lifts the mark, and gives the memories whose origins the caller must note before it commits."""
+    sql = queries("lineage")
+    if not connection.execute(sql["unmark"], (subject_id,)).rowcount:
+        return []
+    return [id for (id,) in connection.execute(sql["may_have_origins"], {"subject": subject_id})]

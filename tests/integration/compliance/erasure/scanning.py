@@ -15,6 +15,7 @@ from confluent_kafka import Consumer, TopicPartition
 from mnemolog.infra.wiring import build_cache
 from mnemolog.sinks.milvus.columns import masked_units
 from mnemolog.sinks.postgres.vectors import open_vectors
+from tests.integration.harness import eventually
 
 _BASE64 = re.compile(rb"[A-Za-z0-9+/]{24,}")
 
@@ -170,6 +171,8 @@ def rows_of(wiring, subject_id):
 
 def assert_gone(wiring, subject_id):
     """Only the chains' rows stay, and the word in the feed that the subject is erased."""
+    # The receipts leave Postgres a moment after the certificate can be read.
+    eventually(lambda: not {"receipts", "removals"} & rows_of(wiring, subject_id).keys())
     held = rows_of(wiring, subject_id)
     assert held.keys() <= {"log", "acts", "feed"} and held.get("feed", 1) == 1, held
     assert wiring.keyring.store.get(f"subjects/{subject_id}") is None
