@@ -100,13 +100,16 @@ def chats(reader: Reader, data: Path, part: Part, sample: int) -> None:
 
 def cost(reader: Reader, data: Path) -> None:
     """In CPU time. Whichever runs second finds the text's words cached, so they take turns."""
-    seconds = {"read": 0.0, "embed": 0.0}
-    for place, (_, text) in enumerate(_realtalk(data)[0][:200] + _locomo(data)[0][:200]):
-        for job in sorted(seconds, reverse=place % 2 == 0):
-            started = time.thread_time()
-            reader.read([(text, 0)]) if job == "read" else reader.embedder.embed([text])
-            seconds[job] += time.thread_time() - started
-    print(f"Reading costs {seconds['read'] / seconds['embed'] - 1:.0%} more than embedding alone")
+    texts = [text for _, text in _realtalk(data)[0][:192] + _locomo(data)[0][:192]]
+    jobs = {"read": lambda batch: _read(reader, batch), "embed": reader.embedder.embed}
+    for size in (1, 16):
+        seconds = dict.fromkeys(jobs, 0.0)
+        for place, first in enumerate(range(0, len(texts), size)):
+            for job in sorted(jobs, reverse=place % 2 == 0):
+                started = time.thread_time()
+                jobs[job](texts[first : first + size])
+                seconds[job] += time.thread_time() - started
+        print(f"In batches of {size}, reading adds {seconds['read'] / seconds['embed'] - 1:.0%} to embedding")
 
 
 def _realtalk(data: Path) -> list[list[tuple[str, str]]]:

@@ -30,10 +30,12 @@ def quote(
     for place, (sentence, (_, starts, continues)) in enumerate(zip(sentences, roles.tolist(), strict=True)):
         if not sentence.quotable or starts + continues < threshold:
             continue
-        leans_back = sentence.dependent or continues > starts
-        if leans_back and found and found[-1].end == sentences[place - 1].end:
-            found[-1] = replace(found[-1], end=sentence.end)
-        elif not leans_back and starts + continues >= (careful if sentence.doubtful else threshold):
-            about, topic = ABOUTS[abouts[place].argmax()], TOPICS[topics[place].argmax()]
+        about, topic = ABOUTS[abouts[place].argmax()], TOPICS[topics[place].argmax()]
+        follows = bool(found) and found[-1].end == sentences[place - 1].end
+        changes_topic = follows and found[-1].topic != topic
+        if sentence.dependent or (continues > starts and not changes_topic):
+            if follows:
+                found[-1] = replace(found[-1], end=sentence.end)
+        elif starts + continues >= (careful if sentence.doubtful else threshold):
             found.append(Statement(sentence.start, sentence.end, about, topic, min(starts + continues, 1.0)))
     return tuple(found)

@@ -19,6 +19,10 @@ WEIGHTS = Path(__file__).parent / "weights"
 STATEMENT_HEAD = "statements.onnx"
 REPLACEMENT_HEAD = "replacements.onnx"
 
+# Turns that are encoded before any is read, so that the head stays in the CPU's cache.
+# The states of one take up to 2.4 MB.
+_GROUP = 16
+
 
 class Reader:
     """Safe to call from several threads. A text's result is the same in any batch."""
@@ -43,8 +47,12 @@ class Reader:
         The vectors are those of `self.embedder.embed`. Spans count from the offset.
         """
         distinct = list(dict.fromkeys(turns))
-        results = self.embedder.encoder.map(self._read_one, distinct, lambda turn: len(turn[0]))
-        found = dict(zip(distinct, results, strict=True))
+        found = {}
+        for first in range(0, len(distinct), _GROUP):
+            group = distinct[first : first + _GROUP]
+            encodings = self.embedder.encoder.map(self._encode, [text for text, _ in group], len)
+            for turn, encoding in zip(group, encodings, strict=True):
+                found[turn] = encoding.vector, self._reading(*turn, encoding)
         vectors = np.array([found[turn][0] for turn in turns], np.float32)
         return vectors.reshape(len(turns), self.embedder.width), [found[turn][1] for turn in turns]
 
@@ -55,24 +63,25 @@ class Reader:
         """
         if not earlier or says_nothing(later):
             return [0.0] * len(earlier)
-        new = self.embedder.encode(later, LAYERS)
+        new = self._encode(later)
         return self.embedder.encoder.map(lambda text: self._replaces(new, text), earlier, len)
 
-    def _read_one(self, turn: tuple[str, int]) -> tuple[NDArray[np.float32], Reading]:
-        text, offset = turn
-        encoding = self.embedder.encode(text, LAYERS)
+    def _encode(self, text: str) -> Encoding:
+        return self.embedder.encode(text, LAYERS)
+
+    def _reading(self, text: str, offset: int, encoding: Encoding) -> Reading:
         sentences, mask = sentence_masks(text, offset, encoding.spans)
         if not sentences:
-            return encoding.vector, Reading()
+            return Reading()
         inputs = {"states": _joined(encoding), "mask": mask}
         roles, abouts, topics, change = self._statements.run(None, inputs)
         statements = quote(sentences, roles, abouts, topics, least_confidence(text[offset:]))
-        return encoding.vector, Reading(statements, float(change))
+        return Reading(statements, float(change))
 
     def _replaces(self, new: Encoding, text: str) -> float:
         if says_nothing(text):
             return 0.0
-        old = self.embedder.encode(text, LAYERS)
+        old = self._encode(text)
         if new.ids == old.ids:
             return 0.0
         inputs = {"later": _joined(new), "earlier": _joined(old), "same": same_tokens(new.ids, old.ids)}

@@ -36,7 +36,13 @@ def quoted(reader, text, prefix=""):
 def test_it_shares_the_default_embedder_and_gives_its_vectors(reader):
     assert Settings().embedder.model == ENCODER
     embedder = EMBEDDERS.get(ENCODER, None)
-    texts = ["I live in Leeds.", "我住在北京。", *ODD, "I live in Leeds."]
+    texts = [
+        "I live in Leeds.",
+        "我住在北京。",
+        *ODD,
+        *(f"I am {age}." for age in range(20)),
+        "I live in Leeds.",
+    ]
     vectors, readings = reader.read([(text, 0) for text in texts])
     assert reader.embedder is embedder
     assert np.array_equal(vectors, embedder.embed(texts))

@@ -35,6 +35,12 @@ def test_a_sentence_is_quoted_only_with_what_it_leans_on(text, roles, expected):
     assert quoted(text, *roles) == expected
 
 
+def test_a_new_topic_starts_a_new_statement():
+    text, roles = "I teach. I love to swim.", np.array([STARTS, CONTINUES])
+    found = quote(sentences(text), roles, np.zeros((2, 4)), np.eye(2), 0.6)
+    assert [text[each.start : each.end] for each in found] == ["I teach.", "I love to swim."]
+
+
 def test_a_longer_turn_needs_more_confidence():
     assert least_confidence("") == least_confidence("a" * 50) < least_confidence("a" * 120)
     assert least_confidence("a" * 120) < least_confidence("字" * 60) == least_confidence("a" * 1200) < 1
