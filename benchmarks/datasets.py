@@ -1,13 +1,12 @@
 """Readers of the public evaluation sets. The data is not part of this project: pass its folder.
 
-LoCoMo (snap-research/LoCoMo, CC BY-NC 4.0), MADial-Bench (hejunqing/MADial-Bench, MIT) and LongMemEval
-(MIT) were labelled by their authors.
+Each was labelled by its authors. docs/benchmarks.md gives their sources and licences.
 """
 
 import json
 import re
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 
@@ -31,6 +30,15 @@ class Question:
     evidence: frozenset[str]
     category: str = ""
     older: frozenset[str] = frozenset()  # for an update: the statements that `evidence` replaces
+    time: datetime | None = None  # when it is asked
+
+    def found(self, event_ids):
+        """The share of the evidence that is among these."""
+        return len(self.evidence.intersection(event_ids)) / len(self.evidence)
+
+    def newer_is_above(self, event_ids):
+        """A newer statement that is not among them counts as a miss."""
+        return next((id for id in event_ids if id in self.evidence | self.older), None) in self.evidence
 
 
 @dataclass(frozen=True)
@@ -41,10 +49,24 @@ class Corpus:
     turns: list[Turn]
     questions: list[Question]
 
+    def __post_init__(self):
+        """A question with no time of its own is asked the day after the last turn."""
+        after = max(turn.time for turn in self.turns) + timedelta(days=1)
+        self.questions[:] = [replace(one, time=one.time or after) for one in self.questions]
 
-# The shipped weights are fitted on the first of the LoCoMo conversations only.
-FITTED_CONVERSATIONS = 3
+
+MAX_TURN_CHARS = 200_000  # an event's limit, which one of BEAM's replies passes
 LOCOMO_CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop"}
+
+
+def recall_sets(data: Path) -> dict[str, list[Corpus]]:
+    return {
+        "LoCoMo": locomo(data),
+        "REALTALK": realtalk(data),
+        "BEAM": beam(data),
+        "LifeBench": [lifebench(data)],
+        "MADial": [madial(data)],
+    }
 
 
 def locomo(data: Path) -> list[Corpus]:
@@ -89,7 +111,7 @@ def beam(data: Path) -> list[Corpus]:
 
     def turn(row):
         time = _utc(row["time"], "%B-%d-%Y")
-        return Turn(str(row["id"]), row["text"], time, str(row["session"]), role=row["role"])
+        return Turn(str(row["id"]), row["text"][:MAX_TURN_CHARS], time, str(row["session"]), role=row["role"])
 
     return _conversations(data / "beam", turn, lambda row: row["category"])
 
@@ -114,11 +136,15 @@ def lifebench(data: Path) -> Corpus:
     for row in _lines(data / "lifebench/records.jsonl"):
         turns.setdefault(row["id"], Turn(row["id"], row["text"], _iso(row["time"])))
     questions = [
-        Question(row["question"], evidence, row["category"])
+        Question(row["question"], evidence, row["category"], time=_end_of_month(row["ask_time"]))
         for row in _lines(data / "lifebench/questions.jsonl")
         if (evidence := frozenset(row["evidence"]) & turns.keys())
     ]
     return Corpus("lifebench", sorted(turns.values(), key=lambda turn: turn.time), questions)
+
+
+def _end_of_month(month):
+    return (_utc(month[:7], "%Y-%m") + timedelta(days=31)).replace(day=1) - timedelta(seconds=1)
 
 
 def madial(data: Path) -> Corpus:

@@ -1,16 +1,17 @@
 """Recall's quality and speed, through the HTTP API of a running stack, with default settings.
 
-    python -m benchmarks.recall DATA [quality] [rerank] [speed] [large]
+    python -m benchmarks.recall DATA [quality] [rerank] [speed] [large] [--keep FILE]
 
+`quality` measures every set, beside BM25 and beside the same embedder's vectors alone.
 It finds the service as `Client` does. Its users' ids start with `--prefix`; a second run finds them
 stored, and adds nothing. `large` first stores 50,000 memories, and waits for their vectors.
 """
 
 import argparse
+import json
 import random
 import time
 import uuid
-from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -18,6 +19,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import datasets
+from benchmarks.recall_baselines import bm25, vectors_alone
+from benchmarks.recall_offline import Models
 from benchmarks.settling import settle
 from mnemolog import Client
 
@@ -49,33 +52,44 @@ class Bench:
             raise SystemExit(f"A recall was without {', '.join(answer.degraded)}: run it on a quiet stack.")
         return [memory.event_id for memory in answer.memories], milliseconds
 
-    def found(self, corpus, question, top_k=10, **options):
-        events, _ = self.ask(corpus, question.text, top_k=top_k, **options)
-        return len(question.evidence.intersection(events)) / len(question.evidence)
+    def results(self, corpus, question, **options):
+        return self.ask(corpus, question.text, time=question.time, timeout=60, **options)[0]
 
 
-def locomo(bench, talks, sizes, label, **options):
-    found = defaultdict(list)
-    for number, corpus in enumerate(talks):
-        side = "fitted on" if number < datasets.FITTED_CONVERSATIONS else "held out"
-        for question in corpus.questions:
-            shares = [bench.found(corpus, question, top_k, **options) for top_k in sizes]
-            for group in ("all", side, f"all, {question.category}"):
-                found[group].append(shares)
-    for group, shares in sorted(found.items()):
-        means = ", ".join(f"@{k} {100 * mean:.1f}" for k, mean in zip(sizes, np.mean(shares, 0), strict=True))
-        print(f"{label}, {group} ({len(shares)} questions): recall{means}", flush=True)
+def quality(bench, sets, models):
+    """Prints a table, and gives the share of the evidence that was found for each question of each set."""
+    print("| Recall@10 | Questions | mnemolog | BM25 | Vectors alone |\n|---|---|---|---|---|")
+    found = {}
+    for name, corpora in sets.items():
+        rows, multi_hop = [], []
+        for corpus in corpora:
+            ours = (bench.results(corpus, question) for question in corpus.questions)
+            for question, *results in zip(
+                corpus.questions, ours, bm25(corpus), vectors_alone(corpus, models), strict=True
+            ):
+                rows.append(list(map(question.found, results)))
+                multi_hop += rows[-1:] * (question.category == "multi-hop")
+        for label, shares in ((name, rows), (f"{name}, multi-hop", multi_hop)):
+            if shares:
+                means = " | ".join(f"{100 * mean:.1f}" for mean in np.mean(shares, axis=0))
+                print(f"| {label} | {len(shares)} | {means} |", flush=True)
+        found[name] = [row[0] for row in rows]
+    return found
 
 
 def updates(bench, corpus):
-    """A newer statement that is not among the ten results counts as a miss."""
-    above = 0
-    for question in corpus.questions:
-        events, _ = bench.ask(corpus, question.text)
-        stated = [id for id in events if id in question.evidence | question.older]
-        above += bool(stated) and stated[0] in question.evidence
-    count = len(corpus.questions)
-    print(f"LongMemEval, newer above older: {above} of {count}, {above / count:.0%}")
+    above = sum(question.newer_is_above(bench.results(corpus, question)) for question in corpus.questions)
+    print(f"LongMemEval, newer above older: {above} of {len(corpus.questions)}")
+
+
+def reranked(bench, sets):
+    bench.ask(sets["LoCoMo"][0], "Is the reranker ready?", rerank=True, timeout=120)
+    for name in ("LoCoMo", "REALTALK", "BEAM"):
+        asked = [(corpus, question) for corpus in sets[name] for question in corpus.questions]
+        started = time.perf_counter()
+        shares = [question.found(bench.results(corpus, question, rerank=True)) for corpus, question in asked]
+        milliseconds = 1000 * (time.perf_counter() - started) / len(asked)
+        print(f"{name} with the reranker: recall@10 {100 * np.mean(shares):.1f}, mean {milliseconds:.0f} ms")
 
 
 def speed(bench, talks):
@@ -124,30 +138,28 @@ def main():
     parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--prefix", default="benchmark-")
     parser.add_argument("--large", type=int, default=50_000, help="the size of the large user")
+    parser.add_argument(
+        "--keep", type=Path, help="a file in which to keep the baseline's vectors between runs"
+    )
+    parser.add_argument("--shares", type=Path, help="a file for each question's result, as JSON")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
-    talks = datasets.locomo(options.data)
+    sets, longmemeval = datasets.recall_sets(options.data), datasets.longmemeval(options.data)
+    talks = sets["LoCoMo"]
     with Client(timeout=60) as client:
         bench = Bench(client, options.prefix)
+        if {"quality", "rerank"} & set(options.parts):
+            for corpus in (*(corpus for corpora in sets.values() for corpus in corpora), longmemeval):
+                bench.store(corpus)
+            bench.settle()
         if "quality" in options.parts:
-            madial, longmemeval = datasets.madial(options.data), datasets.longmemeval(options.data)
-            for corpus in (*talks, madial, longmemeval):
-                bench.store(corpus)
-            bench.settle()
-            locomo(bench, talks, (5, 10, 20), "LoCoMo")
-            shares = [bench.found(madial, question) for question in madial.questions]
-            print(f"MADial ({len(shares)} questions): recall@10 {100 * np.mean(shares):.1f}")
+            shares = quality(bench, sets, Models(options.keep))
             updates(bench, longmemeval)
+            if options.shares:
+                options.shares.write_text(json.dumps(shares))
         if "rerank" in options.parts:
-            for corpus in talks:
-                bench.store(corpus)
-            bench.settle()
-            bench.ask(talks[0], "Is the reranker ready?", rerank=True, timeout=120)
-            started = time.perf_counter()
-            locomo(bench, talks, (10,), "LoCoMo with the reranker", rerank=True)
-            seconds = (time.perf_counter() - started) / sum(len(corpus.questions) for corpus in talks)
-            print(f"With the reranker: mean {1000 * seconds:.0f} ms")
+            reranked(bench, sets)
         if "speed" in options.parts:
             speed(bench, talks)
         if "large" in options.parts:

@@ -1,207 +1,158 @@
-"""Fits the ranking's weights, and reports on conversations that each fit did not see.
+"""Fits the ranking's constants on all the sets at once, and judges the fit by leaving each set out in turn.
 
-    python -m benchmarks.recall_fit DATA [--keep FILE] [--write]
+    python -m benchmarks.recall_fit DATA [--keep FILE]
 
-It runs the real rules and ranking in one process, with no stack. Each LoCoMo conversation is scored by
-weights fitted on the others. MADial and LongMemEval are never fitted on. `--write` replaces
-recall/weights.json with a fit on the first three conversations, so the others stay held out.
+It runs the real rules, reader and ranking in one process, with no stack. It prints the constants for
+recall/ranking/weights.py, and then measures those that are there now.
 """
 
 import argparse
-from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from benchmarks import datasets, recall_profiles
-from benchmarks.datasets import FITTED_CONVERSATIONS
 from benchmarks.recall_offline import Models, Store
-from mnemolog.recall.optional_models import RERANKED, passage, rescored
-from mnemolog.recall.ranking.scores import best
-from mnemolog.recall.ranking.weights import fitted, unrelated_cosine
+from mnemolog.recall.ranking import weights
+from mnemolog.recall.ranking.calibration import answer_gap
+from mnemolog.recall.ranking.results import evidence_among
 
-RIDGE = 2.0
+# How much each set counts in the fit. A set with more questions says more.
+SHARES = {"LoCoMo": 2.0, "REALTALK": 1.2, "BEAM": 0.7, "LifeBench": 0.5, "MADial": 0.4, "Small users": 0.3}
+RIDGE = 0.004
 # Evidence with less than this chance stops pulling at the weights: no weights would find it.
-HOPELESS = 0.003
-FITTED_ROWS = 150  # of each question: the best by the present weights, and its evidence
+HOPELESS = 0.002
+FITTED_ROWS = 150  # of each question: the best by the present weights
 
 
-@dataclass
-class Case:
-    """One question's rows."""
+class Cases(NamedTuple):
+    """A set's questions, each with its best rows."""
 
-    names: list[str]
-    matrix: np.ndarray
+    signals: np.ndarray  # question, row, signal
     offset: np.ndarray  # the parts of a score that are not fitted
-    evidence: np.ndarray  # 0, or which piece of evidence the row is. A turn and its facts are one piece.
+    evidence: np.ndarray  # the share of the question's evidence that the row is
 
 
-def first_stage(store, weights):
-    for question in store.corpus.questions:
-        ranking = store.rank(question.text, weights)
-        features = ranking.first.lexical.features | ranking.dense
-        evidence = _evidence(store, question)
-        kept = np.union1d(best(ranking.total, ranking.eligible, FITTED_ROWS), np.flatnonzero(evidence))
-        offset = sum(values for name, values in ranking.parts.items() if name not in features)
-        yield Case(list(features), np.array(list(features.values())).T[kept], offset[kept], evidence[kept])
+def cases_of(stores):
+    asked = [(store, question) for store in stores for question in store.corpus.questions]
+    shape, fitted = (len(asked), FITTED_ROWS), np.array(list(weights.FEATURES.values()), np.float32)
+    cases = Cases(np.zeros((*shape, len(fitted)), np.float32), np.full(shape, -1e4), np.zeros(shape))
+    for at, (store, question) in enumerate(asked):
+        ranking = store.rank(question.text, question.time)
+        # A fact is shown as its turn, so an event has one row.
+        places = ranking.order(FITTED_ROWS)
+        places = places[np.sort(np.unique(ranking.rows["event"][places], return_index=True)[1])]
+        signals = np.array([ranking.features[name][places] for name in weights.FEATURES]).T
+        found = [store.records[row].event_id in question.evidence for row in ranking.rows.table_row[places]]
+        cases.signals[at, : len(places)] = signals
+        cases.offset[at, : len(places)] = ranking.total[places] - signals @ fitted
+        cases.evidence[at, : len(places)] = np.array(found) / len(question.evidence)
+    return cases
 
 
-def second_stage(store, weights):
-    """The reranker's logit, and a correction to each first-stage weight, since the logit repeats some."""
-    for question in store.corpus.questions:
-        ranking = store.rank(question.text, weights)
-        hits = store.hits(ranking, RERANKED)
-        places = np.array([hit.place for hit in hits])
-        features = ranking.with_logits(places, _logits(store, question, hits))
-        matrix = np.array(list(features.values())).T
-        yield Case(list(features), matrix, ranking.total[places], _evidence(store, question)[places])
-
-
-def _evidence(store, question):
-    return sum((store.events == id) * piece for piece, id in enumerate(sorted(question.evidence), 1))
-
-
-def _logits(store, question, hits):
-    return store.models.rerank(question.text, [passage(hit.record) for hit in hits])
-
-
-def fit(cases):
+def fit(sets):
     """Newton's method on a softmax over each question's rows."""
-    cases = [case for case in cases if case.evidence.any()]
-    matrix, offset, evidence = (
-        np.concatenate([getattr(case, name) for case in cases]) for name in ("matrix", "offset", "evidence")
-    )
-    sizes = [len(case.offset) for case in cases]
-    starts, owner = np.cumsum([0, *sizes[:-1]]), np.repeat(np.arange(len(cases)), sizes)
-    _, piece = np.unique(owner * 1_000 + evidence, return_inverse=True)
-    share = (evidence > 0) / np.array([len(set(case.evidence) - {0}) for case in cases])[owner]
-    matrix, weights = matrix.astype(float), np.zeros(matrix.shape[1])
-    for step in range(30):
-        scores = matrix @ weights + offset
-        chance = np.exp(scores - np.maximum.reduceat(scores, starts)[owner])
-        chance /= np.add.reduceat(chance, starts)[owner]
-        pull = share * chance / (np.bincount(piece, chance)[piece] + HOPELESS * (step >= 12))
-        slope = matrix.T @ (chance * np.add.reduceat(pull, starts)[owner] - pull) + RIDGE * weights
-        spread = matrix * chance[:, None]
-        means = np.add.reduceat(spread, starts)
-        curve = spread.T @ matrix - means.T @ means + RIDGE * np.eye(len(weights))
-        weights -= np.linalg.solve(curve, slope) * (0.2 if step < 8 else 1)
-    return dict(zip(cases[0].names, weights.round(2).tolist(), strict=True))
+    fitted = np.zeros(len(weights.FEATURES))
+    for step in range(10):
+        slope, curve = RIDGE * fitted, RIDGE * np.eye(len(fitted))
+        for name, (signals, offset, evidence) in sets.items():
+            scores = signals @ fitted + offset
+            chance = np.exp(scores - scores.max(axis=1, keepdims=True))
+            chance /= chance.sum(axis=1, keepdims=True)
+            pull = evidence * (chance / (chance + HOPELESS) if step >= 4 else 1)
+            total, share = pull.sum(axis=1, keepdims=True), SHARES[name] / len(scores)
+            rows, means = signals.reshape(-1, len(fitted)), np.einsum("qrs,qr->qs", signals, chance)
+            slope += share * (chance * total - pull).ravel() @ rows
+            curve += share * ((rows.T * (chance * total).ravel()) @ rows - (means * total).T @ means)
+        fitted -= np.linalg.solve(curve, slope) * (0.5 if step < 3 else 1)
+    return dict(zip(weights.FEATURES, fitted.round(1).tolist(), strict=True))
 
 
-def found(stores, weights, top_k=10, rerank=False):
-    """The share of each question's evidence among its results."""
-    shares = []
+def measure(stores, fitted=weights.FEATURES, top_k=10):
+    """For each question: its category, and the share of its evidence in the results and in the context."""
     for store in stores:
         for question in store.corpus.questions:
-            ranking, hits = store.rank(question.text, weights), None
-            if rerank:
-                hits = store.hits(ranking, RERANKED)
-                hits = rescored(hits, ranking, _logits(store, question, hits))
-            results = store.results(ranking, top_k, hits)
-            shares.append(len(question.evidence.intersection(results)) / len(question.evidence))
-    return shares
+            ranking = store.rank(question.text, question.time, top_k, fitted)
+            results = store.results(ranking)
+            given = evidence_among(results, ranking, searched_all=True)[0]
+            yield (
+                question.category,
+                *(question.found(hit.record.event_id for hit in hits) for hits in (results, given)),
+            )
 
 
-def newer_above(store, weights):
-    for question in store.corpus.questions:
-        results = store.results(store.rank(question.text, weights), 10)
-        yield (
-            next((id for id in results if id in question.evidence | question.older), "") in question.evidence
-        )
+def report(label, name, stores, fitted=weights.FEATURES):
+    top_k = 1 if name == "Small users" else 10
+    categories, found, given = map(np.array, zip(*measure(stores, fitted, top_k), strict=True))
+    lists = (
+        f", multi-hop {100 * found[categories == 'multi-hop'].mean():.1f}"
+        if "multi-hop" in categories
+        else ""
+    )
+    print(
+        f"{label}, {name}: recall@{top_k} {100 * found.mean():.1f}{lists};",
+        f"in the context {100 * given.mean():.1f}",
+        flush=True,
+    )
 
 
-def fit_logistic(signs, labels):
-    """Both labels count the same, however many there are of each."""
-    signs, labels = np.column_stack([np.ones(len(signs)), signs]), np.array(labels)
-    share = np.where(labels, 1 / labels.sum(), 1 / (~labels).sum())
-    weights = np.zeros(signs.shape[1])
-    for _ in range(25):
-        chance = 1 / (1 + np.exp(-signs @ weights))
-        curve = (signs.T * share * chance * (1 - chance)) @ signs + 1e-5 * np.eye(len(weights))
-        weights -= np.linalg.solve(curve, signs.T @ (share * (chance - labels)) + 1e-5 * weights)
-    return weights.round(2).tolist()
-
-
-def answer_signs(stores, weights, with_vectors=True):
-    """The cosines, coverages, labels and scores of a few questions of each store, and of unrelated ones."""
-    signs = []
+def answerable_and_not(stores, with_vectors=True):
+    """Rankings for some of each store's own questions, and for unrelated ones."""
     for store in stores:
-        asked = store.corpus.questions
-        queries = [(one.text, True) for one in asked[:: len(asked) // 20 + 1]]
-        for query, label in queries + [(text, False) for text in recall_profiles.unrelated()]:
-            ranking = store.rank(query, weights, with_vectors)
-            places = best(ranking.total, ranking.eligible, 3)
-            signs.append((*ranking.signs_of_an_answer(places), label, ranking.answerability(places)))
-    return map(np.array, zip(*signs, strict=True))
+        asked = [one for one in store.corpus.questions if "\n" not in one.text]
+        own = [(one.text, True) for one in asked[:: len(asked) // 40 + 1]]
+        for text, label in own and own + [(text, False) for text in recall_profiles.unrelated()]:
+            yield store.rank(text, with_vectors=with_vectors), label
 
 
-def fit_threshold(stores, weights):
-    cosine, coverage, labels, _ = answer_signs(stores, weights)
-    weights = replace(weights, answerable=fit_logistic(np.column_stack([cosine, coverage]), labels))
-    _, coverage, labels, _ = answer_signs(stores, weights, with_vectors=False)
-    return replace(weights, answerable_by_keywords=fit_logistic(np.sqrt(coverage), labels))
+def fit_answerability(stores, with_vectors):
+    """Logistic regression, in which both labels count the same, however many there are of each."""
+    found = [
+        (*ranking.signs_of_an_answer, label) for ranking, label in answerable_and_not(stores, with_vectors)
+    ]
+    lead, coverage, size, labels = map(np.array, zip(*found, strict=True))
+    signs = np.column_stack(
+        [np.ones(len(labels)), *((lead, coverage, size) if with_vectors else [np.sqrt(coverage)])]
+    )
+    share, fitted = np.where(labels, 1 / labels.sum(), 1 / (~labels).sum()), np.zeros(signs.shape[1])
+    for _ in range(25):
+        chance = 1 / (1 + np.exp(-signs @ fitted))
+        curve = (signs.T * share * chance * (1 - chance)) @ signs + 1e-5 * np.eye(len(fitted))
+        fitted -= np.linalg.solve(curve, signs.T @ (share * (chance - labels)) + 1e-5 * fitted)
+    return tuple(fitted.round(1).tolist())
 
 
-def report(name, shares):
-    print(f"{name}: {100 * np.mean(shares):.1f}", flush=True)
+def report_thresholds(name, stores):
+    if found := [(ranking.answerability, label) for ranking, label in answerable_and_not(stores)]:
+        scores, labels = map(np.array, zip(*found, strict=True))
+        for limit in (weights.NO_ANSWER, 0.3, 0.5):
+            answered, empty = (scores[labels] >= limit).mean(), (scores[~labels] < limit).mean()
+            print(f"{name}, threshold {limit}: answered {answered:.0%}, unrelated ones empty {empty:.0%}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--keep", type=Path, help="a file in which to keep the models' outputs between runs")
-    parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
-    models, weights = Models(options.keep), fitted()
-    talks = [Store(corpus, models) for corpus in datasets.locomo(options.data)]
-    profiles = [Store(corpus, models) for corpus in recall_profiles.profiles()]
-    madial = Store(datasets.madial(options.data), models)
-    seen, unseen = talks[:FITTED_CONVERSATIONS], talks[FITTED_CONVERSATIONS:]
+    models, corpora = Models(options.keep), datasets.recall_sets(options.data)
+    corpora["Small users"] = recall_profiles.profiles()
+    stores = {name: [Store(corpus, models) for corpus in corpora[name]] for name in SHARES}
+    cases = {name: cases_of(each) for name, each in stores.items()}
+    for name in stores:
+        report("Left out", name, stores[name], fit({other: cases[other] for other in cases if other != name}))
 
-    cases = {store: list(first_stage(store, weights)) for store in talks + profiles}
-    in_turn = []
-    for store in talks:
-        features = fit([case for other in cases if other is not store for case in cases[other]])
-        in_turn += found([store], replace(weights, features=features))
-    report("LoCoMo recall@10, each conversation held out in turn", in_turn)
-
-    weights = replace(weights, features=fit([case for store in seen + profiles for case in cases[store]]))
-    report("LoCoMo recall@10, held out", found(unseen, weights))
-    report("MADial recall@10", found([madial], weights))
-    report("LongMemEval", list(newer_above(Store(datasets.longmemeval(options.data), models), weights)))
-    report("Short updates", list(newer_above(Store(recall_profiles.updates(), models), weights)))
-    report("Small profiles (fitted on), recall@1", found(profiles, weights, 1))
-    models.save()
-
-    english = [store for store in profiles if store.corpus.turns[0].text.isascii()]
-    weights = replace(
-        weights, reranked=fit([c for one in seen + english for c in second_stage(one, weights)])
+    every = [store for each in stores.values() for store in each]
+    print(f"FEATURES = {fit(cases)}")
+    print(f"ANSWERABLE = {fit_answerability(every, True)}")
+    print(f"ANSWERABLE_BY_KEYWORDS = {fit_answerability(every, False)}")
+    print(
+        "DEFAULT_GAPS =", {language: round(answer_gap(models, language)[0], 3) for language in ("en", "zh")}
     )
-    report(
-        "English profiles (fitted on) with the reranker, recall@1", found(english, weights, 1, rerank=True)
-    )
-    report("LoCoMo recall@10 with the reranker, fitted on", found(seen, weights, rerank=True))
-    report("LoCoMo recall@10 with the reranker, held out", found(unseen, weights, rerank=True))
-
-    weights = fit_threshold(seen + profiles, weights)
-    weights = replace(
-        weights, embedder=models.settings.embedder.model, unrelated_cosine=unrelated_cosine(models)
-    )
-    for name, stores in (("Held out", [*unseen, madial]), ("Profiles", profiles)):
-        *_, labels, scores = answer_signs(stores, weights)
-        for threshold in (0.3, 0.5):
-            report(f"{name}, threshold {threshold}, questions answered", scores[labels] >= threshold)
-            report(f"{name}, threshold {threshold}, unrelated ones empty", scores[~labels] < threshold)
-    models.save()
-    encoded = msgspec.json.format(msgspec.json.encode(weights)).decode() + "\n"
-    if options.write:
-        Path(str(files("mnemolog.recall.ranking") / "weights.json")).write_text(encoded)
-    else:
-        print(encoded)
+    for name, each in stores.items():
+        report("As shipped", name, each)
+        report_thresholds(name, each)
 
 
 if __name__ == "__main__":

@@ -110,7 +110,7 @@ def _contents(
     with database.connection() as connection:
         reads = [
             {"type": "read", "id": read.id, "time": read.time, "agent_id": read.agent, "op": read.op}
-            | {"request": read.seen.request, "versions": read.seen.versions}
+            | {"request": read.seen.request, "versions": read.seen.versions + read.seen.context}
             for read in scan_reads(connection, subject)
         ]
     yield reads

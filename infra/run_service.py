@@ -38,7 +38,7 @@ def serve(settings: Settings, metrics_port: int | None) -> None:
         context = build_context(wiring)
         app = create_app(context, tune_for_serving)
         expose(settings, context.gauges, metrics_port)
-        threading.Thread(target=_warm_up, args=(wiring,), name="warm-up", daemon=True).start()
+        threading.Thread(target=_warm_up, args=(wiring, context), name="warm-up", daemon=True).start()
         # No access log: query strings hold user ids.
         uvicorn.run(
             app,
@@ -98,7 +98,7 @@ def _embedder_health(wiring: Wiring) -> Part:
     return Part(healthy=True, detail=space.mismatch(configured.model) if differs else space.model)
 
 
-def _warm_up(wiring: Wiring) -> None:
+def _warm_up(wiring: Wiring, context: Context) -> None:
     """So that no recall waits for a model to load, also after `reembed`. A failure shows as `degraded`."""
     warm, configured = set[str](), wiring.settings.embedder
     concern_in("ready 好了", "user", GuardPolicy())
@@ -109,6 +109,6 @@ def _warm_up(wiring: Wiring) -> None:
             urls = {space.model: space.url for space in wiring.spaces.all()}
             for model, url in (urls or {configured.model: configured.url}).items():
                 if url is None and model not in warm:
-                    wiring.embedders.get(model, None).embed(["ready"])
+                    context.recall.vectors.calibrate(wiring.embedders.get(model, None), model, None)
                     warm.add(model)
         time.sleep(2)

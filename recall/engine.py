@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,7 +15,7 @@ from mnemolog.recall.search import hybrid, preload, recent
 from mnemolog.recall.search.candidates import Candidates
 from mnemolog.recall.search.vector_search import VectorSearch
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.memory import Memory
+from mnemolog.schemas.memory import Memory, TimeAnchor
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.recall import Recalled, RecallRequest, Trace
 from mnemolog.schemas.sealing import Subject
@@ -25,8 +25,9 @@ from mnemolog.sinks.keyring.subjects import Subjects
 from mnemolog.sinks.postgres.database import Database
 from mnemolog.sinks.postgres.subjects import read_subjects
 
-# Called after each recall, with the subjects that were searched: the users', then the tenant's own.
-Audit = Callable[[Credential, Sequence[Subject], RecallRequest, Recalled], None]
+# Called after each recall with the subjects that were searched, the users' and then the tenant's own. Each
+# has the id and version of its memories that the context gave.
+Audit = Callable[[Credential, Mapping[Subject, list[tuple[str, int]]], RecallRequest, Recalled], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,11 +73,15 @@ class Recall:
 
         subjects = self._candidates(query, progress, seqs)
         if query.max_tokens and len(request.users) == 1:
-            contents.profile, contents.handoff = preload.profile_of(query, subjects)
-            progress.step("profile", len(contents.profile))
+            contents.standing = standing = preload.standing(query, subjects)
+            progress.step("profile", len(standing.profile) + len(standing.defaults))
+        contents.evidence = hits
         if level != "L1" and query.cues.text:
             embedding = embedding or self.vectors.embed(query)
-            hits = hybrid.search(query, progress, subjects, embedding, self.vectors, self.models)
+            query = hybrid.with_year(query, subjects)
+            hits, contents.evidence, contents.absence = hybrid.search(
+                query, progress, subjects, embedding, self.vectors, self.models
+            )
         if flow is not None:
             level = "L3"
             contents.flow = preload.flow_memories(
@@ -84,18 +89,21 @@ class Recall:
             )
             progress.step("flow", len(contents.flow))
             hits = preload.needed_first(contents.flow, hits, request.top_k)
-        contents.evidence = hits
+            contents.evidence = preload.needed_first(contents.flow, list(contents.evidence), request.top_k)
+            contents.absence = None
+        contents.corrected = {id for own in subjects for id in own.corrected()}
         context = prompt.render(contents, query, query.max_tokens)
         progress.step("context")
 
         answer = Recalled(
             id=os.urandom(16).hex(),
-            memories=[_public(hit, query) for hit in hits],
-            context=context,
+            memories=[_public(hit, query, contents.corrected) for hit in hits],
+            context=context.text,
             summary=self.models.summarize(query, progress, hits) if request.summarize and hits else None,
             degraded=progress.degraded,
         )
         if request.explain:
+            period = query.cues.period
             answer.trace = Trace(
                 level=level,
                 steps=progress.steps,
@@ -103,11 +111,17 @@ class Recall:
                 threshold=query.threshold,
                 rewritten=rewritten,
                 cues=query.cues.names(),
+                period=period and TimeAnchor(start=period.start, end=period.end),
             )
         for subject in seqs:
             self.cache.account(subject.id)
-        metrics.recalls.labels("degraded" if answer.degraded else "hit" if hits else "empty").inc()
-        self.audit(credential, list(seqs), request, answer)
+        metrics.recalls.labels(
+            "degraded" if set(answer.degraded) - {"vectors"} else "hit" if hits else "empty"
+        ).inc()
+        given: dict[Subject, list[tuple[str, int]]] = {subject: [] for subject in seqs}
+        for hit in context.given:
+            given[hit.subject].append((hit.record.id, hit.record.version))
+        self.audit(credential, given, request, answer)
         return answer
 
     def close(self) -> None:
@@ -146,8 +160,8 @@ class Recall:
         return subjects
 
 
-def _public(hit: Hit, query: Query) -> Memory:
+def _public(hit: Hit, query: Query, corrected: Collection[str]) -> Memory:
     memory = hit.record.public(hit.subject.user_id, query.moment)
     memory.score, memory.explanation = hit.score, hit.explanation
-    memory.corrected_later = hit.outdated or None
+    memory.corrected_later = hit.record.id in corrected or None
     return memory

@@ -61,7 +61,7 @@ def with_thresholds(policy: Policy, scores: Sequence[IntentScores]) -> Policy:
 def _judge(question: LabelledQuestion, top_k: int, recall: Callable[[RecallRequest], Recalled]) -> _Judged:
     fields = question.model_dump(exclude={"expected"}, exclude_none=True)
     answer = recall(RecallRequest(**fields, top_k=top_k, threshold=0, max_tokens=0, timeout=30))
-    if lost := sorted(set(answer.degraded) - {"reranker"}):
+    if lost := sorted(set(answer.degraded) - {"reranker", "vectors"}):
         raise ServiceUnavailable(f"Recall is without {', '.join(lost)}, which would skew it; retry later.")
     expected = set(question.expected)
     results = [

@@ -13,8 +13,9 @@ import numpy as np
 from mnemolog.language.chat import ChatModel, ModelFailed
 from mnemolog.language.models import Reranker
 from mnemolog.recall.cache.table import Scores
-from mnemolog.recall.prompt import fenced, one_line
+from mnemolog.recall.prompt import Contents, one_line, render
 from mnemolog.recall.query import Progress, Query
+from mnemolog.recall.ranking.calibration import language_of
 from mnemolog.recall.ranking.results import Hit
 from mnemolog.recall.ranking.scores import Ranking
 from mnemolog.schemas.record import Record
@@ -44,10 +45,9 @@ def passage(record: Record) -> str:
 
 def rescored(hits: list[Hit], ranking: Ranking, logits: Scores) -> list[Hit]:
     """In their new order, less the irrelevant."""
-    places, weights = np.array([hit.place for hit in hits]), ranking.first.weights.reranked
-    relevant = (logits > IRRELEVANT) | (ranking.scores(places) >= 0.5)
-    signals = ranking.with_logits(places, logits)
-    ranking.add("reranker", places, np.sum([signals[name] * weights[name] for name in weights], axis=0))
+    places = np.array([hit.place for hit in hits])
+    relevant = (logits > IRRELEVANT) | (ranking.scores(places) >= 0.5) | ranking.rows["is_correction"][places]
+    ranking.rerank(places, logits)
     return [hits[at] for at in np.argsort(-ranking.total[places], kind="stable") if relevant[at]]
 
 
@@ -61,7 +61,7 @@ class OptionalModels:
         hits = hits[: max(RERANKED, 2 * query.request.top_k)]
         logits = None
         if query.policy.recall.use_reranker:
-            future = self._reranking.submit(self._score, query.cues.text, hits)
+            future = self._reranking.submit(self._score, query.cues.question, hits)
             logits = progress.wait_for("reranker", future, time.monotonic() + 0.9 * progress.seconds_left())
         if logits is None:
             progress.degrade("reranker")
@@ -71,7 +71,7 @@ class OptionalModels:
         return hits
 
     def rewrite(self, query: Query, progress: Progress, turns: Sequence[Hit]) -> str | None:
-        conversation = fenced(turns[-8:], query, 1_000)
+        conversation = render(Contents(turns[-8:]), query, 1_000).text
         answer = self._ask(
             query, progress, "rewrite", _REWRITE, f"{conversation}\nQuery: {one_line(query.cues.text)}", 0.5
         )
@@ -83,7 +83,7 @@ class OptionalModels:
             progress,
             "summary",
             _SUMMARIZE,
-            f"{fenced(hits, query, 3_000)}\nQuery: {one_line(query.cues.text)}",
+            f"{render(Contents(hits), query, 3_000).text}\nQuery: {one_line(query.cues.text)}",
             0.95,
         )
 
@@ -93,7 +93,7 @@ class OptionalModels:
     def _score(self, query: str, hits: list[Hit]) -> Scores | None:
         """None where an English-only model would be judging another script."""
         reranker = self._reranker()
-        if "ms-marco" in reranker.name and len(query.encode()) > 1.5 * len(query):
+        if "ms-marco" in reranker.name and language_of(query) != "en":
             return None
         return reranker.score(query, [passage(hit.record) for hit in hits])
 

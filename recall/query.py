@@ -26,7 +26,7 @@ class Sizes:
     by_keywords: int = 160  # candidates by everything else
     sample: int = 96  # that tell what similarity is usual for this query
     few_vectors: int = 2_000  # are named to Milvus one by one, or read from Postgres while a recall waits
-    cached_records: int = 2_000  # of one subject, kept unsealed
+    cached_records: int = 4_000  # of one subject, kept unsealed
 
 
 @dataclass(frozen=True, slots=True)

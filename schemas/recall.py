@@ -6,7 +6,7 @@ from pydantic import Field, StrictInt, model_validator
 
 from mnemolog.schemas.event import Moment, Zone
 from mnemolog.schemas.fields import Answer, Id, JsonObject, Request, Share, Text
-from mnemolog.schemas.memory import Memory
+from mnemolog.schemas.memory import Memory, TimeAnchor
 
 MAX_TOP_K = 200
 MAX_SUBJECTS = 50
@@ -82,11 +82,14 @@ class Trace(Answer):
     threshold: float | None = Field(None, description="The threshold that was applied.")
     rewritten: str | None = Field(None, description="The query as the model rewrote it.")
     cues: list[str] = Field(default_factory=list, description="What the query's wording switched on.")
+    period: TimeAnchor | None = Field(None, description="The period that the query was taken to name.")
 
 
 class Recalled(Answer):
     id: str = Field(description="Names this recall in feedback.")
-    memories: list[Memory] = Field(description="The best first.")
+    memories: list[Memory] = Field(
+        description="The best first, except that a newer statement goes above one it may replace."
+    )
     context: str = Field(description="Ready for a prompt, and fenced as data. Empty if there is nothing.")
     degraded: list[str] = Field(default_factory=list, description="The parts that it had to do without.")
     summary: str | None = Field(None, description="With `summarize`: the model's summary of the results.")

@@ -1,11 +1,12 @@
 """Records each read before it is answered, so that no answer is missing from the audit log."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from pydantic import BaseModel
 
 from mnemolog.perception.guard.redaction import redact_json
@@ -27,18 +28,25 @@ class ReadAudit:
         self._stores = stores
 
     def recalled(
-        self, reader: Credential, subjects: Sequence[Subject], request: RecallRequest, answer: Recalled
+        self,
+        reader: Credential,
+        in_context: Mapping[Subject, list[tuple[str, int]]],
+        request: RecallRequest,
+        answer: Recalled,
     ) -> None:
+        """`in_context` has each subject that was searched, with the versions that the context gave of it."""
         # Another subject's row must not name this one's user.
         asked = request.model_dump(mode="json", exclude_unset=True, exclude={"user_id", "user_ids"})
-        now, reads = datetime.now(UTC), []
-        for subject in subjects:
-            versions = [(m.id, m.version) for m in answer.memories if m.user_id == subject.user_id]
+        now, reads, tenants = datetime.now(UTC), list[Read](), list[tuple[str, int]]()
+        for subject in sorted(in_context, key=lambda subject: subject.user_id is not None):
+            results = [(m.id, m.version) for m in answer.memories if m.user_id == subject.user_id]
+            others = [each for each in dict.fromkeys(in_context[subject]) if each not in results]
             if subject.user_id is not None:
-                reads.append(Read(subject, answer.id, now, reader, Seen(asked, versions)))
-            elif versions:
+                reads.append(Read(subject, answer.id, now, reader, Seen(asked, results, others, tenants)))
+            elif tenants := results + others:
                 # The tenant's own subject outlives the user, so it gets no word of the query.
-                reads.append(Read(subject, answer.id, now, reader, Seen({}, versions)))
+                seen = Seen({}, results, others, in_users_row=len(in_context) > 1)
+                reads.append(Read(subject, answer.id, now, reader, seen))
         self.add(*reads)
 
     def saw(
@@ -77,4 +85,6 @@ class ReadAudit:
         if not (said := {name: asked[name] for name in _FREE_TEXT if name in asked}):
             return read
         wanted = self._stores.policies.get(read.subject.tenant).guard.redact
-        return replace(read, seen=Seen(asked | redact_json(said, wanted), read.seen.versions))
+        return replace(
+            read, seen=msgspec.structs.replace(read.seen, request=asked | redact_json(said, wanted))
+        )

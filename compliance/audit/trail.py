@@ -45,9 +45,11 @@ def read_trail(stores: Stores, tenant: str, query: AuditQuery) -> tuple[AuditPag
         taken = 0
         while taken < min(len(found), limit) and len(entries) < query.limit:
             row, taken = found[taken], taken + 1
-            if (entry := _entry(row, subjects.get(row[2]))) and _concerns(entry, query.memory_id):
+            if (entry := _entry(row, subjects.get(row[2]), query.memory_id is not None)) and _concerns(
+                entry, query.memory_id
+            ):
                 entries.append(entry)
-        _add_content(connection, entries, subjects)
+        _add_content(connection, entries, subjects, stores.keyring.subjects.find(tenant, None))
     last = found[taken - 1] if taken < len(found) else None
     cursor = f"{(last[0] - _EPOCH) // _MICROSECOND}-{last[1]}" if last else None
     return AuditPage(entries=entries, next_cursor=cursor), subject
@@ -73,7 +75,7 @@ def _fetch(
     return sorted(found, key=lambda row: row[:2], reverse=True)
 
 
-def _entry(row: Row, subject: Subject | None) -> AuditEntry | None:
+def _entry(row: Row, subject: Subject | None, by_memory: bool) -> AuditEntry | None:
     time, tie, subject_id, credential, agent, op, *rest = row
     kind = {"r": "read", "c": "change", "a": "act"}[tie[0]]
     entry = AuditEntry(kind=kind, time=time, agent=agent, credential=credential, op=op, subject=subject_id)
@@ -91,7 +93,14 @@ def _entry(row: Row, subject: Subject | None) -> AuditEntry | None:
         else:
             entry.id, seen = rest[0], open_seen(subject, *rest)
             entry.details = seen.request
-            entry.memories = [AuditedVersion(id=id, version=version) for id, version in seen.versions]
+            if seen.in_users_row and not by_memory:
+                return None
+            entry.memories = [
+                AuditedVersion(id=id, version=version) for id, version in seen.versions + seen.context
+            ]
+            entry.memories += [
+                AuditedVersion(id=id, version=version, is_default=True) for id, version in seen.tenants
+            ]
     except (BrokenSeal, orjson.JSONDecodeError):
         entry.details = {"damaged": "This entry does not open. Run `mnemolog verify`."}
     return entry
@@ -105,13 +114,20 @@ def _concerns(entry: AuditEntry, memory_id: str | None) -> bool:
     return bool(entry.memories) or entry.kind != "read"
 
 
-def _add_content(connection: Connection, entries: list[AuditEntry], known: dict[str, Subject | None]) -> None:
+def _add_content(
+    connection: Connection,
+    entries: list[AuditEntry],
+    known: dict[str, Subject | None],
+    tenants: Subject | None,
+) -> None:
     """Texts and events' ids are looked up in the log, so whatever has been deleted since stays out."""
     by_subject: defaultdict[Subject, list[AuditEntry]] = defaultdict(list)
     for entry in entries:
         if subject := known.get(entry.subject or ""):
             by_subject[subject].append(entry)
     sql = queries("trail")
+    if tenants is not None and any(each.is_default for entry in entries for each in entry.memories):
+        by_subject.setdefault(tenants, [])
     for subject, own in by_subject.items():
         changes = {entry.position: entry for entry in own if entry.kind == "change"}
         for position, sealed in connection.execute(sql["payloads"], (subject.id, list(changes)), binary=True):
@@ -119,8 +135,10 @@ def _add_content(connection: Connection, entries: list[AuditEntry], known: dict[
                 payload = orjson.loads(subject.open(sealed, f"payload/{position}"))
                 changes[position].id = (payload.get("event") or payload.get("command") or {}).get("id")
         wanted: defaultdict[tuple[str, int, bool], list[AuditedVersion]] = defaultdict(list)
-        for entry in own:
+        for entry in entries if subject == tenants else own:
             for each in entry.memories:
+                if subject != (tenants if each.is_default else known.get(entry.subject or "")):
+                    continue
                 late = each.action == "backfilled" or entry.op == "history"
                 wanted[each.id, each.version, late].append(each)
         columns = {name: [key[at] for key in wanted] for at, name in enumerate(("ids", "versions", "late"))}

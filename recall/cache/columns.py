@@ -13,20 +13,19 @@ from numpy.typing import NDArray
 from mnemolog.language.indexing import TERM_BYTES, has_vector, pack
 from mnemolog.language.terms import terms
 from mnemolog.recall import cue_words
+from mnemolog.recall.profile import may_be_entry
 from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.fields import Kind
-from mnemolog.schemas.record import Record, Status
+from mnemolog.schemas.record import FINDING, Record, Status
 from mnemolog.schemas.sealing import Subject
 
 STATUS = {name: code for code, name in enumerate(get_args(Status))}
 KIND = {name: code for code, name in enumerate(get_args(Kind))}
 # Fields that a filter can test by hash alone.
 HASHED = ("agent_id", "intent", "session_id", "key")
-# A speaker's turns that name no conversation session are one conversation for a day.
+# Turns that name no conversation session are one session for a day.
 _LOOSE_SESSION_SECONDS = 86_400
-
-_OVERTAKEN = 4
-_NONE_OVERTAKEN = (0,) * _OVERTAKEN
+_TOPIC_BITS = {topic: 1 << place for place, topic in enumerate(cue_words.TOPICS)}
 
 _SAMPLED_CHARS = 600
 _SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？\n]*")
@@ -44,16 +43,23 @@ ROW = np.dtype(
         ("id", "S32"),
         ("seq", "i8"),
         ("short_id", "i8"),
-        ("overtakes", "i8", _OVERTAKEN),  # the short ids of what it corrects or outdates, then zeros
+        ("quotes", "i8"),  # for an active finding, the short id of its turn
+        ("corrects", "O"),  # the ids of what it surely corrects
         *((name, "f8") for name in ("time", "said", "anchor_start", "anchor_end", "true_from", "true_until")),
         *((name, "f8") for name in ("created", "updated", "expires")),
-        ("thread", "i8"),  # equal among the turns of one conversation; 0 for any other memory
+        ("event", "i8"),
+        ("turn", "i8"),  # equal among the parts of one turn; 0 for any other memory
+        ("thread", "i8"),  # equal among the turns of one session; likewise
+        ("topic", "u4"),  # of a finding, as a bit
+        ("topics", "u4"),  # of the findings that quote it; a table fills this in
+        ("new_terms", "i4"),  # that no earlier memory has; likewise
         *((name, "i8") for name in HASHED),
         *((name, "i4") for name in ("number", "version", "audience", "length")),
         *((name, "u4") for name in ("speaker_first", "speaker_last")),
         *((name, "f4") for name in ("stated", "personal", "importance", "confidence", "reinforcements")),
-        *((name, "u1") for name in ("profile", "status", "kind")),
-        *((name, "?") for name in ("asks", "is_question", "names", "embedded", "derived")),
+        *((name, "u1") for name in ("status", "kind")),
+        *((name, "?") for name in ("asks", "names", "embedded", "by_assistant", "in_conversation")),
+        *((name, "?") for name in ("is_correction", "is_original", "lasting")),
     ],
 )
 
@@ -64,6 +70,10 @@ def term_hashes(subject: Subject, found: Iterable[str]) -> NDArray[np.uint32]:
 
 def field_hash(subject: Subject, text: str | None) -> int:
     return 0 if text is None else int.from_bytes(subject.hash("field", text, 7))
+
+
+def topic_bits(topics: Iterable[str | None]) -> int:
+    return sum(_TOPIC_BITS.get(topic or "", 0) for topic in topics)
 
 
 def entity_tag(entity: str) -> str:
@@ -94,20 +104,34 @@ def describe(
     _fill_times(rows, records)
     rows["seq"] = [seq for _, seq, _ in given]
     rows["length"] = [len(found) // TERM_BYTES for _, _, found in given]
-    rows["short_id"] = [_short_id(record.id) for record in records]
+    rows["short_id"] = [short_id(record.id) for record in records]
     rows["thread"] = [hashed(_thread(record)) for record in records]
     rows["audience"] = list(map(audience_code, of("visibility", "agent_id", "shared_with")))
     rows["speaker_first"], rows["speaker_last"] = zip(*map(speaker_hashes, of("speaker")), strict=True)
     rows["importance"] = list(map(_importance, records))
-    rows["profile"] = [_profile_rank(record) if record.kind == "semantic" else 0 for record in records]
+    rows["lasting"] = list(map(may_be_entry, records))
     rows["status"] = [STATUS[record.status] for record in records]
     rows["kind"] = [KIND[record.kind] for record in records]
     rows["embedded"] = list(map(has_vector, records))
-    rows["derived"] = list(map(bool, of("origins")))
+    rows["event"] = list(map(hash, of("event_id")))
+    rows["turn"] = rows["event"] * (rows["thread"] != 0)
+    rows["is_original"] = [not record.origins and record.status == "active" for record in records]
+    rows["by_assistant"] = [role == "assistant" for role in of("role")]
+    rows["in_conversation"] = (rows["thread"] != 0) & [
+        each != (None,) * 3 for each in of("session_id", "speaker", "role")
+    ]
     for place, record in enumerate(records):
-        if record.links:
-            rows["overtakes"][place] = _overtaken(record)
-    asked, rows["is_question"], rows["personal"], rows["names"] = wording_of(of("text"))
+        if record.corrects and record.status == "active":
+            rows["is_correction"][place], rows["corrects"][place] = (
+                True,
+                [id.encode() for id in record.corrects],
+            )
+        if record.intent == FINDING and record.status == "active":
+            rows["quotes"][place], rows["topic"][place] = (
+                short_id(record.origins[0]),
+                topic_bits([record.topic]),
+            )
+    asked, rows["personal"], rows["names"] = wording_of(of("text"))
     rows["asks"], rows["stated"] = asked > 0, rows["length"] * (1 - asked)
     packed = [found + b"".join(map(tag, one.entities)) if one.entities else found for one, _, found in given]
     return rows, packed
@@ -129,12 +153,13 @@ def _fill_times(rows: NDArray[np.void], records: list[Record]) -> None:
 
 
 def _thread(record: Record) -> str | None:
-    """What names the conversation of a turn. Any other memory has none."""
+    """What names the session of a turn. Any other memory has none."""
     if record.key is not None or record.fact is not None or record.origins:
         return None
-    if record.session_id is None and record.speaker is not None:
-        return f"\0{record.time.timestamp() // _LOOSE_SESSION_SECONDS}"
-    return record.session_id
+    if record.session_id is not None:
+        return record.session_id
+    is_talk = record.speaker is not None or record.role is not None
+    return f"\0{is_talk} {record.time.timestamp() // _LOOSE_SESSION_SECONDS}"
 
 
 def _importance(record: Record) -> float:
@@ -143,24 +168,8 @@ def _importance(record: Record) -> float:
     return 0.5 + (record.importance - 0.5) / 4 if guessed else record.importance
 
 
-def _short_id(id: str) -> int:
+def short_id(id: str) -> int:
     return int(id[-15:], 16) + 1
-
-
-def _overtaken(record: Record) -> tuple[int, ...]:
-    amends = record.type in ("correction", "state_change") or record.rule == "turn.ahead"
-    if not amends or record.status != "active":
-        return _NONE_OVERTAKEN
-    return (*map(_short_id, record.links), *_NONE_OVERTAKEN)[:_OVERTAKEN]
-
-
-def _profile_rank(record: Record) -> int:
-    """Facts about a person come before an application's keys. 0 is no part of a profile."""
-    if record.readings is not None:
-        return 0
-    return (
-        2 if record.fact is not None else int(record.key is not None or record.type == "intent_confirmation")
-    )
 
 
 def _speaker_hashes(subject: Subject, speaker: str | None) -> list[int]:
@@ -173,7 +182,6 @@ def _speaker_hashes(subject: Subject, speaker: str | None) -> list[int]:
 
 class Wording(NamedTuple):
     asked: NDArray[np.float64]  # the share of its characters that are in questions
-    is_question: list[bool]
     personal: NDArray[np.float64]  # whom it is about, from -1 for the listener to 1 for the speaker
     names: list[bool]  # it has a name, or a title in quotes
 
@@ -190,7 +198,6 @@ def wording_of(texts: Sequence[str]) -> Wording:
             names[place] = names[place] or "“" in text or "《" in text
     return Wording(
         np.array([_asked(text) if "?" in text or "？" in text else 0.0 for text in sampled]),
-        [text.rstrip().endswith(("?", "？")) for text in texts],
         (first - second) / (first + second + 1),
         names,
     )

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +39,8 @@ class CachedSubject:
     vectors: CachedVectors | None = None
     # By a flow's definition: the highest seq looked at, and the numbers of the memories that it needs.
     flows: dict[str, tuple[int, frozenset[int]]] = field(default_factory=dict)
+    # For each of a few audiences: the state that its profile was made from, and that profile.
+    profiles: dict[tuple[str, ...], tuple[object, Any]] = field(default_factory=dict)
     counted: int = 0  # the bytes that the cache has counted for it
     loading_until: float = 0.0  # no other load of all vectors starts before this
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -57,6 +60,7 @@ class CachedSubject:
                     if row is not None and row.memory_seq >= self.seq:
                         return self.table, True
                     self.seq, self.table, self.vectors, self.flows = 0, EMPTY, None, {}
+                    self.profiles = {}
                     self.records, self.record_bytes, self.verdicts = {}, 0, (None, {})
                 changed = {one.number: one for one in search.read_changed(connection, subject, self.seq)}
             added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)

@@ -25,7 +25,9 @@ class Table:
     columns: dict[str, Column]
     terms: NDArray[np.uint32]  # every term of every row, and a tag for each entity
     term_rows: NDArray[np.int32]  # the row of each term
+    is_first_use: Mask  # of each term
     audiences: tuple[frozenset[str], ...]  # what the `audience` column counts through
+    profile_revision: int = 0  # rises with every change that can alter the profile
 
     def __len__(self) -> int:
         return len(self.columns["number"])
@@ -45,7 +47,7 @@ class Table:
 
     def size(self) -> int:
         """In bytes."""
-        return len(self) * ROW.itemsize + self.terms.nbytes + self.term_rows.nbytes
+        return len(self) * ROW.itemsize + self.terms.nbytes + self.term_rows.nbytes + self.is_first_use.nbytes
 
     def changed(
         self, subject: Subject, added: Iterable[tuple[Record, int, bytes]], dropped: Mask | None = None
@@ -66,13 +68,49 @@ class Table:
         rows = moved[np.concatenate([self.term_rows, np.repeat(np.arange(len(self), total), counts)])]
         found = np.concatenate([self.terms, np.frombuffer(b"".join(packed), np.uint32)])
         columns = {name: column.take(order, axis=0) for name, column in joined.items()}
-        return Table(columns, found[rows >= 0], rows[rows >= 0], tuple(audiences))
+        columns["topics"] = _topics(columns)
+        touched = np.concatenate([found[len(self.terms) :], found[rows < 0]])
+        first = np.concatenate([self.is_first_use, np.zeros(counts.sum(), bool)])[rows >= 0]
+        found, rows = found[rows >= 0], rows[rows >= 0]
+        _mark_first_uses(first, _occurrences(np.unique(touched), found)[1], found, rows, columns)
+        columns["new_terms"] = np.bincount(rows[first], minlength=len(order)).astype(np.int32)
+        revised = not kept.all() or fresh["lasting"].any()
+        return Table(columns, found, rows, first, tuple(audiences), self.profile_revision + int(revised))
+
+
+def _mark_first_uses(
+    first: Mask,
+    places: Places,
+    terms: NDArray[np.uint32],
+    rows: NDArray[np.int32],
+    columns: dict[str, Column],
+) -> None:
+    """Among the `places` of `terms`. Each audience has its own first use, so nothing hidden moves a score."""
+    first[places] = False
+    places = places[columns["is_original"][rows[places]]]
+    uses = terms[places] ^ (columns["audience"][rows[places]].astype(np.uint32) * np.uint32(0x9E3779B1))
+    order = np.argsort(
+        uses.astype(np.uint64) << np.uint64(32) | columns["number"][rows[places]].astype(np.uint64)
+    )
+    first[places[order[np.diff(uses[order].astype(np.int64), prepend=-1) != 0]]] = True
+
+
+def _topics(columns: dict[str, Column]) -> Column:
+    """A finding has its turn's audience, so whoever sees the turn may be moved by its topics."""
+    topics = np.zeros_like(columns["topic"])
+    if len(findings := np.flatnonzero(columns["topic"])):
+        order = np.argsort(columns["short_id"])
+        quoted = columns["quotes"][findings]
+        turns = order[np.searchsorted(columns["short_id"], quoted, sorter=order) % len(order)]
+        np.bitwise_or.at(topics, turns, columns["topic"][findings] * (columns["short_id"][turns] == quoted))
+    return topics
 
 
 EMPTY = Table(
     {name: np.zeros(0, ROW)[name] for name in ROW.names or ()},
     np.zeros(0, np.uint32),
     np.zeros(0, np.int32),
+    np.zeros(0, bool),
     (),
 )
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mnemolog.recall.cache.columns import topic_bits
 from mnemolog.recall.cache.table import Mask, Places, Scores, Selection
 from mnemolog.recall.cues import Cues
 
@@ -14,49 +15,62 @@ T = TypeVar("T", bound=np.generic)
 
 K1, B = 1.2, 0.7  # BM25
 WINDOW_TERMS = 24
+# Words that no memory has count half, and only this many: else every match of a wordy query looks poor.
+ABSENT_TERMS = 12
 NAME_SHARE = 0.3
+MOST_NEW_TERMS = 8
+# The items of a list were said apart, so the session around one counts for less.
+SESSION_SHARE_IN_LISTS = 0.5
 DAY = 86_400.0
-LONG_TURN_TERMS = 40
-# With few memories their spread of similarities says little, so it is drawn towards a usual one.
-USUAL_SPREAD, USUAL_SPREAD_ROWS = 0.05, 10
+# A turn of this many terms depends on its neighbours half as much as a turn of one word.
+USUAL_TURN_TERMS = 20
 # Small talk crowds out evidence only in a long history. Its signs count half with this many memories.
 LONG_HISTORY_ROWS = 50
 
 
 class Threads:
-    """Looks along conversations. A memory that is not a turn has no neighbours, and is its own session."""
+    """Groups rows into turns, since a long turn is stored in parts, and turns into sessions.
+
+    Texts that belong to no conversation have their day as a session, and no neighbours. Any other memory is a
+    turn and a session by itself.
+    """
 
     def __init__(self, rows: Selection) -> None:
-        thread = np.ascontiguousarray(rows["thread"])
-        self.is_turn: Mask = thread != 0
-        self._joined = {step: (thread[step:] == thread[:-step]) & self.is_turn[step:] for step in (1, 2)}
-        opens = np.concatenate([[True], ~self._joined[1]])
-        self._starts, self._session = np.flatnonzero(opens), np.cumsum(opens) - 1
+        thread = rows["thread"]
+        self._turn_starts, self.turn = _runs(rows["turn"])
+        self._session_starts, self.session = _runs(thread)
+        self.turns, self.sessions = len(self._turn_starts), len(self._session_starts)
+        thread, talk = thread[self._turn_starts], rows["in_conversation"][self._turn_starts]
+        self._joined = {step: (thread[step:] == thread[:-step]) & talk[step:] for step in (1, 2)}
 
-    def before(self, values: NDArray[T], step: int = 1) -> NDArray[T]:
-        moved = np.zeros_like(values)
-        moved[..., step:] = values[..., :-step] * self._joined[step]
+    def by_turn(self, values: NDArray[T]) -> NDArray[T]:
+        """The highest of each turn's parts."""
+        return values if self.turns == len(values) else np.maximum.reduceat(values, self._turn_starts)
+
+    def before(self, of_turns: NDArray[T], step: int = 1) -> NDArray[T]:
+        moved = np.zeros_like(of_turns)
+        moved[..., step:] = of_turns[..., :-step] * self._joined[step]
         return moved
 
-    def after(self, values: NDArray[T], step: int = 1) -> NDArray[T]:
-        moved = np.zeros_like(values)
-        moved[..., :-step] = values[..., step:] * self._joined[step]
+    def after(self, of_turns: NDArray[T], step: int = 1) -> NDArray[T]:
+        moved = np.zeros_like(of_turns)
+        moved[..., :-step] = of_turns[..., step:] * self._joined[step]
         return moved
 
-    def around(self, present: Mask) -> Mask:
+    def around(self, of_turns: Mask) -> Mask:
         """Whether it holds within two turns."""
-        return (
-            present
-            | self.before(present)
-            | self.after(present)
-            | self.before(present, 2)
-            | self.after(present, 2)
-        )
+        near: Mask = of_turns | self.before(of_turns) | self.after(of_turns)
+        return near | self.before(of_turns, 2) | self.after(of_turns, 2)
 
-    def best(self, values: NDArray[T]) -> NDArray[T]:
-        highest = np.maximum.reduceat(values, self._starts, axis=-1)
-        spread: NDArray[T] = highest.take(self._session, axis=-1)
-        return spread
+    def best_in_session(self, values: NDArray[T]) -> NDArray[T]:
+        best: NDArray[T] = np.maximum.reduceat(values, self._session_starts)[self.session]
+        return best
+
+
+def _runs(ids: NDArray[np.int64]) -> tuple[Places, Places]:
+    """Where each run of one id starts, and the run of each row. A 0 stands alone."""
+    opens = np.concatenate([[True], ids[1:] != ids[:-1]]) | (ids == 0)
+    return np.flatnonzero(opens), np.cumsum(opens) - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,119 +80,124 @@ class Lexical:
     features: Features
     coverage: Scores  # the share of the query that each row has, with rare terms counting for more
     exact: Scores  # 1 if it has the query's ids, or the query spells out its key
+    in_period: Mask  # it was said in the query's period, or speaks of it
+    brevity: Scores  # of its turn, from 0 to 1
+    history: float  # how long the history is, from 0 to 1
     threads: Threads
 
 
 def lexical(rows: Selection, cues: Cues) -> Lexical:
-    count, threads = len(rows), Threads(rows)
-    hit_terms, hit_rows, hit_counts = rows.find(cues.terms)
-    speaker_term = rows.speaker_among(cues.terms)
-    frequency = np.bincount(hit_terms, minlength=len(cues.terms))
-    rarity = np.log1p((count - frequency + 0.5) / (frequency + 0.5))
+    count, threads, terms = len(rows), Threads(rows), list(cues.terms)
+    hit_terms, hit_rows, hit_counts = rows.find(terms)
+    frequency = np.bincount(hit_terms, minlength=len(terms))
+    rarity = np.log1p((count - frequency + 0.5) / (frequency + 0.5)) * list(cues.terms.values())
+    speaker_term = rows.speaker_among(terms)
     named = np.flatnonzero(np.bincount(speaker_term + 1, minlength=1)[1:])
     # The speaker who is asked about is matched as a speaker. In a text that name is mostly a greeting.
     rarity[named[:1]] *= NAME_SHARE
-    # Words that no memory has count half: they would make every match of a wordy query look poor.
-    norm = np.sqrt((rarity**2 * np.where(frequency > 0, 1, 0.5)).sum()) or 1.0
+    absent = np.sort(rarity[frequency == 0])[-ABSENT_TERMS:]
+    norm = np.sqrt((rarity[frequency > 0] ** 2).sum() + (absent**2).sum() / 2) or 1.0
 
     length = rows["length"].astype(np.float32)
     damping = K1 * (1 - B + B * length[hit_rows] / max(length.mean(), 1))
-    saturated = hit_counts * (K1 + 1) / (hit_counts + damping)
-    keywords = _sum(hit_rows, rarity[hit_terms] * saturated / norm, count)
+    keywords = _sum(
+        hit_rows, rarity[hit_terms] * hit_counts * (K1 + 1) / (hit_counts + damping) / norm, count
+    )
 
     rarest = np.argsort(-rarity * (frequency > 0), kind="stable")[
         : min(WINDOW_TERMS, np.count_nonzero(frequency))
     ]
-    line = np.full(len(cues.terms), len(rarest))
+    line, share = np.full(len(terms), len(rarest)), (rarity[rarest] / norm).astype(np.float32)
     line[rarest] = np.arange(len(rarest))
-    present = np.zeros((len(rarest) + 1, count), bool)
-    present[line[hit_terms], hit_rows] = True
-    present, share = present[:-1], (rarity[rarest] / norm).astype(np.float32)
 
-    is_id = np.array([term in cues.ids for term in cues.terms], bool)
-    exact = _sum(hit_rows, is_id[hit_terms] / max(len(cues.ids), 1), count)
+    def present(group: Places, groups: int) -> Mask:
+        """For each of the rarest terms, the groups of rows that have it."""
+        found = np.zeros((len(rarest) + 1, groups), bool)
+        found[line[hit_terms], group[hit_rows]] = True
+        return found[:-1]
+
+    brevity = (USUAL_TURN_TERMS / (USUAL_TURN_TERMS + _sum(threads.turn, length, threads.turns)))[
+        threads.turn
+    ]
+    history = count / (count + LONG_HISTORY_ROWS)
+    in_period, near_period = _nearness_in_time(rows, cues)
+    # An assistant mostly repeats and elaborates what it was told, unless the query asks for its words.
+    assistant = {"assistant": 1.0, "user": -1.0, "both": -history / 2, None: -history}[cues.voice]
     features = {
         "keywords": keywords,
-        # An answer seldom repeats the words of the question before it.
-        "neighbours.asked": threads.before(keywords * rows["asks"]),
-        "neighbours.coverage": share @ threads.around(present),
-        "session.coverage": share @ threads.best(present),
-        "speaker": speaker_term == (named[0] if len(named) else -2),
-        **_time(rows, cues),
-        **_substance(rows, threads),
+        "neighbours.coverage": (share @ threads.around(present(threads.turn, threads.turns)))[threads.turn],
+        "session.coverage": (share @ present(threads.session, threads.sessions))[threads.session]
+        * brevity
+        * _session_share(cues),
+        "speaker.named": speaker_term == (named[0] if len(named) else -2),
+        "speaker.role": rows["by_assistant"] * assistant,
+        "time.period": near_period,
+        "time.when": ~np.isnan(rows["anchor_start"]) & cues.asks_when,
+        "topic": rows["topics"] & topic_bits(cues.topics) != 0,
+        **{name: values * history for name, values in _substance(rows, threads).items()},
     }
+    is_id = np.array([term in cues.ids for term in terms], bool)
     return Lexical(
         {name: np.asarray(values, np.float32) for name, values in features.items()},
         _sum(hit_rows, rarity[hit_terms] / (rarity.sum() or 1.0), count),
-        np.maximum(exact, rows.key_among(cues.keys)),
+        np.maximum(
+            _sum(hit_rows, is_id[hit_terms] / max(len(cues.ids), 1), count), rows.key_among(cues.keys)
+        ),
+        in_period,
+        brevity.astype(np.float32),
+        history,
         threads,
     )
 
 
-def dense(found: Lexical, similarity: Scores, centred: Scores, sample: Places) -> Features:
-    """`similarity` is each row's cosine with the query, and `centred` that less the mean of the `sample`.
+def dense(rows: Selection, cues: Cues, found: Lexical, closeness: Scores) -> Features:
+    """`closeness` is each row's standard score against the query, and NaN where its vector is not at hand.
 
-    Both are NaN where a row's vector is not at hand. Such a row is taken to be as close as its keywords
-    suggest, so a memory that is not embedded yet competes on equal terms.
+    Such a row is taken to be as close as its keywords suggest, so a memory that is not embedded yet competes
+    on equal terms.
     """
-    known = ~np.isnan(similarity)
-    closeness = _standard(similarity, sample)
-    reach = max(float(closeness.max()), 2.0)
-    closeness = np.where(known, closeness, found.coverage * np.float32(reach))
-    match = np.maximum(closeness, 0)
+    reach, threads = np.fmax.reduce(closeness, initial=2.0), found.threads
+    closeness = np.where(np.isnan(closeness), found.coverage * reach, closeness)
+    match = np.maximum(closeness + found.features["keywords"], 0)
     return {
         "vector": closeness,
-        "vector.centred": _standard(centred, sample),
-        "neighbours.before": found.threads.before(match),
-        "neighbours.two_before": found.threads.before(match, 2),
-        "neighbours.after": found.threads.after(match),
-        "session.best": found.threads.best(match),
+        # An answer seldom repeats the words of the question before it.
+        "neighbours.asked": threads.before(threads.by_turn(match * rows["asks"] * found.brevity))[
+            threads.turn
+        ],
+        "session.best": threads.best_in_session(match) * _session_share(cues),
     }
 
 
-def _standard(values: Scores, sample: Places) -> Scores:
-    """Standard scores against the sample; 0 for NaN."""
-    sampled = values[sample]
-    sampled = sampled[~np.isnan(sampled)]
-    if not len(sampled):
-        return np.zeros_like(values)
-    squares = sampled.var() * len(sampled) + USUAL_SPREAD**2 * USUAL_SPREAD_ROWS
-    scores: Scores = (values - sampled.mean()) / np.float32(
-        np.sqrt(squares / (len(sampled) + USUAL_SPREAD_ROWS))
-    )
-    scores[np.isnan(scores)] = 0
-    return scores
+def _session_share(cues: Cues) -> float:
+    return SESSION_SHARE_IN_LISTS if cues.lists else 1.0
 
 
-def _time(rows: Selection, cues: Cues) -> Features:
-    anchored = ~np.isnan(rows["anchor_start"])
-    within = near = spoken_of = np.zeros(len(rows), np.float32)
-    if cues.period is not None:
-        start, end = cues.period.start.timestamp(), cues.period.end.timestamp()
-        days = np.maximum(np.maximum(start - rows["time"], rows["time"] - end), 0) / DAY
-        within, near = days == 0, np.exp(-np.minimum(days, 350) / 7)
-        overlap = np.minimum(rows["anchor_end"], end) - np.maximum(rows["anchor_start"], start)
-        spoken_of = np.sqrt(np.fmax(overlap / (rows["anchor_end"] - rows["anchor_start"]), 0))
-    return {
-        "time.within": np.maximum(within, spoken_of),
-        "time.near": np.maximum(near, spoken_of),
-        "time.when": anchored * np.float32(cues.asks_when),
-    }
+def _nearness_in_time(rows: Selection, cues: Cues) -> tuple[Mask, Scores]:
+    if cues.period is None:
+        return np.zeros(len(rows), bool), np.zeros(len(rows), np.float32)
+    start, end = cues.period.start.timestamp(), cues.period.end.timestamp()
+    days = np.maximum(np.maximum(start - rows["time"], rows["time"] - end), 0) / DAY
+    # What happened is told afterwards more often than it is planned beforehand.
+    near = np.exp(-np.minimum(days, 350) / 7) * np.where(rows["time"] < start, 0.5, 1)
+    overlap = np.minimum(rows["anchor_end"], end) - np.maximum(rows["anchor_start"], start)
+    spoken_of = np.sqrt(np.fmax(overlap / (rows["anchor_end"] - rows["anchor_start"]), 0))
+    repeated = (start <= rows["said"]) & (rows["said"] < end)
+    said_then = ((start <= rows["time"]) & (rows["time"] < end)) | repeated
+    return said_then | (spoken_of > 0), np.maximum(np.maximum(near, spoken_of), repeated)
 
 
 def _substance(rows: Selection, threads: Threads) -> Features:
     """Signs that a turn tells something. What was stored by itself, or extracted as a fact, does."""
-    turn = threads.is_turn
-    weight = np.float32(len(rows) / (len(rows) + LONG_HISTORY_ROWS))
-    stated = np.where(turn, np.minimum(rows["stated"], LONG_TURN_TERMS), LONG_TURN_TERMS / 2)
+    talk = rows["in_conversation"]
+    stated = np.where(talk, np.minimum(rows["stated"], 2 * USUAL_TURN_TERMS), USUAL_TURN_TERMS)
     return {
-        "substance.fact": weight * (rows["derived"] & threads.is_turn.any()),
-        "substance.stated": weight * np.log1p(stated),
-        "substance.personal": weight * np.where(turn, rows["personal"], 0.5),
-        "substance.question": weight * (turn & rows["is_question"]),
-        "substance.names": weight * (turn & rows["names"]),
-        "substance.dated": weight * (turn & ~np.isnan(rows["anchor_start"])),
-        "substance.opening": weight * (turn & ~threads.before(turn, 2)),
+        "substance.stated": np.log1p(stated),
+        "substance.personal": np.where(talk, rows["personal"], 0.5),
+        "substance.names": talk & rows["names"],
+        # What is said for the first time is seldom an echo or small talk.
+        "substance.new": np.log1p(np.minimum(rows["new_terms"], MOST_NEW_TERMS)),
+        "substance.opening": talk & ~threads.before(np.ones(threads.turns, bool), 2)[threads.turn],
     }
 
 

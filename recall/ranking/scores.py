@@ -1,7 +1,8 @@
-"""Scores the selected rows. The caller fetches the vectors that `FirstPass.pool` names."""
+"""Scores the selected rows: first by all that needs no vectors, then with the vectors of the best."""
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,10 +10,16 @@ from mnemolog.recall.cache.columns import STATUS
 from mnemolog.recall.cache.table import Mask, Places, Scores, Selection
 from mnemolog.recall.query import Query
 from mnemolog.recall.ranking import features, weights
+from mnemolog.recall.ranking.calibration import Scale
 from mnemolog.recall.ranking.features import Features
-from mnemolog.recall.ranking.weights import Weights
 
 LEADERS = 3
+MOST_ROWS_FITTED = 10_000
+# Likeness to the best results counts up to this, so that a copy of one gains no more than a relative.
+MOST_ALIKE = 0.5
+VARIED_TURNS, VARIED_STEPS = 200, 5
+# With few memories their spread of similarities says little, so it is pulled towards a usual one.
+USUAL_SPREAD, USUAL_SPREAD_ROWS = 0.05, 10
 # A score falls to 1/e of the best at this distance behind it.
 SCORE_SCALE = 6.0
 
@@ -30,19 +37,20 @@ class Vectors:
     query: Scores
     places: Places  # ascending
     matrix: Scores  # a unit row for each of `places`
-    stretch: float = 1.0  # turns this model's distances into those of the model that the weights are for
+    scale: Scale
 
 
 class FirstPass:
-    """The part of a ranking that needs no vectors."""
+    """The part of a ranking that needs no vectors. A filter may still strike rows from `eligible`."""
 
-    def __init__(self, rows: Selection, eligible: Mask, query: Query, fitted: Weights) -> None:
-        cues, now = query.cues, query.request.as_of or query.asked_at
-        self.rows, self.eligible, self.cues, self.weights = rows, eligible, cues, fitted
-        self._sizes = query.sizes
-        self.lexical = features.lexical(rows, cues)
+    def __init__(
+        self, rows: Selection, eligible: Mask, query: Query, fitted: weights.Weights = weights.FEATURES
+    ) -> None:
+        self.rows, self.eligible, self.query, self._fitted = rows, eligible, query, fitted
+        self.lexical = features.lexical(rows, query.cues)
+        now = query.request.as_of or query.asked_at
         age = np.maximum(now.timestamp() - rows["said"], 0) / weights.FRESHNESS_HALF_LIFE
-        superseded = np.float32(weights.SUPERSEDED if cues.past else -weights.SUPERSEDED)
+        superseded = np.float32(weights.SUPERSEDED if query.cues.past else -weights.SUPERSEDED)
         unfitted = {
             "exact": weights.EXACT * self.lexical.exact,
             "importance": weights.IMPORTANCE * (rows["importance"] - 0.5),
@@ -56,103 +64,106 @@ class FirstPass:
         }
         self.total: Scores = sum(self.parts.values(), np.zeros(len(rows), np.float32))
         embedded = np.flatnonzero(rows["embedded"])
-        self.sample = embedded[
-            np.linspace(0, len(embedded) - 1, min(query.sizes.sample, len(embedded))).astype(np.intp)
-        ]
-        self.sampled = np.zeros(len(rows), bool)
-        self.sampled[self.sample] = True
+        spread = np.linspace(0, len(embedded) - 1, min(query.sizes.sample, len(embedded))).astype(np.intp)
+        self.sample = np.zeros(len(rows), bool)
+        self.sample[embedded[spread]] = True
 
     def weighted(self, found: Features) -> Features:
-        return {name: values * self.weights.features.get(name, 0.0) for name, values in found.items()}
+        return {name: values * self._fitted[name] for name, values in found.items()}
 
-    def shortlist(self, wanted: int) -> Mask:
-        """The best rows without vectors, and the sample."""
-        chosen = self.sampled.copy()
-        chosen[best(self.total, self.eligible, max(self._sizes.by_keywords, wanted))] = True
+    @cached_property
+    def shortlist(self) -> Mask:
+        """The best rows so far, the sample, and the last written, which are the last to get a vector."""
+        chosen, query = self.sample.copy(), self.query
+        chosen[best(self.total, self.eligible, max(query.sizes.by_keywords, 2 * query.request.top_k))] = True
+        chosen[best(self.rows["seq"], self.eligible & self.rows["embedded"], query.request.top_k + 1)] = True
         return chosen
 
-    def pool(self, nearest: Mask, shortlist: Mask) -> Mask:
-        """The rows whose vectors the ranking needs: the nearest with their neighbours, and the shortlist."""
+    def pool(self, nearest: Mask) -> Mask:
+        """The rows whose vectors the ranking needs: the nearest, the turns after them, and the shortlist."""
         threads = self.lexical.threads
-        return nearest | threads.before(nearest) | threads.after(nearest) | shortlist
+        pooled: Mask = nearest | threads.before(threads.by_turn(nearest))[threads.turn] | self.shortlist
+        return pooled & self.rows["embedded"]
 
 
 class Ranking:
     def __init__(self, first: FirstPass, vectors: Vectors | None) -> None:
-        self.first, self.rows, self.eligible, self.vectors = first, first.rows, first.eligible, vectors
-        self.similarity: Scores = np.full(len(first.total), np.nan, np.float32)
-        centred = self.similarity.copy()
-        self.stretch = vectors.stretch if vectors else 1.0
-        self.centre: Scores | None = None
-        if vectors is not None and len(vectors.places):
-            sampled = first.sampled[vectors.places]
-            centre = (vectors.matrix[sampled] if sampled.any() else vectors.matrix).mean(axis=0)
-            self.similarity[vectors.places] = vectors.matrix @ vectors.query
-            # The mean of a few memories is mostly those memories, so it counts for less.
-            self.centre = centre = centre * np.float32(len(first.sample) / (len(first.sample) + 4))
-            # (row - centre) . (query - centre) / |row - centre|, with no copy of the matrix.
-            typical, square = vectors.matrix @ centre, centre @ centre
-            product = self.similarity[vectors.places] - typical - centre @ vectors.query + square
-            centred[vectors.places] = product / np.sqrt(1 - 2 * typical + square)
-        self.dense = features.dense(first.lexical, self.similarity, centred, first.sample)
-        weighted = first.weighted(self.dense)
+        self.rows, self.eligible, self.query, self.lexical = (
+            first.rows,
+            first.eligible,
+            first.query,
+            first.lexical,
+        )
+        self._sample = first.sample
+        self._vectors = vectors if vectors is not None and len(vectors.places) else None
+        self.slope = vectors.scale.slope if vectors else 1.0
+        # NaN where a row's vector is not at hand.
+        self.cosine: Scores = np.full(len(first.total), np.nan, np.float32)
+        self.features = features.dense(self.rows, self.query.cues, self.lexical, self._closeness())
+        weighted = first.weighted(self.features)
         self.parts = first.parts | weighted
         self.total: Scores = sum(weighted.values(), first.total)
-        if first.cues.wants_latest:
-            self._lift_overtakers()
 
-    def _lift_overtakers(self) -> None:
-        """A turn that corrects or outdates one of the best memories goes just above it."""
-        rows, eligible = self.rows, self.eligible
-        places = np.flatnonzero(eligible & (rows["overtakes"][:, 0] != 0))
-        if not len(places):
-            return
-        leaders = best(self.total, eligible, LEADERS)
-        overtakes = (rows["overtakes"][places][:, :, None] == rows["short_id"][leaders]).any(axis=1)
-        overtakes &= self.first.lexical.exact[places][:, None] >= self.first.lexical.exact[leaders]
-        reached = np.where(overtakes, self.total[leaders] + 0.01, -np.inf).max(axis=1)
-        self.add("overtakes", places, np.maximum(reached - self.total[places], 0))
+        feedback = {"vector.feedback": self._likeness_to_leaders() * np.float32(self.lexical.history)}
+        self.features |= first.lexical.features | feedback
+        for name, values in first.weighted(feedback).items():
+            self._add(name, values)
+        if self.query.cues.lists:
+            self._add("variety", -weights.VARIETY * self._better_turns_in_conversation())
+        self._lift_corrections()
 
-    def add(self, name: str, places: Places, values: Scores) -> None:
-        self.parts[name] = np.zeros_like(self.total)
-        self.parts[name][places] = values
-        self.total = self.total + self.parts[name]
+    def order(self, count: int) -> Places:
+        """The best turns and other memories. A long turn competes once, by its best part."""
+        depth, turn = count, self.lexical.threads.turn
+        while True:
+            places = best(self.total, self.eligible, depth := 4 * depth)
+            firsts = np.sort(np.unique(turn[places], return_index=True)[1])
+            if len(firsts) >= count or len(places) < depth:
+                return places[firsts[:count]]
 
-    def with_logits(self, places: Places, logits: Scores) -> Features:
-        """The signals of a reranking, for `places`: the cross-encoder's, and the first stage's again."""
-        lexical = self.first.lexical
-        lead = np.zeros_like(self.total)
-        lead[places] = np.maximum(logits - np.median(logits), 0)
-        signals = lexical.features | self.dense
-        signals |= {"logit.before": lexical.threads.before(lead), "logit.session": lexical.threads.best(lead)}
-        signals["logit.after"] = lexical.threads.after(lead)
-        rank = np.log1p(np.argsort(np.argsort(-logits, kind="stable"))).astype(np.float32)
-        return {name: values[places] for name, values in signals.items()} | {
-            "logit": logits,
-            "logit.rank": rank,
-        }
+    def alike(self, places: Places) -> Scores:
+        """Pairwise cosines, less what all the memories share. NaN where a vector is not at hand."""
+        alike = np.full((len(places), len(places)), np.nan, np.float32)
+        known = ~np.isnan(self.cosine[places])
+        if self._vectors is not None:
+            units = self._centred_units(self._vectors, places[known])
+            alike[np.ix_(known, known)] = units @ units.T
+        return alike
 
-    def signs_of_an_answer(self, places: Places) -> tuple[float, float]:
-        """The highest cosine (NaN without vectors) and keyword coverage among the first few of `places`."""
-        leading = places[:3]
-        cosine = 1 - (1 - float(np.fmax.reduce(self.similarity[leading]))) * self.stretch
-        return cosine, float(self.first.lexical.coverage[leading].max())
+    def rerank(self, places: Places, logits: Scores) -> None:
+        """Weigh in a cross-encoder's order of `places`. Its logits themselves differ from model to model."""
+        change = np.zeros_like(self.total)
+        ranks = np.argsort(np.argsort(-logits, kind="stable"))
+        change[places] = weights.RERANKER * np.log(len(places) / (1 + ranks))
+        self._add("reranker", change)
+        self._lift_corrections()
 
-    def answerability(self, places: Places) -> float:
-        """From 0 to 1, by measures that do not depend on how the other memories score."""
-        cosine, coverage = self.signs_of_an_answer(places)
-        fitted = self.first.weights
-        chances = [float(self.first.lexical.exact[places[0]]), 0.95 * coverage**2]
-        if not np.isnan(cosine):
-            chances.append(_logistic(np.dot(fitted.answerable, (1, cosine, coverage))))
-        if np.isnan(self.similarity[places[0]]):
-            chances.append(_logistic(np.dot(fitted.answerable_by_keywords, (1, np.sqrt(coverage)))))
+    @cached_property
+    def signs_of_an_answer(self) -> tuple[float, float, float]:
+        """Among the best few, the highest cosine's lead over chance (NaN without vectors) and the highest
+        keyword coverage. Then the logarithm of the number of memories, since among many one is always close.
+        """
+        leaders = self.order(LEADERS)
+        cosine = float(np.fmax.reduce(self.cosine[leaders]))
+        lead = self._vectors.scale.lead(cosine, self._usual) if self._vectors else cosine
+        size = float(np.log(min(len(self.rows), MOST_ROWS_FITTED)))
+        return lead, float(self.lexical.coverage[leaders].max()), size
+
+    @cached_property
+    def answerability(self) -> float:
+        """The chance that the query has an answer here, by measures that do not depend on the competition."""
+        (lead, coverage, size), [first] = self.signs_of_an_answer, self.order(1)
+        chances = [float(self.lexical.exact[first]), 0.95 * coverage**2]
+        if not np.isnan(lead):
+            chances.append(_logistic(np.dot(weights.ANSWERABLE, (1, lead, coverage, size))))
+        if np.isnan(self.cosine[first]):
+            chances.append(_logistic(np.dot(weights.ANSWERABLE_BY_KEYWORDS, (1, np.sqrt(coverage)))))
         return max(chances)
 
     def scores(self, places: Places) -> Scores:
-        """For `places` in order of rank. The first gets the chance that the query has an answer here."""
-        behind = self.total[places] - self.total[places[0]]
-        scores: Scores = np.exp(behind / SCORE_SCALE) * self.answerability(places)
+        """The best of `places` gets the answerability, and the others fall off from it."""
+        totals = self.total[places]
+        scores: Scores = np.exp((totals - totals.max()) / SCORE_SCALE) * self.answerability
         return scores
 
     def explain(self, place: int) -> dict[str, float]:
@@ -161,10 +172,84 @@ class Ranking:
         for name, values in self.parts.items():
             groups[name.partition(".")[0]] += float(values[place])
         groups["total"] = float(self.total[place])
-        groups["coverage"] = float(self.first.lexical.coverage[place])
-        if not np.isnan(self.similarity[place]):
-            groups["cosine"] = float(self.similarity[place])
+        groups["coverage"] = float(self.lexical.coverage[place])
+        if not np.isnan(self.cosine[place]):
+            groups["cosine"] = float(self.cosine[place])
         return {name: round(value, 4) for name, value in groups.items()}
+
+    def _add(self, name: str, values: Scores) -> None:
+        self.parts[name] = self.parts.get(name, 0) + values
+        self.total = self.total + values
+
+    def _closeness(self) -> Scores:
+        """Each row's similarity to the query, with the mean of the sample taken from both. Sets `cosine`."""
+        if (vectors := self._vectors) is None:
+            return self.cosine
+        sampled = self._sample[vectors.places]
+        usual = vectors.matrix[sampled] if sampled.any() else vectors.matrix
+        # The mean of a few memories is mostly those memories, so it counts for less.
+        self._centre = centre = usual.sum(axis=0) / np.float32(len(usual) + 4)
+        self._lengths = np.sqrt(1 - 2 * (vectors.matrix @ centre) + centre @ centre)
+        self.cosine[vectors.places] = vectors.matrix @ vectors.query
+        self._usual = usual
+        spread = USUAL_SPREAD / np.sqrt(vectors.scale.slope)
+        return self._standard(vectors, self._along(vectors, (vectors.query - centre)[None])[0], spread)
+
+    def _likeness_to_leaders(self) -> Scores:
+        """The best results say what the query is about in more words than the query does."""
+        leaders = self.order(LEADERS)
+        leaders = leaders[~np.isnan(self.cosine[leaders])]
+        if (vectors := self._vectors) is None or not len(leaders):
+            return np.zeros_like(self.total)
+        shares = np.exp((self.total[leaders] - self.total[leaders[0]]) / LEADERS)
+        likeness = np.minimum(self._along(vectors, self._centred_units(vectors, leaders)), MOST_ALIKE)
+        return np.nan_to_num(self._standard(vectors, shares / shares.sum() @ likeness, USUAL_SPREAD))
+
+    def _along(self, vectors: Vectors, directions: Scores) -> Scores:
+        """The product of each direction with each centred unit vector, with no copy of the matrix."""
+        products: Scores = (
+            directions @ vectors.matrix.T - (directions @ self._centre)[:, None]
+        ) / self._lengths
+        return products
+
+    def _centred_units(self, vectors: Vectors, places: Places) -> Scores:
+        slots = np.searchsorted(vectors.places, places)
+        units: Scores = (vectors.matrix[slots] - self._centre) / self._lengths[slots, None]
+        return units
+
+    def _standard(self, vectors: Vectors, values: Scores, usual_spread: float) -> Scores:
+        """Standard scores against the sample, for every row. `values` are for the rows that have a vector."""
+        sampled = self._sample[vectors.places]
+        usual = values[sampled] if sampled.any() else values
+        squares = usual.var() * len(usual) + usual_spread**2 * USUAL_SPREAD_ROWS
+        scores = np.full(len(self.cosine), np.nan, np.float32)
+        scores[vectors.places] = (values - usual.mean()) / np.sqrt(squares / (len(usual) + USUAL_SPREAD_ROWS))
+        return scores
+
+    def _better_turns_in_conversation(self) -> Scores:
+        threads, leaders = self.lexical.threads, self.order(VARIED_TURNS)
+        sessions = threads.session[leaders]
+        better = np.minimum(np.bincount(sessions, minlength=threads.sessions), VARIED_STEPS)[threads.session]
+        of_turns = threads.by_turn(better)
+        of_turns[threads.turn[leaders]] = np.tril(sessions == sessions[:, None], -1).sum(axis=1)
+        counts: Scores = np.minimum(of_turns[threads.turn], VARIED_STEPS) * self.rows["in_conversation"]
+        return counts.astype(np.float32)
+
+    def _lift_corrections(self) -> None:
+        """What surely corrects one of the best memories is as relevant as that, and goes just above it."""
+        rows, cues = self.rows, self.query.cues
+        places = np.flatnonzero(self.eligible & rows["is_correction"])
+        if not len(places) or cues.past or cues.earliest:
+            return
+        leaders = self.order(2 * self.query.request.top_k)
+        totals = dict(zip(rows["id"][leaders].tolist(), self.total[leaders].tolist(), strict=True))
+        lifts = np.zeros_like(self.total)
+        # The earliest first, since a correction may be corrected in turn.
+        for place in places[np.argsort(rows["said"][places], kind="stable")].tolist():
+            if corrected := [totals[id] for id in rows["corrects"][place] if id in totals]:
+                totals[rows["id"][place]] = total = max(max(corrected) + 0.01, self.total[place])
+                lifts[place] = total - self.total[place]
+        self._add("corrects", lifts)
 
 
 def _logistic(value: float) -> float:

@@ -1,15 +1,37 @@
-"""The ranking's weights. `python -m benchmarks.recall_fit` fits those in `weights.json`."""
+"""The ranking's constants. `python -m benchmarks.recall_fit` prints those that are fitted."""
 
-from functools import cache
-from importlib.resources import files
+from collections.abc import Mapping
 
-import msgspec
-import numpy as np
+Weights = Mapping[str, float]
 
-from mnemolog.language.models import Embedder
+# Fitted on several public sets at once: one for each of the signals in features.py.
+FEATURES: Weights = {
+    "keywords": 0.8,
+    "vector": 0.6,
+    "vector.feedback": 0.4,
+    "neighbours.coverage": 1.5,
+    "neighbours.asked": 0.6,
+    "session.coverage": 2.0,
+    "session.best": 0.6,
+    "speaker.named": 1.5,
+    "speaker.role": 2.2,
+    "time.period": 4.5,
+    "time.when": 1.7,
+    "topic": 0.7,
+    "substance.stated": 0.3,
+    "substance.personal": 0.6,
+    "substance.names": 0.3,
+    "substance.new": 0.6,
+    "substance.opening": 0.7,
+}
+# Fitted: the log-odds that a query has an answer, from 1 and `Ranking.signs_of_an_answer`.
+ANSWERABLE = (-1.1, 42.1, 2.5, -0.5)
+ANSWERABLE_BY_KEYWORDS = (-2.0, 5.6)  # from 1 and the root of the keyword coverage
+# Below this chance, the context says that nothing relevant is stored.
+NO_ANSWER = 0.08
 
-# These are set, not fitted: no public set has labels for them. A clear match leads the next by 2 or more,
-# and each of the first four is bounded below that, so they order equal matches and bury no only answer.
+# The rest are set. A clear match leads the next by 2 or more, and each of the first four is bounded below
+# that, so they order equal matches and bury no only answer.
 IMPORTANCE = 1.0
 USE = 0.6  # a third of it for the first use or repeat
 CONFIDENCE = 1.5
@@ -17,45 +39,5 @@ FRESHNESS = 0.3
 FRESHNESS_HALF_LIFE = 90 * 86_400.0
 EXACT = 5.0
 SUPERSEDED = 1.5  # added for a question about the past, and otherwise taken off
-
-# No two of these have anything to do with each other.
-_QUESTIONS = (
-    "What is the tallest mountain in Africa?",
-    "How often should I water a cactus?",
-    "Which bus goes to the stadium?",
-    "Who wrote this symphony?",
-)
-_STATEMENTS = (
-    "I painted the garage door green.",
-    "The invoice was paid in two parts.",
-    "My cousin collects old stamps.",
-    "We ran out of printer paper again.",
-)
-
-
-class Weights(msgspec.Struct, frozen=True):
-    features: dict[str, float]
-    reranked: dict[str, float]  # for `Ranking.with_logits`, on top of the first stage's score
-    embedder: str  # the model that they were fitted with
-    unrelated_cosine: float  # of that model
-    # Logistic weights for whether a query has an answer at all; see `ranking.answerability`.
-    answerable: list[float]
-    answerable_by_keywords: list[float]
-
-
-@cache
-def fitted() -> Weights:
-    return msgspec.json.decode(files(__package__).joinpath("weights.json").read_bytes(), type=Weights)
-
-
-def unrelated_cosine(embedder: Embedder) -> float:
-    """The usual cosine of a question and a statement that are unrelated."""
-    vectors = embedder.embed(_QUESTIONS + _STATEMENTS)
-    return round(float(np.mean(vectors[: len(_QUESTIONS)] @ vectors[len(_QUESTIONS) :].T)), 3)
-
-
-def stretch_of(embedder: Embedder) -> float:
-    """Turns this model's distances into those of the model that the weights are for."""
-    if embedder.name == fitted().embedder:
-        return 1.0
-    return (1 - fitted().unrelated_cosine) / max(1 - unrelated_cosine(embedder), 0.05)
+VARIETY = 0.3  # taken off for each better turn of the same conversation, if the query asks for a list
+RERANKER = 1.5  # taken off for each unit of the logarithm of the cross-encoder's rank

@@ -1,6 +1,6 @@
 """One subject's memories for one recall: the rows in scope, and their records as Postgres decides them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from mnemolog.language.indexing import packed_terms
 from mnemolog.perception.guard.verdicts import is_withheld
-from mnemolog.recall.cache.columns import KIND, STATUS, field_hash
+from mnemolog.recall.cache.columns import KIND, STATUS, field_hash, short_id
 from mnemolog.recall.cache.subjects import CachedSubject
 from mnemolog.recall.cache.table import Mask, Places, Table
 from mnemolog.recall.query import Query
+from mnemolog.recall.ranking.scores import best
 from mnemolog.recall.search.filters import narrow
 from mnemolog.schemas.record import FINDING, OVERVIEW, Change, Record
 from mnemolog.schemas.sealing import Subject
@@ -22,6 +23,8 @@ from mnemolog.sinks.postgres.working_set import read_histories
 
 # A question about the past looks this far back.
 EARLIER_MEMORIES, EARLIER_VERSIONS = 500, 8
+# The context's profile is chosen from this many of the latest facts, and as many findings.
+PROFILE_MEMORIES = 2_000
 # Whatever is asked, recall returns nothing that is quarantined or deleted.
 _ONCE_TRUE = ("active", "superseded", "expired")
 _ON_REQUEST = (*_ONCE_TRUE, "pending")
@@ -32,6 +35,7 @@ class Candidates:
         self, database: Database, query: Query, subject: Subject, cached: CachedSubject, table: Table
     ) -> None:
         self.subject, self.cached, self.table = subject, cached, table
+        self.stored = table  # with no earlier states in it
         self._database, self.query = database, query
         self._earlier: dict[tuple[int, int], Record] = {}  # by number and version
         past = query.include_superseded and not query.looks_back
@@ -57,7 +61,8 @@ class Candidates:
             seen &= rows["expires"] > query.moment.timestamp()
         if not query.filter.names("intent"):
             seen &= rows["intent"] != field_hash(subject, OVERVIEW)
-        seen &= rows["intent"] != field_hash(subject, FINDING)
+        self._with_findings = seen
+        seen = seen & (rows["intent"] != field_hash(subject, FINDING))
         self.live: Mask = seen
         if not query.include_working:
             seen = seen & (rows["kind"] != KIND["working"])
@@ -71,22 +76,17 @@ class Candidates:
         mask: Mask = self.live & (rows["key"] == field_hash(self.subject, key)) & _among(rows, ("active",))
         return mask
 
-    def read(self, places: Places) -> list[Record | None]:
-        """The record of each of these live rows, or None if Postgres or the guard now withholds it.
+    def corrected(self) -> set[str]:
+        """The ids of the memories that a live one surely corrects."""
+        corrections = self.table["corrects"][self.table["is_correction"] & self.live]
+        return {id.decode() for ids in corrections for id in ids}
 
-        A record in this process is good as it is: Postgres has just confirmed the `seq` that it stands at.
-        """
+    def read(self, places: Places) -> list[Record | None]:
+        """The record of each of these live rows, or None if Postgres or the guard now withholds it."""
         query = self.query
         numbers, seqs, versions = (self.table[name][places].tolist() for name in ("number", "seq", "version"))
-        kept = map(self.cached.records.get, seqs)
-        current = {one[0].number: one[0] for one in kept if one}
-        cached = set() if self._earlier else set(current)
-        if missing := set(numbers) - set(current):
-            with self._database.connection() as connection:
-                found = search.read_records(
-                    connection, self.subject, missing, query.audiences, self.stored_statuses, self.alive_at
-                )
-            current |= {record.number: record for record in found}
+        cached = set() if self._earlier else {seq for seq in seqs if seq in self.cached.records}
+        current = self._current(numbers, seqs, self.stored_statuses, self.alive_at)
         policy, verdicts = self.cached.verdicts
         if policy is not query.policy.guard:
             self.cached.verdicts = policy, verdicts = query.policy.guard, {}
@@ -98,12 +98,45 @@ class Candidates:
             else:
                 record = None
             if record is not None:
-                known = verdicts if number in cached else {}
+                known = verdicts if seq in cached else {}
                 if (withheld := known.get(seq)) is None:
                     withheld = known[seq] = is_withheld(record, query.policy.guard)
                 record = None if withheld else record
             records.append(record)
         return records
+
+    def read_for_profile(self, ids: Iterable[str] | None = None) -> list[Record]:
+        """The memories with these ids, or else the latest that may be entries, whatever their status."""
+        table = self.table if self.query.looks_back else self.stored
+        wanted = table["lasting"] if ids is None else np.isin(table["short_id"], list(map(short_id, ids)))
+        wanted = wanted & (
+            self._with_findings if self.query.looks_back else table.visible(self.query.audiences)
+        )
+        # Findings are many, and must not crowd the facts out.
+        is_finding = table["quotes"] != 0
+        places = np.concatenate(
+            [best(table["number"], wanted & (is_finding == one), PROFILE_MEMORIES) for one in (False, True)]
+        )
+        if self.query.looks_back:
+            return list(filter(None, self.read(places)))
+        return list(
+            self._current(
+                table["number"][places].tolist(), table["seq"][places].tolist(), STATUS, None
+            ).values()
+        )
+
+    def _current(
+        self, numbers: list[int], seqs: list[int], statuses: Collection[str], alive_at: datetime | None
+    ) -> dict[int, Record]:
+        """A cached record is good as it is: Postgres has just confirmed the `seq` that it stands at."""
+        current = {one[0].number: one[0] for one in map(self.cached.records.get, seqs) if one}
+        if missing := set(numbers) - set(current):
+            with self._database.connection() as connection:
+                found = search.read_records(
+                    connection, self.subject, missing, self.query.audiences, statuses, alive_at
+                )
+            current |= {record.number: record for record in found if record.status != "deleted"}
+        return current
 
     def _is_alive(self, record: Record) -> bool:
         return self.alive_at is None or record.expires_at is None or record.expires_at > self.alive_at

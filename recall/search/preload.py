@@ -1,12 +1,18 @@
 """Memories that come whatever the query says: a flow's (level 3), the profile, and the hand-off note."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from mnemolog.language.terms import terms
+from mnemolog.perception.guard.verdicts import is_withheld
 from mnemolog.recall.cache.columns import STATUS
 from mnemolog.recall.cache.table import Mask, Places
+from mnemolog.recall.profile import current_entries
+from mnemolog.recall.profile_fields import filled_fields
+from mnemolog.recall.prompt import Field, Standing
 from mnemolog.recall.query import Query
 from mnemolog.recall.ranking.results import Hit
 from mnemolog.recall.search.candidates import Candidates, read_passing
@@ -19,6 +25,7 @@ from mnemolog.sinks.postgres.database import Database
 
 HANDOFF_KEY = "state/handoff"
 _MAX_FLOWS = 100  # that are cached for one subject
+_MAX_PROFILES = 8  # likewise
 _PAGE = 5_000
 
 
@@ -60,20 +67,54 @@ def needed_first(needed: Sequence[Hit], found: list[Hit], top_k: int) -> list[Hi
     return [*first[: top_k - min(top_k // 3, len(others))], *others][:top_k]
 
 
-def profile_of(query: Query, subjects: Sequence[Candidates]) -> tuple[list[Hit], list[Hit]]:
-    """One user's weightiest facts, filled up with the tenant's defaults; and the hand-off note."""
-    profile: list[Hit] = []
-    handoff: list[Hit] = []
+def standing(query: Query, subjects: Sequence[Candidates]) -> Standing:
+    """What every context of one user starts with. Nothing in it depends on the query's words."""
+    found = Standing()
     for own in subjects:
         rows = own.table
-        lasting = own.eligible & (query.looks_back | (rows["status"] == STATUS["active"]))
-        if own.subject.user_id is not None:
-            lasting &= rows["profile"] > 0
+        if own.subject.user_id is None:
+            current = own.eligible & (query.looks_back | (rows["status"] == STATUS["active"]))
+            places = _ordered(current, rows["number"], rows["said"], rows["importance"])
+            found = replace(found, defaults=_first(own, subjects, places, query.policy.recall.profile_size))
+        else:
             notes = own.read(_ordered(own.under(HANDOFF_KEY), rows["said"]))
-            handoff += [Hit(own.subject, record) for record in notes if record]
-        places = _ordered(lasting, rows["said"], rows["importance"], rows["profile"])
-        profile += _first(own, subjects, places, query.policy.recall.profile_size - len(profile))
-    return profile, handoff
+            found = replace(_cached_profile(own), handoff=[Hit(own.subject, note) for note in notes if note])
+    return found
+
+
+def _cached_profile(own: Candidates) -> Standing:
+    query, profiles = own.query, own.cached.profiles
+    if query.looks_back or query.filter.parts:
+        return _profile(own)
+    expired = np.count_nonzero(own.stored["expires"] <= query.now.timestamp())
+    state, kept = (own.stored.profile_revision, expired, query.policy), profiles.get(query.audiences)
+    if kept is None or kept[0] != state:
+        if len(profiles) >= _MAX_PROFILES:
+            profiles.clear()
+        kept = profiles[query.audiences] = state, _profile(own)
+    profile: Standing = kept[1]
+    return profile
+
+
+def _profile(own: Candidates) -> Standing:
+    query, subject = own.query, own.subject
+    size, wanted = query.policy.recall.profile_size, query.policy.profile.fields
+    if not size:
+        return Standing()
+    current = current_entries(own.read_for_profile(), own.read_for_profile, subject.user_id, query.moment)
+    shown = (
+        one
+        for one in current
+        if query.filter.matches(one.record, query.moment) and not is_withheld(one.record, query.policy.guard)
+    )
+    entries = list(shown if wanted else islice(shown, size))
+    filled = {name: filled_fields({name: field}, entries) for name, field in wanted.items()}
+    fields = [
+        Field(name, values[name], [Hit(subject, one.record) for one in used])
+        for name, (values, used) in filled.items()
+        if values[name] not in (None, [])
+    ]
+    return Standing(fields, [Hit(subject, one.record) for one in entries[:size]])
 
 
 def _ordered(mask: Mask, *columns: np.ndarray) -> Places:

@@ -5,11 +5,11 @@ are cached they are compared in this process, which finds the same.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +18,10 @@ from mnemolog.language.models import Embedder
 from mnemolog.recall.cache.columns import KIND
 from mnemolog.recall.cache.subjects import MAX_VECTORS
 from mnemolog.recall.cache.table import Mask, Places, Scores, Selection
+from mnemolog.recall.cues import Cues
 from mnemolog.recall.query import Progress, Query
+from mnemolog.recall.ranking.calibration import Language, Scale, language_of, scale_of
 from mnemolog.recall.ranking.scores import FirstPass, Vectors, best
-from mnemolog.recall.ranking.weights import stretch_of
 from mnemolog.recall.search.candidates import Candidates
 from mnemolog.recall.search.filters import pushed_down
 from mnemolog.schemas.errors import ServiceUnavailable
@@ -63,7 +64,7 @@ class VectorSearch:
     ) -> None:
         self._database, self._milvus = database, milvus
         self._active_space, self._embedder_of = active_space, embedder_of
-        self._stretches: dict[int, float] = {}  # by space
+        self._scales: dict[tuple[str, str | None, Language], Scale] = {}  # by model and endpoint
         self._next_ping = self._unavailable_until = -inf
         # Apart, so that calls which hang on one cannot take the other's threads.
         self._embedding = ThreadPoolExecutor(8, "recall-embed")
@@ -75,7 +76,7 @@ class VectorSearch:
         space = self._active_space() if query.policy.recall.use_vectors else None
         if space is None:
             return None
-        return Embedding(space, self._embedding.submit(self._embed, space, query.cues.text))
+        return Embedding(space, self._embedding.submit(self._embed, space, query.cues))
 
     def search(
         self,
@@ -95,7 +96,7 @@ class VectorSearch:
         }
         ping = None if searches else self._ping_if_due()
         # All that needs no query vector is done first, while the embedder and Milvus work.
-        shortlist = first.shortlist(2 * query.request.top_k)
+        shortlist = first.shortlist
         fetched = [
             self._fetch(own, space, rows, at, shortlist if at in searches else shortlist | eligible[at])
             for at, own in enumerate(subjects)
@@ -126,24 +127,38 @@ class VectorSearch:
             progress.degrade("milvus")
         progress.step("vectors", int(nearest.sum()), source)
 
-        pool = first.pool(nearest, shortlist)
+        pool = first.pool(nearest)
         fetched = [self._fetch(own, space, rows, at, pool) for at, own in enumerate(subjects)]
         matrices = [each.matrix.take(each.slots, axis=0) for each in fetched]
         matrix = matrices[0] if len(matrices) == 1 else np.concatenate(matrices)
         return Vectors(
-            vector, np.concatenate([each.places for each in fetched]), matrix, self._stretches[space.id]
+            vector,
+            np.concatenate([each.places for each in fetched]),
+            matrix,
+            self._scales[space.model, space.url, language_of(query.cues.question)],
         )
+
+    def calibrate(
+        self,
+        embedder: Embedder,
+        model: str,
+        url: str | None,
+        languages: Iterable[Language] = get_args(Language),
+    ) -> None:
+        """Once for each model. Called ahead of time, it spares the first recall the wait."""
+        for language in languages:
+            if (model, url, language) not in self._scales:
+                self._scales[model, url, language] = scale_of(embedder, language)
 
     def close(self) -> None:
         for pool in (self._embedding, self._searching, self._loading):
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _embed(self, space: EmbeddingSpace, text: str) -> Scores:
-        embedder = self._embedder_of(space)
-        vector: Scores = embedder.embed([text])[0]
-        if space.id not in self._stretches:
-            self._stretches[space.id] = stretch_of(embedder)
-        return vector
+    def _embed(self, space: EmbeddingSpace, cues: Cues) -> Scores:
+        embedder, passages, language = self._embedder_of(space), cues.passages(), language_of(cues.question)
+        vector: Scores = np.array(list(passages.values()), np.float32) @ embedder.embed(list(passages))
+        self.calibrate(embedder, space.model, space.url, [language])
+        return vector / np.linalg.norm(vector)
 
     def _compares_here(self, query: Query, own: Candidates, space: EmbeddingSpace) -> bool:
         """If too many of a known subject's vectors are not cached, they start to load for a later recall."""

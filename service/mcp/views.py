@@ -12,7 +12,7 @@ from mnemolog.producers.frameworks.tools import brief
 from mnemolog.producers.frameworks.writes import ADAPTER_KEYS
 from mnemolog.producers.http.calls import Calls
 from mnemolog.producers.http.plan import Plan
-from mnemolog.recall.prompt import CLOSING, LOW_CONFIDENCE, OPENING, one_line
+from mnemolog.recall.prompt import CLOSING, LOW_CONFIDENCE, OPENING, one_line, safe_text
 from mnemolog.schemas.memory import Memory
 
 LINE_CHARS = 2_000
@@ -35,7 +35,7 @@ def fenced(memories: Sequence[Memory], above: str | None = None, max_chars: int 
         who = None if memory.fact else memory.speaker or (memory.role if memory.role != "user" else None)
         text = f"{who}: {memory.text}" if who else memory.text
         cut = "…" if len(text) > max_chars else ""
-        lines.append(f"- [{', '.join(labels)}] {one_line(text[:max_chars])}{cut}\n")
+        lines.append(f"- [{', '.join(labels)}] {safe_text(text[:max_chars])}{cut}\n")
     return OPENING + "".join(lines) + CLOSING
 
 

@@ -14,11 +14,14 @@ from mnemolog.sinks.postgres.database import Connection, queries
 _PAGE = 2_000
 
 
-class Seen(msgspec.Struct, frozen=True):
+class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
     """The sealed part of a read. It names versions, and copies no memory."""
 
     request: dict[str, Any]
     versions: list[tuple[str, int]]
+    context: list[tuple[str, int]] = []  # what a recall's context gave besides its results
+    tenants: list[tuple[str, int]] = []  # in a user's row, all that it gave of the tenant's own
+    in_users_row: bool = False  # the tenant's own row, which a user's row repeats
 
 
 @dataclass(frozen=True, slots=True)

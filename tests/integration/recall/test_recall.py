@@ -45,7 +45,7 @@ def test_keywords_ids_and_meaning_find_the_source_turn(tenant, query, expected):
     assert answer.degraded == []
     assert (answer.memories[0].event_id, answer.memories[0].metadata) == (f"e{expected}", {"n": expected})
     scores = [memory.score for memory in answer.memories]
-    assert scores == sorted(scores, reverse=True)
+    assert scores[0] == max(scores)
 
 
 def test_a_turn_and_its_fact_have_one_place(tenant):
@@ -70,6 +70,15 @@ def test_one_threshold_keeps_answers_and_empties_unrelated_queries(tenant):
         assert tenant.texts("life", query, threshold=0.5)
     for query in ("Who won the 1966 Nobel prize for chemistry?", "宋代的科举制度"):
         assert tenant.texts("life", query, threshold=0.5) == []
+
+
+def test_the_context_says_when_nothing_is_relevant_and_starts_the_same(tenant):
+    unrelated, related = (tenant.recall("life", query) for query in ("Explain quantum chromodynamics", "dog"))
+    start, evidence = unrelated.context.split("Evidence:\n")
+    assert unrelated.memories and evidence.startswith("- [none] No stored") and evidence.count("\n") == 1
+    assert "Berlin" in start and related.context.startswith(start) and "beagle" in related.context
+    old = tenant.recall("life", "What did I do on 3 May 2021?", explain=True)
+    assert "Nothing is stored from 2021-05-03." in old.context and old.trace.period.start.day == 3
 
 
 def test_the_reranker_drops_what_is_irrelevant(tenant):

@@ -52,6 +52,16 @@ def test_without_the_embedder_keywords_answer(tenant, model, reply):
     assert answer.degraded == ["embedder"] and "sofa" in answer.memories[0].text
 
 
+def test_a_recall_says_when_it_may_have_missed_a_memory_that_has_no_vector_yet(tenant, user, stack):
+    with stack.stopped("embed"):
+        tenant.say(user, "The beagle chewed a shoe", "Rain is expected", "The bus was late")
+        assert tenant.recall(user, "dog", top_k=1).degraded == ["vectors"]
+        everything = tenant.recall(user, "dog")
+        assert everything.degraded == [] and "beagle" in everything.context
+    stack.settle()
+    assert tenant.recall(user, "dog", top_k=1).degraded == []
+
+
 def test_without_milvus_and_valkey_postgres_answers_and_a_stale_index_returns_nothing(
     tenant, user, stack, eventually
 ):

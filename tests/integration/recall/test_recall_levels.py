@@ -93,6 +93,33 @@ def test_the_context_has_its_sections_in_order_and_fits(stack, user):
     assert "boiler" in small and count_tokens(small) <= 60
 
 
+def test_one_audit_entry_names_all_that_the_context_gave(stack, user):
+    tenant = Tenant(stack)
+    [default] = tenant.say(None, {"key": "tone", "value": "formal"}, visibility="tenant")
+    tenant.say(user, {"key": "plan", "value": "gold"}, "The boiler leaks")
+    tenant.say(user, "Good to know about that", session_id="s")
+    tenant.admin.set_state("handoff", "check the invoice", user_id=user)
+    answer = tenant.recall(user, "boiler", session_id="s", top_k=1)
+    [entry] = [each for each in tenant.admin.audit(kind="read") if each.id == answer.id]
+    assert entry.memories[0].id == answer.memories[0].id
+    assert len(entry.memories) == answer.context.count("\n- [") == 5
+    assert all(each.text in answer.context for each in entry.memories)
+    assert [each.id for each in entry.memories if each.is_default] == [default.memory_id]
+    assert answer.id in [each.id for each in tenant.admin.audit(kind="read", memory_id=default.memory_id)]
+
+
+def test_the_profile_follows_each_change(tenant, user):
+    def profile():
+        return tenant.recall(user, "hello", top_k=1).context.split("Evidence:")[0]
+
+    [plan] = tenant.say(user, {"key": "plan", "value": "gold"})
+    assert "gold" in profile()
+    tenant.say(user, {"key": "seat", "value": "aisle"})
+    assert "gold" in profile() and "aisle" in profile()
+    tenant.admin.delete(plan.memory_id)
+    assert "gold" not in profile()
+
+
 def test_task_state_swaps_and_stays_out_of_search(tenant, user):
     client = tenant.admin
     assert client.set_state("step", "packing", user_id=user, expected_version=0, ttl=600).expires_at

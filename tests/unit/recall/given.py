@@ -2,14 +2,14 @@
 
 from datetime import UTC, datetime
 
-import numpy as np
-
 from mnemolog.language.indexing import packed_terms
+from mnemolog.recall import prompt
 from mnemolog.recall.cache import table
-from mnemolog.recall.query import Query, Sizes
-from mnemolog.recall.ranking.results import Hit, results_of
-from mnemolog.recall.ranking.scores import FirstPass, Ranking, best
-from mnemolog.recall.ranking.weights import fitted
+from mnemolog.recall.cache.subjects import CachedSubject
+from mnemolog.recall.query import Progress, Query, Sizes
+from mnemolog.recall.search import hybrid, preload
+from mnemolog.recall.search.candidates import Candidates
+from mnemolog.schemas.access import EVERYONE
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.recall import RecallRequest
 from mnemolog.schemas.record import Record
@@ -21,24 +21,35 @@ SUBJECT = Subject("0" * 32, "tenant", "user", bytes(32))
 
 def memory(number, text, **fields):
     fields = {"agent_id": "a", "time": NOW, "created_at": NOW, "updated_at": NOW, "version": 1} | fields
-    return Record(id=f"{number:032x}", number=number, text=text, event_id=f"e{number}", **fields)
+    return Record(id=f"{number:032x}", number=number, text=text, **{"event_id": f"e{number}"} | fields)
 
 
 def table_of(records, start=table.EMPTY, dropped=None):
-    return start.changed(SUBJECT, [(one, 1, packed_terms(SUBJECT, one)) for one in records], dropped)
+    return start.changed(SUBJECT, [(one, one.number, packed_terms(SUBJECT, one)) for one in records], dropped)
 
 
 def query_of(text="q", policy=None, **fields):
     request = RecallRequest(user_id="user", query=text, **fields)
-    return Query.of(request, ("*",), Policy.model_validate(policy or {}), NOW, Sizes())
+    return Query.of(request, (EVERYONE,), Policy.model_validate(policy or {}), NOW, Sizes())
 
 
-def recalled(records, query, top_k=10):
+def candidates(records, query):
+    """All in the cache, so no store is asked."""
+    cached = CachedSubject(records={one.number: (one, 0) for one in records})
+    return [Candidates(None, query, SUBJECT, cached, table_of(records))]
+
+
+def recalled(records, text, **fields):
     """The results, by keywords and cues alone."""
-    rows, asked = table_of(records), query_of(query, top_k=top_k, explain=True)
-    every = np.ones(len(records), bool)
-    ranking = Ranking(FirstPass(table.Selection([(SUBJECT, rows, every)]), every, asked, fitted()), None)
-    by_number = {record.number: record for record in records}
-    places = best(ranking.total, every, len(records)).tolist()
-    hits = [Hit(SUBJECT, by_number[rows["number"][place]], place) for place in places]
-    return results_of(hits, ranking, asked)
+    query = query_of(text, explain=True, **fields)
+    return hybrid.search(query, Progress(query), candidates(records, query), None, None, None).results
+
+
+def context_of(records, text, policy=None, **fields):
+    query = query_of(text, policy, **fields)
+    subjects = candidates(records, query)
+    query = hybrid.with_year(query, subjects)
+    _, evidence, absence = hybrid.search(query, Progress(query), subjects, None, None, None)
+    standing, corrected = preload.standing(query, subjects), subjects[0].corrected()
+    contents = prompt.Contents(evidence, standing, corrected=corrected, absence=absence)
+    return prompt.render(contents, query, query.max_tokens).text
