@@ -1,8 +1,9 @@
-"""mnemolog beside mem0, Hindsight and LangGraph's store, on LoCoMo, one after another on this machine.
+"""mnemolog beside mem0, Hindsight and LangGraph's store, one after another on this machine.
 
-    python -m benchmarks.peers DATA [--plot FILE.svg]
+    python -m benchmarks.peers DATA [--sets NAME ...] [--only NAME ...] [--plot FILE.svg]
 
-mnemolog gets a new local stack, which is stopped before the peers run.
+Speed is measured on LoCoMo, and recall on each set. mnemolog gets a new local stack, which is stopped
+before the peers run.
 """
 
 import argparse
@@ -11,8 +12,10 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.peers.environments import PEERS, ROOT, postgres, python_of, run
+from benchmarks.peers.measure import SETS, SLOW, sample_of
 from benchmarks.peers.plot import plot
 from tests.integration.harness import Stack
 
@@ -22,15 +25,43 @@ ROWS = {
     "write_ms": ("One waited write, p50, ms", ".1f"),
     "emit_ms": ("`emit()` on the agent's thread, p50, ms", ".3f"),
     "recall_ms": ("Recall, p50, ms", ".1f"),
-    "recall": ("Recall@10", ".1f"),
 }
 
 
-def measured(python, name, data, url="-", env=None):
-    print(f"Measuring {name}", file=sys.stderr)
+def measured(python, name, set_name, data, url="-", env=None):
+    print(f"Measuring {name} on {set_name}", file=sys.stderr)
     with tempfile.NamedTemporaryFile("r") as out:
-        run(python, "-m", "benchmarks.peers.measure", name, data, url, out.name, cwd=ROOT, env=env)
+        run(python, "-m", "benchmarks.peers.measure", name, set_name, data, url, out.name, cwd=ROOT, env=env)
         return json.load(out)
+
+
+def print_table(figures, sets, data):
+    """`figures` is by system, then by set. A slow system is compared with the others on its sample alone."""
+
+    def row(label, cells):
+        print(f"| {label} | {' | '.join(cells)} |")
+
+    row("", figures)
+    row("---", ["---"] * len(figures))
+    for set_name in sets:
+        shares, sample = (
+            {name: each[set_name]["shares"] for name, each in figures.items()},
+            sample_of(SETS[set_name](data)),
+        )
+        row(
+            f"{set_name}, recall@10",
+            ("" if name in SLOW else f"{100 * fmean(own):.1f}" for name, own in shares.items()),
+        )
+        sampled = (own if name in SLOW else [own[place] for place in sample] for name, own in shares.items())
+        row(f"{set_name}, {len(sample)} questions", (f"{100 * fmean(own):.1f}" for own in sampled))
+    for name, (label, form) in ROWS.items() if "LoCoMo" in sets else ():
+        row(
+            label,
+            (
+                format(each["LoCoMo"][name], form) if name in each["LoCoMo"] else ""
+                for each in figures.values()
+            ),
+        )
 
 
 def main():
@@ -40,6 +71,7 @@ def main():
     parser.add_argument(
         "--folder", type=Path, default=Path(tempfile.gettempdir(), f"mnemolog-peers-{os.getuid()}")
     )
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     parser.add_argument("--plot", type=Path)
     options, figures = parser.parse_args(), {}
     wanted = options.only or ["mnemolog", "embedder", *PEERS]
@@ -49,27 +81,24 @@ def main():
             stack = Stack(Path(home, "home"))
             try:
                 stack.start()
-                figures["mnemolog"] = measured(sys.executable, "mnemolog", options.data, env=stack.env)
+                figures["mnemolog"] = {
+                    name: measured(sys.executable, "mnemolog", name, options.data, env=stack.env)
+                    for name in options.sets
+                }
             finally:
                 stack.stop()
     with postgres(options.folder) as database:
-        figures |= {
-            peer: measured(python, peer, options.data, database(peer)) for peer, python in pythons.items()
-        }
-    print("| | " + " | ".join(figures) + " |\n|---|" + "---|" * len(figures))
-    for name, (label, form) in ROWS.items():
-        print(
-            f"| {label} | "
-            + " | ".join(format(f[name], form) if name in f else "" for f in figures.values())
-            + " |"
-        )
+        for peer, python in pythons.items():
+            url = database(peer)
+            figures[peer] = {name: measured(python, peer, name, options.data, url) for name in options.sets}
+    print_table(figures, options.sets, options.data)
     if "embedder" in wanted:
-        rate = measured(sys.executable, "embedder", options.data)["embedded"]
+        rate = measured(sys.executable, "embedder", "LoCoMo", options.data)["embedded"]
         print(f"\nThe bare embedder: {rate:.0f} turns/s")
     if options.plot:
-        options.plot.write_text(
-            plot({name: (each["recall_ms"], each["recall"]) for name, each in figures.items()})
-        )
+        locomo = {name: each["LoCoMo"] for name, each in figures.items() if name not in SLOW}
+        points = {name: (each["recall_ms"], 100 * fmean(each["shares"])) for name, each in locomo.items()}
+        options.plot.write_text(plot(points))
 
 
 main()

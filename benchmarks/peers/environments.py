@@ -15,9 +15,11 @@ ROOT = Path(__file__).parents[2]
 PEERS = {
     "mem0": ["mem0ai[nlp]==2.2.1", "psycopg[binary,pool]"],
     "hindsight": ["hindsight-api-slim==1.2.0"],
+    "hindsight_full": ["hindsight-api-slim==1.2.0"],
     "langgraph": ["langgraph-checkpoint-postgres==3.2.0", "psycopg[binary]"],
 }
 EMBEDDER = ["huggingface-hub", "msgspec", "numpy", "onnx", "onnxruntime", "sentencepiece", "tokenizers"]
+EMBEDDER += ["openai", "pydantic-settings"]
 
 
 def run(*command, **options):
@@ -29,6 +31,8 @@ def python_of(folder, peer):
     if not python.exists():
         run("uv", "venv", "-q", "--python", "3.11", folder / peer)
     run("uv", "pip", "install", "-q", "--python", python, "-e", ROOT, *PEERS[peer], *EMBEDDER)
+    if peer == "hindsight_full":  # the reranker needs a newer one than Hindsight's unused clients allow
+        run("uv", "pip", "install", "-q", "--python", python, "--no-deps", "tokenizers>=1.0")
     if peer == "mem0":  # its keyword search wants spaCy's English model, which is not on PyPI
         prefix = _conda(folder / "spacy", "--no-deps", "spacy-model-en_core_web_sm")
         for package in prefix.glob("en_core_web_sm*"):

@@ -1,4 +1,4 @@
-"""One system, in its own environment: `python -m benchmarks.peers.measure NAME DATA POSTGRES OUT`."""
+"""One system on one set: `python -m benchmarks.peers.measure NAME SET DATA POSTGRES OUT`."""
 
 import json
 import os
@@ -13,6 +13,15 @@ from benchmarks import datasets
 from benchmarks.peers.systems import SYSTEMS, batches, embed, worded
 
 WRITES, PAUSE = 100, 0.1
+SETS = {"LoCoMo": datasets.locomo, "REALTALK": datasets.realtalk, "BEAM": datasets.beam}
+# A system that takes seconds for a question gets a set's first conversations, and some of their questions.
+SLOW, SAMPLED_CONVERSATIONS, SAMPLED_QUESTIONS = ("hindsight_full",), 2, 30
+
+
+def sample_of(corpora):
+    """The places of the sampled questions among all."""
+    count = sum(len(corpus.questions) for corpus in corpora[:SAMPLED_CONVERSATIONS])
+    return np.linspace(0, count - 1, SAMPLED_QUESTIONS).astype(int).tolist()
 
 
 def timed(call, *args, **options):
@@ -20,7 +29,7 @@ def timed(call, *args, **options):
     return call(*args, **options), time.perf_counter() - started
 
 
-def measure(system, corpora):
+def measure(system, corpora, sample=None, writes=True):
     run = uuid.uuid4().hex[:8]
     users = {f"{run}-{corpus.name}": corpus.turns for corpus in corpora}
     turns, count = corpora[0].turns, sum(map(len, users.values()))
@@ -31,12 +40,14 @@ def measure(system, corpora):
     figures = {"recallable": count / recallable, "embedded": count / (recallable + timed(system.settle)[1])}
     time.sleep(3)
     shares, seconds = [], []
-    for user, corpus in zip(users, corpora, strict=True):
-        for question in corpus.questions:
-            found, took = timed(system.recall, user, question.text)
-            shares.append(len(question.evidence.intersection(found)) / len(question.evidence))
-            seconds.append(took)
-    figures |= {"recall": 100 * np.mean(shares), "recall_ms": 1000 * np.median(seconds)}
+    asked = [(user, one) for user, corpus in zip(users, corpora, strict=True) for one in corpus.questions]
+    for user, question in [asked[place] for place in sample] if sample else asked:
+        found, took = timed(system.recall, user, question.text, question.time)
+        shares.append(question.found(found))
+        seconds.append(took)
+    figures |= {"shares": shares, "recall_ms": 1000 * np.median(seconds)}
+    if not writes:
+        return figures
     figures["write_ms"] = 1000 * _paced(lambda turn: system.write(f"{run}-single", [turn]), turns)
     if producer := getattr(system, "producer", None):
         events = [turn.event(f"{run}-emit") for turn in turns]
@@ -61,9 +72,19 @@ def bare_embedder(corpora):
     return {"embedded": sum(map(len, texts)) / timed(lambda: [embed(each) for each in texts])[1]}
 
 
+def figures_of(name, set_name, data, postgres):
+    corpora = SETS[set_name](Path(data))
+    if name == "embedder":
+        return bare_embedder(corpora)
+    if name in SLOW:
+        return measure(
+            SYSTEMS[name](postgres), corpora[:SAMPLED_CONVERSATIONS], sample_of(corpora), writes=False
+        )
+    return measure(SYSTEMS[name](postgres), corpora, writes=set_name == "LoCoMo")
+
+
 if __name__ == "__main__":
-    name, data, postgres, out = sys.argv[1:]
-    corpora = datasets.locomo(Path(data))
-    figures = bare_embedder(corpora) if name == "embedder" else measure(SYSTEMS[name](postgres), corpora)
+    *arguments, out = sys.argv[1:]
+    figures = figures_of(*arguments)
     Path(out).write_text(json.dumps(figures))
     os._exit(0)  # some peers leave threads behind

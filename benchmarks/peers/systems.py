@@ -7,11 +7,12 @@ with mnemolog's default embedder on all cores. A turn is given to it as "date, s
 import asyncio
 import os
 import tempfile
+from collections import defaultdict
 from functools import cache
 
 from benchmarks.settling import settle
 from mnemolog.infra.settings import load_settings
-from mnemolog.language.models import load_embedder
+from mnemolog.language.models import load_embedder, load_reranker
 
 TOP_K = 10
 BATCH = 100
@@ -28,7 +29,7 @@ def embed(texts):
 
 
 def worded(turn):
-    return f"{turn.time:%d %B %Y}, {turn.speaker}: {turn.text}"
+    return f"{turn.time:%d %B %Y}, {turn.speaker or turn.role}: {turn.text}"
 
 
 def batches(users):
@@ -66,7 +67,7 @@ class Mem0(Peer):
         for turn in turns:
             self._memory.add(worded(turn), user_id=user, metadata={"turn": turn.id}, infer=False)
 
-    def recall(self, user, query):
+    def recall(self, user, query, time=None):
         found = self._memory.search(query, top_k=TOP_K, filters={"user_id": user}, threshold=0)
         return [each["metadata"]["turn"] for each in found["results"]]
 
@@ -90,20 +91,17 @@ class LangGraph(Peer):
 
         self._store.batch([PutOp((user,), turn.id, {"text": worded(turn)}) for turn in turns])
 
-    def recall(self, user, query):
+    def recall(self, user, query, time=None):
         return [item.key for item in self._store.search((user,), query=query, limit=TOP_K)]
 
 
 class Hindsight(Peer):
-    """Without its reranker, graph search and time search, which cost far more time than they gain."""
+    """Without its reranker, graph search and time search."""
+
+    OFF = ("ENABLE_GRAPH_RETRIEVAL", "ENABLE_TEMPORAL_RETRIEVAL")
 
     def __init__(self, postgres):
-        off = (
-            "ENABLE_OBSERVATIONS",
-            "ENABLE_GRAPH_RETRIEVAL",
-            "ENABLE_TEMPORAL_RETRIEVAL",
-            "OTEL_TRACES_ENABLED",
-        )
+        off = (*self.OFF, "ENABLE_OBSERVATIONS", "OTEL_TRACES_ENABLED")
         chosen = {"LLM_PROVIDER": "none", "RERANKER_PROVIDER": "rrf", **dict.fromkeys(off, "false")}
         os.environ.update({f"HINDSIGHT_API_{name}": value for name, value in chosen.items()})
         os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # else its import fetches a price list
@@ -119,17 +117,55 @@ class Hindsight(Peer):
             async def encode(self, texts):
                 return embed(texts)
 
+        self._written = defaultdict(dict)
         self._run, self._context = asyncio.new_event_loop().run_until_complete, RequestContext()
-        self._engine = MemoryEngine(postgres, embeddings=Local(), skip_llm_verification=True)
+        self._engine = MemoryEngine(
+            postgres, embeddings=Local(), cross_encoder=self._reranker(), skip_llm_verification=True
+        )
         self._run(self._engine.initialize())
 
+    def _reranker(self):
+        return None
+
     def write(self, user, turns):
+        self._written[user] |= {worded(turn): turn.id for turn in turns}
         items = [{"content": worded(t), "event_date": t.time, "metadata": {"turn": t.id}} for t in turns]
         self._run(self._engine.retain_batch_async(user, items, request_context=self._context))
 
-    def recall(self, user, query):
-        found = self._run(self._engine.recall_async(user, query, request_context=self._context, _quiet=True))
-        return [fact.metadata["turn"] for fact in found.results[:TOP_K]]
+    def recall(self, user, query, time=None):
+        """Its default budget of tokens would leave fewer than ten long turns."""
+        options = {"max_tokens": 200_000, "question_date": time, "request_context": self._context}
+        found = self._run(self._engine.recall_async(user, query, _quiet=True, **options))
+        return list(dict.fromkeys(self._turn_of(user, fact) for fact in found.results))[:TOP_K]
+
+    def _turn_of(self, user, fact):
+        """What only its graph search found comes without metadata."""
+        if fact.metadata:
+            return fact.metadata["turn"]
+        return next(id for text, id in self._written[user].items() if fact.text.strip()[:200] in text)
+
+
+class HindsightFull(Hindsight):
+    """With all of its searches, and with mnemolog's optional cross-encoder as its reranker."""
+
+    OFF = ()
+
+    def _reranker(self):
+        from hindsight_api.engine.cross_encoder import CrossEncoderModel
+
+        settings = load_settings()
+        model = load_reranker(settings.reranker.model, settings.cache, os.cpu_count())
+
+        class Local(CrossEncoderModel):
+            provider_name = "local"
+
+            async def initialize(self):
+                pass
+
+            async def _predict(self, pairs):
+                return model.score(pairs[0][0], [text for _, text in pairs]).tolist() if pairs else []
+
+        return Local()
 
 
 class Mnemolog:
@@ -153,8 +189,17 @@ class Mnemolog:
     def write(self, user, turns):
         self._client.send([turn.event(user) for turn in turns], wait=True)
 
-    def recall(self, user, query):
-        return [memory.event_id for memory in self._client.recall(query, user_id=user, top_k=TOP_K).memories]
+    def recall(self, user, query, time=None):
+        return [
+            memory.event_id
+            for memory in self._client.recall(query, user_id=user, top_k=TOP_K, time=time).memories
+        ]
 
 
-SYSTEMS = {"mnemolog": Mnemolog, "mem0": Mem0, "hindsight": Hindsight, "langgraph": LangGraph}
+SYSTEMS = {
+    "mnemolog": Mnemolog,
+    "mem0": Mem0,
+    "hindsight": Hindsight,
+    "hindsight_full": HindsightFull,
+    "langgraph": LangGraph,
+}
