@@ -184,7 +184,10 @@ def _nearness_in_time(rows: Selection, cues: Cues) -> tuple[Mask, Scores]:
     spoken_of = np.sqrt(np.fmax(overlap / (rows["anchor_end"] - rows["anchor_start"]), 0))
     repeated = (start <= rows["said"]) & (rows["said"] < end)
     said_then = ((start <= rows["time"]) & (rows["time"] < end)) | repeated
-    return said_then | (spoken_of > 0), np.maximum(np.maximum(near, spoken_of), repeated)
+    # The query itself may have been stored as a turn, and a question tells nothing of its period.
+    return said_then | ((spoken_of > 0) & (rows["stated"] > 0)), np.maximum(
+        np.maximum(near, spoken_of), repeated
+    )
 
 
 def _substance(rows: Selection, threads: Threads) -> Features:

@@ -26,6 +26,16 @@ TURN_SHARE = 0.6
 TIMELESS_COVERAGE = 0.5
 # Or this much, if it was said soon after.
 TOLD_LATER, TOLD_LATER_COVERAGE = timedelta(days=14), 0.2
+_COMPARED: tuple[str, ...] = (
+    "said",
+    "number",
+    "in_conversation",
+    "by_assistant",
+    "length",
+    "speaker_first",
+    "status",
+)
+_COMPARED += ("confidence", "importance")
 
 
 @dataclass(slots=True)
@@ -141,18 +151,7 @@ def newer_first(hits: list[Hit], ranking: Ranking, records: Iterable[Record]) ->
     if len(head) < 2 or cues.past or cues.earliest:
         return hits
     places = np.array([hit.place for hit in head])
-    names = (
-        "said",
-        "number",
-        "in_conversation",
-        "by_assistant",
-        "length",
-        "speaker_first",
-        "status",
-        "confidence",
-        "importance",
-    )
-    rows = {name: ranking.rows[name][places] for name in names}
+    rows = {name: ranking.rows[name][places] for name in _COMPARED}
     said, number = rows["said"], rows["number"]
     # [older, newer]
     later = (said > said[:, None]) | (

@@ -9,7 +9,7 @@ from mnemolog.language.terms import exact_ids, terms
 from mnemolog.recall.ranking.results import Hit, one_place_each
 from mnemolog.schemas.record import FINDING, Triple
 from tests.unit.memory.in_process import Memories
-from tests.unit.recall.given import NOW, SUBJECT, context_of, memory, recalled, table_of
+from tests.unit.recall.given import NOW, SUBJECT, context_of, memory, query_of, recalled, table_of
 
 CHATTER = [memory(100 + n, f"Remark about topic{'abcdefgh'[n]}") for n in range(8)]
 
@@ -149,7 +149,8 @@ def test_a_spike_under_a_key_is_recalled():
 @pytest.mark.parametrize("query", ["What did I work on yesterday?", "我昨天做了什么工作？"])
 def test_the_context_says_when_nothing_is_from_the_period(query):
     notes = [memory(days, f"Worked on draft{days} 工作", time=NOW - timedelta(days)) for days in (8, 30, 45)]
-    context = context_of(notes, query)
+    stored_query = memory(2, query, time_anchor=query_of(query).cues.period)
+    context = context_of([*notes, stored_query], query)
     assert "Nothing is stored from 2025-06-17." in context and "draft" not in context
     context = context_of([*notes, memory(1, "Fixed the gate", time=NOW - timedelta(1))], query)
     assert "Nothing" not in context and "gate" in context
