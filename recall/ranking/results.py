@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from mnemolog.language.terms import exact_ids
 from mnemolog.recall.ranking import weights
 from mnemolog.recall.ranking.scores import Ranking
 from mnemolog.schemas.record import Record
@@ -183,6 +184,8 @@ def newer_first(hits: list[Hit], ranking: Ranking, records: Iterable[Record]) ->
             for older, other in enumerate(each.record for each in head):
                 rests_on_them = other.key and other.origins and ids.issuperset(other.origins)
                 if older != newer and (other.id in ids or rests_on_them):
+                    if exact[newer] < exact[older] and exact_ids(hit.record.text) and not hit.record.corrects:
+                        continue  # it speaks of another id than the one asked about
                     restates[older, newer], restates[newer, older] = True, False
 
     order = list(range(len(head)))

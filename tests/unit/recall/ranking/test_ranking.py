@@ -79,6 +79,12 @@ def test_what_may_replace_a_result_goes_above_it_with_its_own_score_and_pushes_n
     assert "corrected" not in context_of([said, later], "Where does the user live?")
 
 
+def test_what_may_replace_a_result_stays_below_it_if_it_has_another_id_than_the_query():
+    said = memory(1, "Pump DT-7821 is checked on Monday", time=NOW - timedelta(1))
+    assert numbers([said, memory(2, "Pump DT-7822 passed", follows=(said.id,))], "dt7821")[0] == 1
+    assert numbers([said, memory(2, "That pump is due Friday", follows=(said.id,))], "pump dt7821")[0] == 2
+
+
 def test_links_move_nothing():
     trunk = memory(1, "The main branch is called trunk.", time=NOW - timedelta(1))
     other = memory(2, "Actually the CI cache key was wrong.", type="correction", links=(trunk.id,))
