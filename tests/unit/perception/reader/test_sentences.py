@@ -82,6 +82,8 @@ def test_a_sentence_that_points_back_is_marked():
         ("I'm always here for you!", True),
         ("Since I was 17 or so.", True),
         ("我喜欢它。", True),
+        ("I will try it the next time I am in town.", True),
+        ("I love autumn so I am planning a few.", True),
         ("I bought this car last year.", False),
         ("Just adopted a puppy!", False),
         ("Both of my parents are dead.", False),
