@@ -51,9 +51,10 @@ def get_memory(stores: Stores, reader: Credential, id: str, clocks: Clocks) -> M
 def is_as_written(stores: Stores, reader: Credential, memory: Memory) -> bool:
     """A reinforcement, a supersession or an expiry changes a memory and leaves its version alone."""
     outcome = Outcome(id=None, status="applied", memory_id=memory.id, version=memory.version)
-    return memory.status == "active" and memory == left_by(
-        stores, owner_of(stores, reader, memory.id), outcome
-    )
+    if memory.status != "active":
+        return False
+    written = left_by(stores, owner_of(stores, reader, memory.id), outcome)
+    return memory == written.model_copy(update={"redacted": None})
 
 
 def left_by(stores: Stores, subject: Subject, outcome: Outcome) -> Memory:
