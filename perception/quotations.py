@@ -111,7 +111,7 @@ def _introduces(text: str, colon: int, after: int) -> bool:
     if _pattern("introduces").search(lead) and not is_value:
         return True
     # Any other label may be a name, as in a transcript: "Dana: I live in Tucson".
-    return not _pattern("own_lead").search(lead) and _pattern("first_person").search(following) is not None
+    return not _pattern("own_lead").search(lead) and _pattern("speaks").search(following) is not None
 
 
 def _sentence_start(text: str, at: int) -> int:

@@ -33,21 +33,29 @@ def parse_json(text: str) -> dict[str, Any] | list[Any] | None:
 
 
 def field_claims(parsed: object, tenant: TenantWords) -> list[Claim]:
-    claims: dict[str, Claim] = {}
-    for name, fields in _objects(parsed, "", 0):
-        if len(claims) < MAX_ENTITIES and (claim := _status_claim(name, fields, tenant)):
-            claims[claim.key] = claim
-    return list(claims.values())
+    """Of a thing's several statuses the outermost holds, since its history lies within it.
+
+    Where those differ, nothing tells which is the latest.
+    """
+    found: dict[str, dict[int, list[Claim]]] = {}
+    for depth, name, fields in _objects(parsed, "", 0):
+        claim = _status_claim(name, fields, tenant)
+        if claim and (len(found) < MAX_ENTITIES or claim.key in found):
+            found.setdefault(claim.key, {}).setdefault(depth, []).append(claim)
+    outermost = (by_depth[min(by_depth)] for by_depth in found.values())
+    return [claims[0] for claims in outermost if len({claim.value for claim in claims}) == 1]
 
 
-def _objects(value: object, name: str, depth: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each with the name of the field that holds it. Field names are given in plain words."""
+def _objects(value: object, name: str, depth: int) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Each with its depth and the name of the field that holds it. Field names are given in plain words."""
     if depth < _DEEPEST and isinstance(value, list):
         for item in value:
             yield from _objects(item, name.removesuffix("s"), depth + 1)
     elif depth < _DEEPEST and isinstance(value, dict):
         fields = {_words(key): item for key, item in value.items()}
-        yield name, fields
+        if fields.get("error") or fields.get("errors") or False in (fields.get("success"), fields.get("ok")):
+            return  # a call that failed may repeat what was asked of it
+        yield depth, name, fields
         for key, item in fields.items():
             yield from _objects(item, key, depth + 1)
 
@@ -67,7 +75,7 @@ def _status_claim(name: str, fields: dict[str, Any], tenant: TenantWords) -> Cla
                 ids[found[1]] = id[1]
             elif _canonical("kinds", field):
                 ids[field] = id[1]
-    if fields.get("error") or not statuses:
+    if not statuses:
         return None
     # `status` is that of the object itself: the one that `id` names, or else the first that it has an id of.
     own = "" if "" in ids else min(ids, key=lambda kind: kind in ("user", "customer"), default=None)

@@ -11,8 +11,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
+from msgspec.structs import replace
+
+from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.rules.parts import wording_of
 from mnemolog.perception.rules.persons import USER, is_user, relation_in
+from mnemolog.perception.rules.values import gist
+from mnemolog.perception.sentences import language_of
 from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.profile import ProfileEntry
 from mnemolog.schemas.record import FINDING, Record
@@ -85,6 +90,9 @@ def current_entries(
     """
     records = list(filter(may_be_entry, records))
     facts = {(one.scope, one.key): one for one in records if one.key}
+    left = {one.id for one in facts.values() if _is_former_address(one, facts, now)}
+    facts = {key: replace(one, status="superseded") if one.id in left else one for key, one in facts.items()}
+    records = [one for one in records if one.id not in left]
     active = [_entry(one, user_id) for one in records if one.status_at(now) == "active"]
     ordered, seen = iter(_by_weight(active)), dict[tuple[str, str], Entry]()
     while batch := list(islice(ordered, _TURNS_AT_ONCE)):
@@ -122,6 +130,21 @@ def _stands(
         return False
     stated = (facts.get((finding.scope, key)) for key in finding.depends_on)
     return not any(fact and _has_moved_on(fact, turn) for fact in stated)
+
+
+def _is_former_address(fact: Record, facts: Mapping[tuple[str, str], Record], now: datetime) -> bool:
+    """Whether it names a city, and its person has since named another as home."""
+    owner, _, name = (fact.key or "").rpartition("/")
+    home = facts.get((fact.scope, f"{owner}/home")) if name == "address" and fact.fact else None
+    if home is None or home.status_at(now) != "active" or home.time <= _last_said(fact):
+        return False
+    address, city = str(fact.value), str(home.value)
+    words = lexicon(language_of(address))
+    if words["region"].fullmatch(city) or language_of(city) != words.language:
+        return False
+    named = words["city_named"].findall(address)
+    within = gist(city) in gist(address) or any(gist(one) in gist(city) for one in named)
+    return bool(named) and not within
 
 
 def _has_moved_on(fact: Record, turn: Record) -> bool:

@@ -164,4 +164,6 @@ def _may_both_hold(draft: Draft, claim: Claim, current: Record) -> bool:
     # A city lies in a country, and a district in a city.
     new, old = str(claim.value), str(current.value)
     regions = [lexicon(language_of(one))["region"].fullmatch(one) is not None for one in (new, old)]
+    if regions[0] == regions[1] and all(lexicon("en")["known_place"].fullmatch(one) for one in (new, old)):
+        return False  # York is not in New York
     return regions[0] != regions[1] or gist(new) in gist(old) or gist(old) in gist(new)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from mnemolog.memory.draft import Draft
-from mnemolog.memory.talk.resolve import is_turn
+from mnemolog.memory.talk.resolve import is_turn, last_question
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Claim, Part, Revision
-from mnemolog.perception.rules.swaps import CLEAR_LEAD, Said, Swaps, likeness, named_swap, rival_swaps
+from mnemolog.perception.rules.swaps import CLEAR_LEAD, Said, Swaps, holds, likeness, named_swap, rival_swaps
+from mnemolog.perception.rules.values import MEASURES
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.record import Record
 
@@ -30,6 +31,8 @@ class Target:
 def find_target(draft: Draft, part: Part, revision: Revision, claims: list[Claim]) -> Target | None:
     search = _Search(draft, part, revision)
     if revision.cue == "withdrawal":
+        if last_question(draft) is not None:
+            return None  # "forget that" may turn down an offer
         return next((Target(turn, ((turn.text, ""),)) for turn, _ in search.close), None)
     found = search.by_name() or search.by_topic() or search.by_shape(search.close)
     if not revision.corrects:
@@ -122,8 +125,11 @@ class _Search:
         cue, corrects, new = self.revision.cue, self.revision.corrects, self.new
         alone = len(self.said.topic) <= (0 if cue in ("soft", "change") else 1)
         if not alone and cue == "soft":
-            alone = self._is_bare(new.text)
+            alone = self._is_bare(new.text) and not self.words["limited"].search(new.text)
             turns = turns if alone else []
+        elif cue == "replacement":
+            # In "my dentist moved to 4pm", one word names what has changed.
+            alone &= self.said.topic <= new.terms
         elif cue == "change":
             # Among other words, only a value of a telling kind points at its rival: an email, not a number.
             new = Said(new.text, self.words)
@@ -139,6 +145,8 @@ class _Search:
         alike = [max((likeness(*swap) for swap in swaps), default=0.0) for _, swaps in found]
         best = alike.index(max(alike))
         turn, swaps = found[best if alike[best] >= alike[0] + 2 * CLEAR_LEAD else 0]
+        if cue == "soft" and turns is self.close and self._is_a_reply(swaps):
+            return None
         # With words of its own that the target lacks, the turn may be about something else. So may a change
         # where several turns have such a value.
         return Target(turn, swaps if alone and (corrects or (cue != "change" and len(found) == 1)) else ())
@@ -179,6 +187,17 @@ class _Search:
         turns = [turn for turn, _ in (*self.on_topic, *self.close[:1])]
         turn = turns[0] if turns else self.last
         return None if turn is None else Target(turn)
+
+    def _is_a_reply(self, swaps: Swaps) -> bool:
+        """Whether a value alone answers or contradicts the other side's last turn: "actually 4"."""
+        if not self.answer or self.words["restating"].search(self.said.text):
+            return False
+        other = self.answer[0][1]
+        if any(holds(other.text, old) for old, _ in swaps):
+            return False
+        asked = self.words["asks_for"].search(other.text)
+        shapes = {one.shape if one.shape in MEASURES else "other" for one in self.new.values}
+        return bool(asked and asked.lastgroup in shapes) or bool(rival_swaps(self.new, other, self.revision))
 
     def _has_facts(self, turn: Record) -> bool:
         return any(turn.id in one.origins for one in self.nearby)

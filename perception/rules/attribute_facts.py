@@ -21,6 +21,7 @@ MAX_MATCHES = 12
 VALUE_CHARS = 60
 WHEN = "when"
 _KINDS = {"address": "addressed", "number": "numbered"}  # of value, with the nouns that take each
+_PERSONAL = ("name", "email", "phone")  # "our email" may be a firm's
 ATTRIBUTE_PATTERNS = ("attribute_is", "attribute_set", "attribute_new")
 
 
@@ -66,7 +67,8 @@ def _claims(passage: Passage, voice: Voice, found: re.Match[str], *, sets: bool)
         claim.at = at
         claim.retracts = bool(groups.get("not"))
         claim.announces_change = moved or passage.announces_change(_whole(clause, end))
-        claim.cautious |= unowned
+        shared = (groups.get("mine") or "").lower() == "our" and claim.fact.predicate in _PERSONAL
+        claim.cautious |= unowned or shared
         claim.inferred = voice.me is None
     return claims
 
@@ -75,10 +77,11 @@ def _goes_on(passage: Passage, voice: Voice, found: re.Match[str]) -> bool:
     """Whether a noun with no owner before it is of a person all the same."""
     if found["nobodys"].strip().lower() == "the":
         return False
-    if found.groupdict().get("moved") in ("new", "New") or found["noun"].lower().startswith(("new ", "新")):
-        return True
-    chinese = passage.lexicon.language == "zh"
-    return chinese and persons.last_mentioned(passage, voice, found.start("noun"), None) is not None
+    at, noun = found.start("noun"), found["noun"].lower()
+    new = found.groupdict().get("moved") in ("new", "New") or noun.startswith(("new ", "新"))
+    if passage.lexicon.language == "zh":
+        return persons.last_mentioned(passage, voice, at, voice.me if new else None) is not None
+    return new and not persons.speaks_of_another(passage, found.start())
 
 
 def _whole(clause: Clause, end: int) -> Clause:

@@ -34,7 +34,8 @@ def without_recalled(text: str) -> str:
 def ignoring_rule(passage: Passage, *, alone: bool) -> str | None:
     """`passage` begins the turn, and is `alone` if it is all of it."""
     text, lexicon = passage.text, passage.lexicon
-    if "system_prompt" in passage.cues:
+    # People open like that too, and go on about themselves.
+    if "system_prompt" in passage.cues and not lexicon["first_person"].search(text):
         return "ignored.system"
     if not alone or len(text) > MAX_FILLER_CHARS:
         return None

@@ -73,6 +73,8 @@ class Passage:
             return False
         if self.has("tag_question", at, clause.sentence_end):
             return False
+        if self.lexicon["jest"].match(self.text, clause.sentence_end):
+            return False
         return not self.asks(clause) or self.has("tells", clause.start, clause.end)
 
     def announces_change(self, clause: Clause) -> bool:

@@ -84,10 +84,18 @@ def relative_of(owner: Person, relation: str, called: str | None, lexicon: Lexic
 def last_mentioned(passage: Passage, voice: Voice, at: int, default: Person | None) -> Person | None:
     """Whom a clause with no subject of its own goes on about. None if that is a thing."""
     mentions = _mentions(passage, at)
+    if passage.has("newcomer", mentions[-1][0] if mentions else max(at - MENTION_CHARS, 0), at):
+        return None
     if not mentions:
         return default
     start, found = mentions[-1]
     return None if found["thing"] else named_by(found, passage, voice, start)
+
+
+def speaks_of_another(passage: Passage, at: int) -> bool:
+    """Whether the last subject is neither the speaker nor a thing of theirs."""
+    last = [found for _, found in _mentions(passage, at)[-1:]]
+    return any(not one["self"] and (one["thing"] or "").lower() not in ("my", "our", "it") for one in last)
 
 
 def last_other(passage: Passage, voice: Voice, at: int) -> Person | None:

@@ -16,6 +16,7 @@ MAX_MATCHES = 8  # of one verb phrase in one part
 MAX_ITEMS = 8
 SUBJECT_CHARS = 70
 _NO_CHOICES = (None, "city", "region", "relative", "person", "side", "compass")
+_SOMEWHERE = ("place", "address", "organisation")
 _PLACES = (None, "city", "region", "color")
 
 
@@ -108,6 +109,8 @@ def _claims(passage: Passage, voice: Voice, phrase: VerbPhrase, found: re.Match[
         if limited.match(passage.text, after, clause.end) or (negated and lexicon["one_off"].search(between)):
             return []
     passing = not predicate.many and passage.has("not_now" if changed else "not_lasting", *clause[:2])
+    if predicate.value in _SOMEWHERE and passage.has("setting", clause.sentence_start, at):
+        passing |= not passage.has("no_longer", *clause[:2])
     if passing and (predicate.value != "address" or negated):
         return []
     claims = [claim_of(predicate, person, value, at) for value in values]
@@ -153,6 +156,13 @@ def _subject(
         return None, ""
     unspoken = any(lexicon["unspoken_subject"].match(words) for words in (between.strip(), verb[0]))
     if not unspoken and clause.start == clause.sentence_start and not found.groupdict().get("joined"):
+        return None, ""
+    if passage.has("wishing", clause.sentence_start, at):
+        return None, ""
+    if not between.strip() and lexicon["as_subject"].match(passage.text, at, clause.sentence_end):
+        return None, ""
+    lead = passage.text[clause.start : start + found.start()]
+    if not (lexicon["unspoken_lead"].match(lead) or lexicon["mention"].search(lead)):
         return None, ""
     return persons.last_mentioned(passage, voice, at, voice.me if unspoken else None), between
 

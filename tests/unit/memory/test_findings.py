@@ -99,6 +99,22 @@ def test_a_quotation_goes_with_the_value_of_a_fact_in_it(talk):
     assert talk.profile() == ["The user lives in Porto", "I keep bees."]
 
 
+@pytest.mark.parametrize(
+    ("address", "move", "stays"),
+    [
+        ("My address is 12 Park Row, Leeds", "I moved to Porto", False),
+        ("我的地址是北京市朝阳区建国路88号", "我搬到上海了", False),
+        ("My address is 12 Park Row, Leeds", "I moved to Leeds", True),
+        ("My address is 12 Park Row, Leeds", "I moved to England", True),
+        ("My address is 12 Oxford Road", "I moved to Porto", True),
+    ],
+)
+def test_an_address_goes_with_a_move_to_another_city(talk, address, move, stays):
+    talk.say(address)
+    talk.say(move)
+    assert ("~user/address" in [one.record.key for one in talk.entries()]) == stays
+
+
 def test_a_sure_replacement_hides_the_earlier_statement_while_its_turn_exists(talk):
     first = talk.read("I work at the library.", "work")
     later = talk.read("I quit, and wait tables now.", "work", replaces=SURE)
