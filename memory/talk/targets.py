@@ -1,7 +1,9 @@
 """Finds what a correction or a change with no key is about, and whether that is clear."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
+from mnemolog.language.terms import terms
 from mnemolog.memory.draft import Draft
 from mnemolog.memory.talk.resolve import is_turn, last_question
 from mnemolog.perception.lexicon import lexicon
@@ -34,7 +36,12 @@ def find_target(draft: Draft, part: Part, revision: Revision, claims: list[Claim
         if last_question(draft) is not None:
             return None  # "forget that" may turn down an offer
         return next((Target(turn, ((turn.text, ""),)) for turn, _ in search.close), None)
-    found = search.by_name() or search.by_topic() or search.by_shape(search.close)
+    found = search.by_name() or search.by_topic()
+    # A turn that states a fact has named its subject: a move to Porto is about no other turn with a city.
+    if not any(claim.value is not None and claim.sort == "fact" for claim in claims):
+        found = found or search.by_shape(search.close)
+    if found and search.turns_to_the_speaker(found.turn):
+        return None
     if not revision.corrects:
         return found
     found = found or search.by_fact(claims) or search.by_shape(search.answer) or search.by_position()
@@ -46,6 +53,16 @@ def find_target(draft: Draft, part: Part, revision: Revision, claims: list[Claim
     ):
         return Target(found.turn)  # to contradict someone is not to take their words back
     return found
+
+
+def _differ(later: Said, earlier: Said) -> bool:
+    """Whether each has a word that the other lacks, before the same word of their topic."""
+    shared = later.topic & earlier.topic
+    leads = [
+        {word for lead, word in pairwise(terms(one.text)) if lead in one.topic - shared and word in shared}
+        for one in (later, earlier)
+    ]
+    return not leads[0].isdisjoint(leads[1])
 
 
 class _Search:
@@ -116,6 +133,8 @@ class _Search:
             within = earlier.shared(said) >= RESTATED * len(said.topic)
             if swaps is not None and (cue != "soft" or within or restated):
                 clear = restated and within if cue == "change" else within or (restated and cue != "soft")
+                # The staging server is not the prod server.
+                clear &= not _differ(said, earlier)
                 clear &= cue != "change" or not self.words["one_off"].search(said.text)
                 return Target(turn, swaps if clear else ())
         return None
@@ -129,7 +148,8 @@ class _Search:
             turns = turns if alone else []
         elif cue == "replacement":
             # In "my dentist moved to 4pm", one word names what has changed.
-            alone &= self.said.topic <= new.terms
+            # And "I switched to tea" is about a habit, which a turn that names coffee need not be.
+            alone &= self.said.topic <= new.terms and not self.words["own_change"].search(self.said.text)
         elif cue == "change":
             # Among other words, only a value of a telling kind points at its rival: an email, not a number.
             new = Said(new.text, self.words)
@@ -147,6 +167,13 @@ class _Search:
         turn, swaps = found[best if alike[best] >= alike[0] + 2 * CLEAR_LEAD else 0]
         if cue == "soft" and turns is self.close and self._is_a_reply(swaps):
             return None
+        if cue == "replacement" and self.words["past"].search(turn.text):
+            return Target(turn)  # what is over can only be corrected
+        if cue == "firm" and all(one.shape in COMMON_SHAPES for one in new.values):
+            # A number among other words or numbers may count anything: "typo in line 3".
+            known = Said(turn.text, self.words)
+            alone &= new.values[0].start <= LEAD_CHARS or self.said.topic <= known.terms
+            alone &= sum(one.shape == "number" for one in new.values) <= len(known.values)
         # With words of its own that the target lacks, the turn may be about something else. So may a change
         # where several turns have such a value.
         return Target(turn, swaps if alone and (corrects or (cue != "change" and len(found) == 1)) else ())
@@ -187,6 +214,12 @@ class _Search:
         turns = [turn for turn, _ in (*self.on_topic, *self.close[:1])]
         turn = turns[0] if turns else self.last
         return None if turn is None else Target(turn)
+
+    def turns_to_the_speaker(self, earlier: Record) -> bool:
+        """As "actually I'm 30" does after "my son is 5"."""
+        if self.new.people or not self.words["own_clause"].match(self.new.text):
+            return False
+        return bool(Said(earlier.text, self.words).people)
 
     def _is_a_reply(self, swaps: Swaps) -> bool:
         """Whether a value alone answers or contradicts the other side's last turn: "actually 4"."""

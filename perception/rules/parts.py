@@ -12,7 +12,7 @@ from mnemolog.perception.rules.claims import key_of
 from mnemolog.perception.rules.entities import entities_in, entity_keys, names_in
 from mnemolog.perception.rules.facts import claims_in, says_more
 from mnemolog.perception.rules.passage import Passage
-from mnemolog.perception.rules.persons import Person, Voice, voice_of
+from mnemolog.perception.rules.persons import Person, Voice, is_user, voice_of
 from mnemolog.perception.rules.revisions import revision_in
 from mnemolog.perception.rules.tenant import TenantWords
 from mnemolog.perception.rules.values import gist
@@ -169,12 +169,19 @@ def _topic(part: Part, passage: Passage, event: Event) -> str | None:
     rule = part.suggested.rule if part.suggested else None
     if rule in ("intent.preference", "intent.remember") and _asserted(passage, "standing"):
         return "instructions"
-    asked = rule == "intent.remember" and part.intent != "reminder" and _asserted(passage, "remembering")
+    asked = rule == "intent.remember" and part.intent != "reminder" and _asks_to_remember(passage, event)
     declared = event.kind == "semantic" or (
         part.stated is not None and part.stated.type == "intent_confirmation"
     )
     facts = [claim.fact for claim in part.claims if claim.value is not None]
     return "notes" if (asked or declared) and (not facts or says_more(part.text, facts)) else None
+
+
+def _asks_to_remember(passage: Passage, event: Event) -> bool:
+    """Later in a turn, or from one person to another, "remember that" is advice."""
+    found = passage.lexicon["remembering"].search(passage.text)
+    opens = found is not None and passage.lexicon.is_filler(passage.text[: found.start()] or "ok")
+    return opens and is_user(event.speaker, event.user_id) and _asserted(passage, "remembering")
 
 
 def _is_own_preference(claim: Claim, me: Person) -> bool:

@@ -136,7 +136,7 @@ def rival_swaps(new: Said, earlier: Said, revision: Revision) -> Swaps | None:
             value = numbers[0]
             rivals = [one for other in within for one in _numbers(other)]
             rivals = [one for one in rivals if abs(len(one.text) - len(value.text)) <= 1]
-        if value.shape == "number" and revision.cue != "firm" and (unit := new.unit_of(value)):
+        if value.shape == "number" and (unit := new.unit_of(value)):
             # Five minutes do not replace two sugars.
             rivals = [one for one in rivals if earlier.unit_of(one) in (unit, None)]
         scores = sorted({(_fit(value, new, one, earlier), one.text) for one in rivals})

@@ -182,6 +182,13 @@ def test_what_else_is_an_entry(talk):
     assert [one.topic for one in talk.entries()] == ["instructions", "notes", "facts", "status"]
 
 
+def test_advice_to_remember_is_no_note(talk):
+    talk.say("That sounds hard. Remember that you are not alone.")
+    talk.say("Remember that you are not alone.", speaker="Ada")
+    talk.say("Thanks! Please remember that the spare key is under the mat")
+    assert talk.profile() == ["Thanks! Please remember that the spare key is under the mat"]
+
+
 def test_the_tenants_fields_are_typed_or_null(talk):
     for text in (
         "I'm 34 years old",

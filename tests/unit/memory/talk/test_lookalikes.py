@@ -99,6 +99,22 @@ def test_the_whole_value_is_taken(talk, texts, value):
         ("我有两个孩子", "要几张票？", "哦 四个"),
         ("i like green tea", "what would you like to drink?", "actually coffee"),
         ("i'm allergic to peanuts", "ok. want me to book a table?", "forget that"),
+        ("我妈住在北京", "北京很大", "我搬到上海了"),
+        ("我的地址是北京市朝阳区建国路88号", "已经记下地址", "我搬到上海了"),
+        ("我去北京旅游过", "那里很好玩", "搬到上海了"),
+        ("my mom uses windows", "it is common", "i switched to linux"),
+        ("i have 2 kids", "a busy home", "i upgraded to 16"),
+        ("i was born on monday", "a fine day", "moved to friday"),
+        ("我妈住在北京", "北京很大", "不对，我住在上海"),
+        ("我老家是北京", "北京很大", "其实我住在上海"),
+        ("my son is 5", "a lovely age", "actually i'm 30"),
+        ("my son is 5", "a lovely age", "no, i have 2"),
+        ("my wife's email is w@z.com", "it is on file", "i changed my email to b@y.com"),
+        ("my rent is $900", "that is low", "i got a raise to $5000"),
+        ("I have 2 cats", "good company", "typo in line 3"),
+        ("I have 2 cats", "good company", "my mistake, 3 days"),
+        ("我有两只猫", "猫很可爱", "说错了，三天"),
+        ("the staging server uses port 3000", "it is up", "the prod server now uses port 4000"),
         ("my flight is at 3pm", "safe travels then", "my dentist moved to 4pm"),
         ("i paid $50 for shoes", "that is a fair price", "no its $20 for shipping"),
     ],
@@ -110,6 +126,10 @@ def test_a_turn_about_something_else_rewrites_nothing(talk, first, reply, later)
 def test_a_value_that_was_not_asked_for_still_corrects(talk):
     talk.given("my flight is on tuesday").given("what time?", role="assistant").given("sorry, wednesday")
     assert "my flight is on wednesday" in talk.turns()
+
+
+def test_whoever_corrects_a_value_is_not_its_subject(talk):
+    assert talk.given("我儿子5岁", "我说错了，6岁").facts() == {"~user.son/age": "6"}
 
 
 SHIPPED, DELIVERED = ({"order_id": "5821", "status": status} for status in ("shipped", "delivered"))
