@@ -148,8 +148,7 @@ class _Search:
             turns = turns if alone else []
         elif cue == "replacement":
             # In "my dentist moved to 4pm", one word names what has changed.
-            # And "I switched to tea" is about a habit, which a turn that names coffee need not be.
-            alone &= self.said.topic <= new.terms and not self.words["own_change"].search(self.said.text)
+            alone &= self.said.topic <= new.terms
         elif cue == "change":
             # Among other words, only a value of a telling kind points at its rival: an email, not a number.
             new = Said(new.text, self.words)
@@ -169,11 +168,15 @@ class _Search:
             return None
         if cue == "replacement" and self.words["past"].search(turn.text):
             return Target(turn)  # what is over can only be corrected
-        if cue == "firm" and all(one.shape in COMMON_SHAPES for one in new.values):
+        known, common = Said(turn.text, self.words), all(one.shape in COMMON_SHAPES for one in new.values)
+        if cue == "replacement" and self.words["own_change"].search(self.said.text):
+            # "I switched to Linux" changes what the speaker uses, and not every turn that names Windows.
+            alone &= not (common or known.people) and self.words["in_use"].match(known.text) is not None
+        if cue == "firm" and common:
             # A number among other words or numbers may count anything: "typo in line 3".
-            known = Said(turn.text, self.words)
-            alone &= new.values[0].start <= LEAD_CHARS or self.said.topic <= known.terms
-            alone &= sum(one.shape == "number" for one in new.values) <= len(known.values)
+            label = terms(new.text[: new.values[0].start].rpartition(",")[2])[-1:]
+            alone &= (self.said.topic - known.terms).isdisjoint(label)
+            alone &= len({one.text for one in new.values if one.shape == "number"}) <= len(known.values)
         # With words of its own that the target lacks, the turn may be about something else. So may a change
         # where several turns have such a value.
         return Target(turn, swaps if alone and (corrects or (cue != "change" and len(found) == 1)) else ())
@@ -226,7 +229,7 @@ class _Search:
         if not self.answer or self.words["restating"].search(self.said.text):
             return False
         other = self.answer[0][1]
-        if any(holds(other.text, old) for old, _ in swaps):
+        if any(holds(other.text.lower(), old.lower()) for old, _ in swaps):
             return False
         asked = self.words["asks_for"].search(other.text)
         shapes = {one.shape if one.shape in MEASURES else "other" for one in self.new.values}

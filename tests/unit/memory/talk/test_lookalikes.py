@@ -128,6 +128,12 @@ def test_a_value_that_was_not_asked_for_still_corrects(talk):
     assert "my flight is on wednesday" in talk.turns()
 
 
+def test_a_switch_changes_what_is_in_use(talk):
+    assert (
+        "I use Emacs for everything" in talk.given("I use Vim for everything", "I switched to Emacs").turns()
+    )
+
+
 def test_whoever_corrects_a_value_is_not_its_subject(talk):
     assert talk.given("我儿子5岁", "我说错了，6岁").facts() == {"~user.son/age": "6"}
 
