@@ -129,9 +129,7 @@ def test_a_value_that_was_not_asked_for_still_corrects(talk):
 
 
 def test_a_switch_changes_what_is_in_use(talk):
-    assert (
-        "I use Emacs for everything" in talk.given("I use Vim for everything", "I switched to Emacs").turns()
-    )
+    assert "I use Emacs daily" in talk.given("I use Vim daily", "I switched to Emacs").turns()
 
 
 def test_whoever_corrects_a_value_is_not_its_subject(talk):
