@@ -10,7 +10,7 @@ from mnemolog.perception.rules.attribute_facts import WHEN
 from mnemolog.perception.rules.entities import ANY_KIND, MENTIONED, STATUS
 from mnemolog.perception.rules.persons import voice_of
 from mnemolog.perception.rules.values import gist, shapes_in
-from mnemolog.perception.sentences import plain
+from mnemolog.perception.sentences import language_of, plain
 from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.record import Record, Triple
 
@@ -62,10 +62,20 @@ def _answered(draft: Draft, part: Part) -> list[Claim]:
 
 
 def _in_reach(draft: Draft) -> list[Record]:
-    """The facts of the last few turns, the latest first."""
+    """The facts of the last few turns, the latest first, back to one that brought in something else."""
     recent = draft.recent()
-    turns = [record for record in recent if is_turn(record)][:PRONOUN_REACH]
-    return [fact for turn in turns for fact in recent if turn.id in fact.origins and fact.fact and fact.key]
+    found: list[Record] = []
+    for turn in [record for record in recent if is_turn(record)][:PRONOUN_REACH]:
+        facts = [fact for fact in recent if turn.id in fact.origins and fact.fact and fact.key]
+        if not facts and turn.role != "assistant" and _brings_in(turn.text):
+            break
+        found += facts
+    return found
+
+
+def _brings_in(text: str) -> bool:
+    """Whether it names someone or something that a later "she" or "it" may mean."""
+    return lexicon(language_of(text))["referent"].search(plain(text)) is not None
 
 
 def _is_entity(record: Record) -> bool:

@@ -132,6 +132,35 @@ def test_a_switch_changes_what_is_in_use(talk):
     assert "I use Emacs daily" in talk.given("I use Vim daily", "I switched to Emacs").turns()
 
 
+@pytest.mark.parametrize(
+    ("first", "between", "later"),
+    [
+        ("my sister lives in Leeds", "i met anna yesterday", "she lives in York"),
+        ("我姐住在北京", "昨天见了个朋友", "她住在上海"),
+        ("order 5821 is pending", "i ordered a pizza", "it has arrived"),
+        ("订单12345待发货", "我的会议呢", "已取消"),
+    ],
+)
+def test_a_pronoun_does_not_reach_past_a_newer_subject(talk, first, between, later):
+    facts = talk.given(first).facts()
+    assert talk.given(between, later, role="user").facts() == facts
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "facts"),
+    [
+        ("where do you work?", "Globex", {"~user/employer": "Globex"}),
+        ("你叫什么名字？", "王明", {"~user/name": "王明"}),
+        ("where do you work out?", "Planet Fitness", {}),
+        ("how old are your kids?", "5", {}),
+        ("what's your name?", "guess", {}),
+        ("你叫什么外卖？", "黄焖鸡", {}),
+    ],
+)
+def test_a_short_answer_is_a_fact_only_if_one_was_asked_for(talk, question, answer, facts):
+    assert talk.given(question, role="assistant").given(answer, role="user").facts() == facts
+
+
 def test_whoever_corrects_a_value_is_not_its_subject(talk):
     assert talk.given("我儿子5岁", "我说错了，6岁").facts() == {"~user.son/age": "6"}
 
