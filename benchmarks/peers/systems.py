@@ -133,8 +133,16 @@ class Hindsight(Peer):
         self._run(self._engine.retain_batch_async(user, items, request_context=self._context))
 
     def recall(self, user, query, time=None):
-        """Its default budget of tokens would leave fewer than ten long turns."""
-        options = {"max_tokens": 200_000, "question_date": time, "request_context": self._context}
+        """Its default budget of tokens would leave fewer than ten long turns.
+
+        Only its time search is told when the question is asked: without a reranker, the preference for recent
+        turns that comes with the date outweighs the match.
+        """
+        options = {
+            "max_tokens": 200_000,
+            "question_date": None if self.OFF else time,
+            "request_context": self._context,
+        }
         found = self._run(self._engine.recall_async(user, query, _quiet=True, **options))
         return list(dict.fromkeys(self._turn_of(user, fact) for fact in found.results))[:TOP_K]
 

@@ -143,7 +143,7 @@ class Ranking:
         """Among the best few, the highest cosine's lead over chance (NaN without vectors) and the highest
         keyword coverage. Then the logarithm of the number of memories, since among many one is always close.
         """
-        leaders = self.order(LEADERS)
+        leaders = self._leaders
         cosine = float(np.fmax.reduce(self.cosine[leaders]))
         lead = self._vectors.scale.lead(cosine, self._usual) if self._vectors else cosine
         size = float(np.log(min(len(self.rows), MOST_ROWS_FITTED)))
@@ -152,7 +152,7 @@ class Ranking:
     @cached_property
     def answerability(self) -> float:
         """The chance that the query has an answer here, by measures that do not depend on the competition."""
-        (lead, coverage, size), [first] = self.signs_of_an_answer, self.order(1)
+        (lead, coverage, size), first = self.signs_of_an_answer, self._leaders[0]
         chances = [float(self.lexical.exact[first]), 0.95 * coverage**2]
         if not np.isnan(lead):
             chances.append(_logistic(np.dot(weights.ANSWERABLE, (1, lead, coverage, size))))
@@ -176,6 +176,10 @@ class Ranking:
         if not np.isnan(self.cosine[place]):
             groups["cosine"] = float(self.cosine[place])
         return {name: round(value, 4) for name, value in groups.items()}
+
+    @cached_property
+    def _leaders(self) -> Places:
+        return self.order(LEADERS)
 
     def _add(self, name: str, values: Scores) -> None:
         self.parts[name] = self.parts.get(name, 0) + values

@@ -40,4 +40,4 @@ FRESHNESS_HALF_LIFE = 90 * 86_400.0
 EXACT = 5.0
 SUPERSEDED = 1.5  # added for a question about the past, and otherwise taken off
 VARIETY = 0.3  # taken off for each better turn of the same conversation, if the query asks for a list
-RERANKER = 1.5  # taken off for each unit of the logarithm of the cross-encoder's rank
+RERANKER = 1.0  # taken off for each unit of the logarithm of the cross-encoder's rank
