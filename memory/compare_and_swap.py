@@ -5,11 +5,10 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
-from mnemolog.memory import versions
-from mnemolog.memory.draft import Draft
+from mnemolog.memory.draft import Draft, advance, backfill, is_late, retract
 from mnemolog.memory.readings import is_number, spike_rule, with_reading
 from mnemolog.memory.state import Decision
-from mnemolog.memory.talk.outdated import retire_origins
+from mnemolog.memory.talk.facts import retire_origins
 from mnemolog.schemas.fields import EventType
 from mnemolog.schemas.record import Record
 
@@ -27,7 +26,7 @@ def decide_keyed(draft: Draft, key: str) -> Decision:
         return Decision("ignored", (), current, "key.absent", "the key has no value to retract")
     else:
         rule = "key.retracted"
-        record = versions.retract(draft, current, rule, forced=event.expected_version is not None)
+        record = retract(draft, current, rule, forced=event.expected_version is not None)
         if record.status == "superseded":
             retire_origins(draft, current)
         else:
@@ -48,7 +47,7 @@ def _put(draft: Draft, key: str, current: Record | None) -> tuple[Record, str]:
     event, part = draft.event, draft.perceived.parts[0]
     swapped = event.expected_version is not None
     live = current is not None and draft.is_live(current)
-    late = current is not None and not swapped and versions.is_late(draft, current)
+    late = current is not None and not swapped and is_late(draft, current)
     past = current.readings if current else None
     spike = readings = None
     if is_number(event.value) and not swapped:
@@ -72,11 +71,11 @@ def _put(draft: Draft, key: str, current: Record | None) -> tuple[Record, str]:
     if current is None:
         record = draft.create(record)
     elif late:
-        record = versions.backfill(draft, replace(current, readings=readings or past), record)
+        record = backfill(draft, replace(current, readings=readings or past), record)
     elif live and not swapped and _says_the_same(draft, current, record):
         record, rule = draft.reinforce(current, record, readings=readings), "key.repeated"
     else:
-        record = versions.advance(draft, current, record)
+        record = advance(draft, current, record)
         if current.value != record.value:
             retire_origins(draft, current)
     if spike is not None:

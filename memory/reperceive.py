@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mnemolog.memory.commands.reperceive import REPERCEIVE, Reperceive
-from mnemolog.memory.guard.events import decide_event
+from mnemolog.memory.decide import decide_event
 from mnemolog.memory.state import State
 from mnemolog.memory.talk.revise import REVISED
 from mnemolog.memory.upkeep.derived import is_derived

@@ -12,7 +12,7 @@ from mnemolog.schemas.read_set import LATEST_RECORDS, RECENT_RECORDS
 from mnemolog.schemas.record import Change, Record
 
 if TYPE_CHECKING:
-    from mnemolog.perception.rules.swaps import Said
+    from mnemolog.perception.rules.values import Said
 
 _RECENCY = attrgetter("updated_at", "number")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mnemolog.memory.commands.command import Command
 from mnemolog.memory.commands.patch import PatchMemory
-from mnemolog.memory.guard.events import add_event_reads, decide_event
+from mnemolog.memory.decide import add_event_reads, decide_event
 from mnemolog.memory.guard.trust import within_trust
 from mnemolog.memory.state import Decision, State
 from mnemolog.perception.guard.redaction import Redactor

@@ -14,8 +14,7 @@ from mnemolog.perception.perceived import Claim, Language, Part, Perceived
 from mnemolog.perception.quotations import code_spans, foreign_spans
 from mnemolog.perception.rules.entities import entities_in
 from mnemolog.perception.rules.facts import claims_in
-from mnemolog.perception.rules.ignoring import ignoring_rule, without_recalled
-from mnemolog.perception.rules.parts import described, read_part
+from mnemolog.perception.rules.parts import described, ignoring_rule, read_part, without_recalled
 from mnemolog.perception.rules.passage import Passage
 from mnemolog.perception.rules.persons import is_personal, voice_of
 from mnemolog.perception.rules.tenant import TenantWords, tenant_words

@@ -9,7 +9,7 @@ from mnemolog.memory.lineage import cuts
 from mnemolog.memory.lineage.removal import Removal
 from mnemolog.memory.lineage.sources import is_fact, is_turn
 from mnemolog.memory.state import Decision, State
-from mnemolog.memory.talk.outdated import without
+from mnemolog.memory.talk.facts import without
 from mnemolog.perception.rules.entities import MENTIONED, STATUS
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy

@@ -12,8 +12,7 @@ from pydantic import Field
 
 from mnemolog.memory.commands.command import NOT_FOUND, Command
 from mnemolog.memory.commands.patch import PatchMemory
-from mnemolog.memory.decide import add_reads
-from mnemolog.memory.guard.events import decide_in_sight
+from mnemolog.memory.decide import add_reads, decide_in_sight
 from mnemolog.memory.guard.hold import Deferred
 from mnemolog.memory.guard.trust import NOT_PERMITTED, OUTRANKED, outranking
 from mnemolog.memory.lineage.removal import Removal

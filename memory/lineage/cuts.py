@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from mnemolog.language import sameness
 from mnemolog.language.terms import words
-from mnemolog.memory.talk.outdated import pieces, without
+from mnemolog.memory.talk.facts import pieces, without
 from mnemolog.schemas.record import Record, Triple
 
 DELETED = "[deleted]"

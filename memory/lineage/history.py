@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mnemolog.language.terms import terms
-from mnemolog.memory.talk.outdated import TRIMMED, joined, pieces
+from mnemolog.memory.talk.facts import TRIMMED, joined, pieces
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.hold import HELD
 from mnemolog.schemas.record import Change, Record

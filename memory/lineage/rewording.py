@@ -10,7 +10,7 @@ from mnemolog.memory.lineage import sources
 from mnemolog.memory.lineage.removal import Removal, Result
 from mnemolog.memory.state import State
 from mnemolog.memory.talk import facts
-from mnemolog.memory.talk.outdated import retire
+from mnemolog.memory.talk.facts import retire
 from mnemolog.memory.talk.revise import REVISED
 from mnemolog.perception.perceive import perceive
 from mnemolog.perception.perceived import SOMEONE, Claim, Perceived

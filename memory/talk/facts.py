@@ -1,25 +1,32 @@
-"""What each claim does to the fact under its key. Claims are weighed first, and written once the turn is."""
+"""What each claim does to the fact under its key, and to the turns that stated an outdated value.
+
+Claims are weighed first, and written once the turn is.
+"""
 
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
 from typing import Literal
 
 from msgspec.structs import replace
 
-from mnemolog.memory import versions
-from mnemolog.memory.draft import Draft
+from mnemolog.language.terms import terms
+from mnemolog.memory.draft import Draft, advance, backfill, is_late, last_word, retract, true_since
 from mnemolog.memory.readings import is_number, spike_rule, with_reading
-from mnemolog.memory.talk.outdated import retire, retire_origins
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Claim, Part
 from mnemolog.perception.rules.entities import ANY_KIND, entity_key
+from mnemolog.perception.rules.facts import says_more
 from mnemolog.perception.rules.parts import repeat_key_of
 from mnemolog.perception.rules.values import gist
-from mnemolog.perception.sentences import language_of
+from mnemolog.perception.sentences import language_of, plain, sentences
 from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.fields import EventType
-from mnemolog.schemas.record import Record
+from mnemolog.schemas.record import Record, Triple
 
 Verdict = Literal["new", "repeated", "changed", "retracted", "late"]
+
+TRIMMED = "turn.trimmed"
 
 
 @dataclass(slots=True)
@@ -48,7 +55,7 @@ def weigh(draft: Draft, claim: Claim, *, corrects: bool = False) -> Effect | Non
             return None
         if claim.sort == "entity" and claim.value is None and draft.by_repeat_key(claim.key) is not None:
             return None
-        late = current is not None and versions.is_late(draft, current)
+        late = current is not None and is_late(draft, current)
         return Effect("late" if late else "new", claim, current, _spike(draft, claim, None))
     if claim.sort == "entity" and claim.value is None:
         return None
@@ -57,10 +64,10 @@ def weigh(draft: Draft, claim: Claim, *, corrects: bool = False) -> Effect | Non
     if claim.retracts:
         if not (same or claim.value is None or _names_it(claim, current)):
             return None
-        return None if versions.is_late(draft, current) else Effect("retracted", claim, current)
+        return None if is_late(draft, current) else Effect("retracted", claim, current)
     if same and claim.sort != "reading":
         return Effect("repeated", claim, current)
-    if versions.is_late(draft, current):
+    if is_late(draft, current):
         return None if claim.cautious else Effect("late", claim, current)
     if not (claim.announces_change or corrects) and _may_both_hold(draft, claim, current):
         return None
@@ -73,7 +80,7 @@ def write(draft: Draft, effect: Effect, part: Part, turn: Record, also: Record |
     current = effect.current and draft.by_id(effect.current.id)
     rule = turn.rule if turn.type == "correction" and turn.rule else f"fact.{verdict}"
     if current is not None and verdict == "retracted":
-        ended = versions.retract(draft, current, rule, by=turn.id)
+        ended = retract(draft, current, rule, by=turn.id)
         if ended.status == "superseded":
             retire_origins(draft, current)
         return
@@ -85,15 +92,15 @@ def write(draft: Draft, effect: Effect, part: Part, turn: Record, also: Record |
     elif verdict == "repeated":
         draft.reinforce(current, record)
     elif verdict == "late":
-        versions.backfill(draft, current, record)
+        backfill(draft, current, record)
         if (
             claim.sort not in ("entity", "reading")
             and (latest := draft.by_id(turn.id))
             and latest.status == "active"
         ):
-            retire(draft, latest, claim.fact, versions.last_word(current))
+            retire(draft, latest, claim.fact, last_word(current))
     else:
-        versions.advance(draft, current, record)
+        advance(draft, current, record)
         if claim.sort != "entity" or current.value is not None:
             retire_origins(draft, current, but=turn.id)
 
@@ -167,3 +174,73 @@ def _may_both_hold(draft: Draft, claim: Claim, current: Record) -> bool:
     if regions[0] == regions[1] and all(lexicon("en")["known_place"].fullmatch(one) for one in (new, old)):
         return False  # York is not in New York
     return regions[0] != regions[1] or gist(new) in gist(old) or gist(old) in gist(new)
+
+
+def retire_origins(draft: Draft, replaced: Record, *, but: str = "") -> None:
+    """Retire the turns that stated a fact's last value, or that withdrew it, `but` for one."""
+    if replaced.fact is None:
+        return
+    for id in replaced.links if replaced.status == "superseded" else replaced.origins:
+        turn = draft.by_id(id)
+        if turn and turn.key is None and turn.status == "active" and id != but and turn.type != "value_spike":
+            retire(draft, turn, replaced.fact, draft.perceived.time)
+
+
+def retire(draft: Draft, turn: Record, outdated: Triple, at: datetime) -> None:
+    """Supersede the turn. If it also said other things, they become its next version instead.
+
+    Where the outdated words cannot be parted from others, the turn stays whole, and is marked as corrected.
+    """
+    rest = without(turn, outdated)
+    if rest is None:
+        draft.corrected.append(turn.id)
+    elif not rest:
+        draft.supersede(turn, at)
+    else:
+        trimmed = replace(
+            turn,
+            text=rest,
+            rule=TRIMMED,
+            repeat_key=None,
+            questions=(),
+            entities=tuple(one for one in turn.entities if one in rest or one not in turn.text),
+            true_from=max(at, true_since(turn)),
+        )
+        draft.succeed("updated", turn, trimmed)
+
+
+def pieces(text: str) -> list[tuple[int, int]]:
+    """The stretches that can stand alone: sentences, and clauses with a subject of their own."""
+    breaks = lexicon(language_of(text))["piece_break"]
+    found: list[tuple[int, int]] = []
+    for start, end in sentences(text):
+        cuts = [start, *(one.end() for one in breaks.finditer(text, start, end) if one.end() < end), end]
+        found += pairwise(cuts)
+    return found
+
+
+def without(turn: Record, outdated: Triple, *, strictly: bool = False) -> str | None:
+    """The turn's text without a statement. None if more than that would go."""
+    said = plain(turn.text)
+    words, spans = lexicon(language_of(said)), pieces(said)
+    value = plain(outdated.object).casefold()
+    stale = [value in said[start:end].casefold() for start, end in spans]
+    if not any(stale):
+        # The value was put in other words, as "diabetes" for "diabetic".
+        stale = [bool(words.scan(said[start:end].lower().encode()).phrases) for start, end in spans]
+    # A piece such as "and it is lovely" only goes on about the one before it.
+    for place in range(1, len(spans)):
+        stale[place] |= stale[place - 1] and words["goes_on"].match(said[slice(*spans[place])]) is not None
+    going = "".join(said[slice(*span)] for span, goes in zip(spans, stale, strict=True) if goes)
+    if turn.pasted or not going or says_more(going, [outdated], strictly=strictly):
+        return None
+    kept = [span for span, goes in zip(spans, stale, strict=True) if not goes]
+    rest = joined([turn.text[start:end] for start, end in kept])
+    return "" if words.is_filler(plain(rest)) or not set(terms(rest)) - words.off_topic else rest
+
+
+def joined(kept: list[str]) -> str:
+    """Some of a text's pieces, without an "and" that has lost what came before it."""
+    text = "".join(kept).strip(" \n,;，；")
+    lead = lexicon(language_of(text))["piece_lead"].match(text)
+    return text[lead.end() :] if lead else text

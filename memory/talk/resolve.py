@@ -1,20 +1,23 @@
-"""Completes a turn's claims from the turns before it: who "she" is, what "it" is, which "appointment"."""
+"""Finds what a turn means in the turns before it: "she", "it", "the appointment", "last time"."""
 
+from collections import Counter
 from dataclasses import replace
 
 from mnemolog.memory.draft import Draft
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceive import claims_of
 from mnemolog.perception.perceived import SOMEONE, Claim, Part
-from mnemolog.perception.rules.attribute_facts import WHEN
 from mnemolog.perception.rules.entities import ANY_KIND, MENTIONED, STATUS
+from mnemolog.perception.rules.personal_facts import WHEN
 from mnemolog.perception.rules.persons import voice_of
-from mnemolog.perception.rules.values import gist, shapes_in
+from mnemolog.perception.rules.values import gist, shapes_in, topic_of
 from mnemolog.perception.sentences import language_of, plain
 from mnemolog.schemas.event import RULE_KEY_PREFIX
 from mnemolog.schemas.record import Record, Triple
 
 PRONOUN_REACH = 4  # turns
+
+READ_CHARS = 400
 
 
 def is_turn(record: Record) -> bool:
@@ -161,3 +164,28 @@ def _with_rest_of_time(draft: Draft, claim: Claim) -> Claim:
     if all(gist(old.get(shape)) == gist(text) for shape, text in new.items()):
         value = current.value
     return replace(claim, value=value, text=claim.text.replace(claim.value, value))
+
+
+def referred_to(draft: Draft, part: Part) -> Record | None:
+    """The turn that shares its rarest words; with no word shared, the last one that its wording allows."""
+    words, text = lexicon(part.language), plain(part.text[:READ_CHARS])
+    turns = [one for one in draft.nearby() if is_turn(one)]
+    topic = topic_of(text, words)
+    shared = [topic & draft.said(one.text[:READ_CHARS], part.language).terms for one in turns if topic]
+    counts = Counter(term for found in shared for term in found)
+    if counts:
+        # What was referred to goes before another reference to it.
+        scores = [
+            sum(1 / counts[term] for term in found) * (0.5 if turn.type == "cross_turn_reference" else 1)
+            for turn, found in zip(turns, shared, strict=True)
+        ]
+        return turns[scores.index(max(scores))]
+    if words["other_session"].search(text):
+        turns = [one for one in turns if one.session_id != draft.event.session_id] or turns
+    else:
+        turns = [one for one in turns if one.session_id == draft.event.session_id]
+    if words["you_said"].search(text):
+        return next(
+            (one for one in turns if (one.role, one.speaker) != (draft.event.role, draft.event.speaker)), None
+        )
+    return turns[0] if turns and len(topic) <= 1 else None

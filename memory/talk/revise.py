@@ -2,16 +2,14 @@
 
 from msgspec.structs import replace
 
-from mnemolog.memory import versions
-from mnemolog.memory.draft import Draft, with_support
+from mnemolog.memory.draft import Draft, retract, with_support
 from mnemolog.memory.lifetimes import with_expiry, writers_ttl
 from mnemolog.memory.talk import facts
-from mnemolog.memory.talk.outdated import retire
+from mnemolog.memory.talk.facts import retire
 from mnemolog.memory.talk.targets import Target
 from mnemolog.perception.perceive import claims_of
 from mnemolog.perception.perceived import SOMEONE, Part
-from mnemolog.perception.rules.swaps import holds, swapped
-from mnemolog.perception.rules.values import shapes_in
+from mnemolog.perception.rules.values import holds, shapes_in, swapped
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.record import Record, Triple
 
@@ -43,7 +41,7 @@ def revise(draft: Draft, target: Target, part: Part, turn: Record) -> None:
             # The rewritten memory states it too, and must give way when it changes.
             draft.change("amended", fact, origins=with_support(fact.origins, (rewritten.id,)))
         elif fact.key not in still and stating.issuperset(fact.origins):  # or others still state it
-            versions.retract(draft, fact, turn.rule or REVISED)
+            retract(draft, fact, turn.rule or REVISED)
     loaded = {*part.spare_keys, *(one.key for one in nearby), *(claim.key for claim in part.claims)}
     for claim in claims:
         if (

@@ -8,8 +8,16 @@ from mnemolog.memory.draft import Draft
 from mnemolog.memory.talk.resolve import is_turn, last_question
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import Claim, Part, Revision
-from mnemolog.perception.rules.swaps import CLEAR_LEAD, Said, Swaps, holds, likeness, named_swap, rival_swaps
-from mnemolog.perception.rules.values import MEASURES
+from mnemolog.perception.rules.values import (
+    CLEAR_LEAD,
+    MEASURES,
+    Said,
+    Swaps,
+    holds,
+    likeness,
+    named_swap,
+    rival_swaps,
+)
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.record import Record
 

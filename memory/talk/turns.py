@@ -10,8 +10,7 @@ from mnemolog.memory.draft import Draft
 from mnemolog.memory.state import Decision
 from mnemolog.memory.talk import facts
 from mnemolog.memory.talk.facts import Effect
-from mnemolog.memory.talk.references import referred_to
-from mnemolog.memory.talk.resolve import is_turn, last_question, resolved_claims
+from mnemolog.memory.talk.resolve import is_turn, last_question, referred_to, resolved_claims
 from mnemolog.memory.talk.revise import revise
 from mnemolog.memory.talk.targets import Target, find_target
 from mnemolog.perception.lexicon import lexicon

@@ -7,9 +7,8 @@ from itertools import islice
 from mnemolog.perception.lexicon import shapes
 from mnemolog.perception.perceived import SOMEONE, Claim, Entity
 from mnemolog.perception.rules import persons
-from mnemolog.perception.rules.claims import key_of, worded
 from mnemolog.perception.rules.passage import Passage
-from mnemolog.perception.rules.persons import Person, Voice
+from mnemolog.perception.rules.persons import Person, Voice, key_of, worded
 from mnemolog.perception.rules.values import gist
 from mnemolog.schemas.record import Triple
 

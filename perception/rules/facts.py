@@ -6,14 +6,12 @@ from collections.abc import Iterable, Sequence
 from mnemolog.language.terms import terms
 from mnemolog.perception.lexicon import lexicon
 from mnemolog.perception.perceived import SOMEONE, Claim, Entity
-from mnemolog.perception.rules.attribute_facts import ATTRIBUTE_PATTERNS, attribute_facts
 from mnemolog.perception.rules.entities import entity_claims, reading_claims
 from mnemolog.perception.rules.passage import Passage
+from mnemolog.perception.rules.personal_facts import ATTRIBUTE_PATTERNS, attribute_facts, verb_facts
 from mnemolog.perception.rules.persons import Voice
-from mnemolog.perception.rules.swaps import topic_of
 from mnemolog.perception.rules.tenant import TenantWords
-from mnemolog.perception.rules.values import gist
-from mnemolog.perception.rules.verb_facts import verb_facts
+from mnemolog.perception.rules.values import gist, topic_of
 from mnemolog.perception.sentences import language_of, plain
 from mnemolog.schemas.record import Triple
 

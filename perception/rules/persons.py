@@ -1,14 +1,15 @@
-"""Whom a clause is about."""
+"""Whom a clause is about, and the claim that a predicate holds of them: its key, words and questions."""
 
 import re
 from typing import NamedTuple
 
-from mnemolog.perception.lexicon import Lexicon, lexicon
-from mnemolog.perception.perceived import SOMEONE
+from mnemolog.perception.lexicon import Lexicon, Predicate, lexicon
+from mnemolog.perception.perceived import SOMEONE, Claim
 from mnemolog.perception.rules.passage import Passage
-from mnemolog.perception.rules.values import slug
+from mnemolog.perception.rules.values import class_of, gist, slug
 from mnemolog.perception.sentences import language_of, plain
-from mnemolog.schemas.event import Event
+from mnemolog.schemas.event import RULE_KEY_PREFIX, Event
+from mnemolog.schemas.record import Triple
 
 USER = "user"
 MENTION_CHARS = 240
@@ -109,3 +110,31 @@ def last_other(passage: Passage, voice: Voice, at: int) -> Person | None:
 def _mentions(passage: Passage, at: int) -> list[tuple[int, re.Match[str]]]:
     start = max(at - MENTION_CHARS, 0)
     return [(start + one.start(), one) for one in passage.lexicon["mention"].finditer(passage.text[start:at])]
+
+
+def key_of(*parts: str) -> str:
+    return RULE_KEY_PREFIX + "/".join(parts)
+
+
+def worded(template: str, subject: str, object: str, topic: str = "") -> str:
+    text = template.format(s=subject, o=object, t=topic)
+    return text[0].upper() + text[1:] if template.startswith("{s}") else text
+
+
+def claim_of(predicate: Predicate, person: Person, value: str | None, at: int) -> Claim:
+    parts, object, topic = [person.key, predicate.name], value or "", ""
+    if predicate.by_class:
+        parts.append(topic := class_of(object) or "")
+    elif predicate.many:
+        parts.append(gist(object))
+    return Claim(
+        key_of(*parts),
+        Triple(person.label, predicate.name, object),
+        value,
+        worded(predicate.says, person.label, object, topic),
+        tuple(ask.format(s=person.label, o=object, t=topic) for ask in predicate.asks),
+        many=predicate.many,
+        preference=predicate.preference,
+        cautious=not predicate.many and (predicate.cautious or person.one_of_many),
+        at=at,
+    )

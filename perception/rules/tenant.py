@@ -7,8 +7,8 @@ from typing import Any
 import re2
 
 from mnemolog.perception.perceived import Claim, Entity
-from mnemolog.perception.rules.claims import key_of
 from mnemolog.perception.rules.entities import MAX_ENTITIES
+from mnemolog.perception.rules.persons import key_of
 from mnemolog.perception.rules.values import gist
 from mnemolog.perception.sentences import plain
 from mnemolog.schemas.policy.perception import PerceptionPolicy, TenantRule

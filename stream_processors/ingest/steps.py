@@ -11,7 +11,7 @@ from mnemolog.memory.step import Step
 from mnemolog.perception.guard.redaction import Redactor
 from mnemolog.perception.guard.verdicts import screen
 from mnemolog.perception.perceive import perceive
-from mnemolog.perception.rules.ignoring import without_recalled
+from mnemolog.perception.rules.parts import without_recalled
 from mnemolog.schemas.envelope import UnreadableEnvelope, entry
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted
 from mnemolog.schemas.event import Event, fingerprint

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from mnemolog.perception.rules.ignoring import without_recalled
+from mnemolog.perception.rules.parts import without_recalled
 from mnemolog.recall.prompt import CLOSING, OPENING, Contents, Standing, count_tokens, render, safe_text
 from mnemolog.recall.ranking.results import Hit
 from tests.unit.recall.given import SUBJECT, context_of, memory, query_of
