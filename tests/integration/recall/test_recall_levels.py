@@ -46,7 +46,9 @@ def test_caches_change_no_result_and_give_no_stale_version(tenant, user, stack):
         for level in ("L1", "L2"):
             context = tenant.recall(user, "valve sprinkler", session_id="s", level=level).context
             assert f"setting-{number}" in context and f"zone-{number}" in context
-            assert context.count("setting-") == context.count("zone-") == 1
+            # The profile may quote the turn as well.
+            assert context.count("setting-") == 1
+            assert context.count("zone-") == context.count(f"zone-{number}")
     stack.settle()
     for query in ("watering", "What did I just say?", "What was the valve before?"):
         options = {"session_id": "s", "time": days_ago(0)}
