@@ -167,7 +167,11 @@ def _comparable(one: Record, other: Record) -> bool:
         or not (_is_mergeable(one) and _is_mergeable(other))
     ):
         return False
-    if one.id in (*other.origins, *other.links) or other.id in (*one.origins, *one.links):
+    # A correction that left the earlier fact standing is still for a reviewer to settle.
+    if any(
+        a.id in b.origins or (a.id in b.links and a.id not in b.corrects)
+        for a, b in ((one, other), (other, one))
+    ):
         return False
     if one.fact and other.fact:
         return one.fact.subject.casefold() == other.fact.subject.casefold()

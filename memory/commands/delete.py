@@ -10,7 +10,9 @@ from mnemolog.memory.lineage.removal import Removal
 from mnemolog.memory.lineage.sources import is_fact, is_turn
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.talk.facts import without
+from mnemolog.memory.upkeep.derived import audience
 from mnemolog.perception.rules.entities import MENTIONED, STATUS
+from mnemolog.perception.rules.parts import wording_of
 from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.read_set import ReadSet
@@ -47,7 +49,10 @@ def delete_memory(record: Record, state: State, policy: Policy, now: datetime, *
         derived = [one for turn in turns for one in state.derived_from(turn.id)]
     else:
         # Recall shows a fact and its turn as one, so the turn's words would take the fact's place.
-        turns, derived = list(_cut_from_turns(record, state, removal)), [record]
+        derived = [record, *_same_findings(record, state)]
+        for same in derived[1:]:
+            removal.delete(same)
+        turns = [turn for one in derived for turn in _cut_from_turns(one, state, removal)]
     _cut_echoes(turns, derived, state, removal)
     return removal.decision(record.id, "delete")
 
@@ -60,6 +65,16 @@ def _later_parts(turn: Record, state: State) -> list[Record]:
     events = {id for change in state.history(turn.id) for id in change.record.sources}
     own = [part for part in parts[1:] if part.rule == "patch" or events.issuperset(part.sources)]
     return own if parts[0].id == turn.id else []
+
+
+def _same_findings(record: Record, state: State) -> list[Record]:
+    """The profile shows these as one entry with it, so they would take its place."""
+
+    def entry(one: Record) -> tuple[object, ...]:
+        return one.intent, audience(one), one.speaker, one.about, wording_of(one.text)
+
+    others = (one for one in state.records() if one.intent == FINDING and one.id != record.id)
+    return [one for one in others if entry(one) == entry(record) and state.history(one.id)]
 
 
 def _cut_from_turns(record: Record, state: State, removal: Removal) -> Iterator[Record]:

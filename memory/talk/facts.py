@@ -241,6 +241,12 @@ def without(turn: Record, outdated: Triple, *, strictly: bool = False) -> str | 
 
 def joined(kept: list[str]) -> str:
     """Some of a text's pieces, without an "and" that has lost what came before it."""
-    text = "".join(kept).strip(" \n,;，；")
+    text = ""
+    for piece in kept:
+        # A clause that has lost the rest of its sentence needs a stop before the next sentence.
+        if text.rstrip()[-1:].isalnum() and text.isascii() and piece[:1].isupper():
+            text = text.rstrip() + ". "
+        text += piece
+    text = text.strip(" \n,;，；")
     lead = lexicon(language_of(text))["piece_lead"].match(text)
     return text[lead.end() :] if lead else text

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from mnemolog.schemas.read_set import LATEST_RECORDS, RECENT_RECORDS, ReadSet
-from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.record import FINDING, Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, array, queries
@@ -148,10 +148,12 @@ def _family(connection: Connection, subject: Subject, need: ReadSet) -> list[Cha
         return {record.id for record in records(ids | stating) if record.key is None}
 
     read(need.descendants_of)
-    add_with_descendants(need.descendants_of | origins(need.descendants_of))
-    add_with_descendants(changed_with(connection, subject, turns(need.effects_of)))
+    same = _same_findings(connection, subject, records(need.echoes_of))
+    read(same)
+    add_with_descendants(need.descendants_of | same | origins(need.descendants_of | same))
+    add_with_descendants(changed_with(connection, subject, turns(need.effects_of | same)))
     others = {id for record in records(family) if record.fact for id in record.origins}
-    if repeated := turns(need.echoes_of):
+    if repeated := turns(need.echoes_of | same):
         events = {record.event_id for record in records(repeated)}
         parts = {record.id for record in records(family) if record.key is None and record.event_id in events}
         others |= likely_echoes(connection, subject.id, parts | repeated)
@@ -212,3 +214,17 @@ def take_untraced(connection: Connection, subject_id: str) -> list[str]:
     if not connection.execute(sql["unmark"], (subject_id,)).rowcount:
         return []
     return [id for (id,) in connection.execute(sql["may_have_origins"], {"subject": subject_id})]
+
+
+def _same_findings(connection: Connection, subject: Subject, records: Iterable[Record]) -> set[str]:
+    """The findings that have the letters and digits of one among these records."""
+
+    def letters(record: Record) -> str:
+        return "".join(filter(str.isalnum, record.text.casefold()))
+
+    wanted = {letters(record) for record in records if record.intent == FINDING}
+    if not wanted:
+        return set()
+    parameters = {"subject": subject.id, "repeat": rows.repeat_hash(subject, FINDING)}
+    found = connection.execute(queries("working_set")["with_repeat_key"], parameters, binary=True)
+    return {row[0] for row in found if letters(rows.open_record(subject, *row)) in wanted}

@@ -27,6 +27,9 @@ SELECT m.subject, m.id, m.version, m.seq, m.sealed
 FROM unnest(%(subjects)s::uuid[]) AS wanted (subject),
      LATERAL (SELECT * FROM memories WHERE subject = wanted.subject ORDER BY number DESC LIMIT %(latest)s) m;
 
+-- name: with_repeat_key
+SELECT id, version, sealed FROM memories WHERE subject = %(subject)s AND repeat_hash = %(repeat)s;
+
 -- name: histories
 SELECT c.memory_id, c.version, c.seq, c.position, c.action, c.sealed
 FROM unnest(%(ids)s::uuid[]) AS wanted (id),

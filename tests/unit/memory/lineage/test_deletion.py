@@ -220,3 +220,16 @@ def test_findings_go_with_their_turn_and_take_only_their_own_words(world):
     assert "parents" not in world.log()
     world.delete(turn)
     assert world.state.records() == []
+
+
+def test_an_entry_of_the_profile_goes_from_every_turn_that_said_it(world):
+    turns = [world.say(f"I keep bees. I {verb} a lot.") for verb in ("sail", "knit")]
+    findings = [finding_of(world, turn, "I keep bees.") for turn in turns]
+    world.delete(findings[1])
+    assert world.turns() == ["I sail a lot.", "I knit a lot."] and "bees" not in world.log()
+
+
+def test_a_cut_sentence_keeps_a_stop(world):
+    world.say("i keep bees and i'm allergic to kiwi. I sail.")
+    world.delete(world.fact("~user/allergy/kiwi"))
+    assert world.turns() == ["i keep bees. I sail."]

@@ -1,6 +1,7 @@
 import pytest
+from msgspec.structs import replace
 
-from mnemolog.memory.commands.consolidate import FlagContradiction, Merge
+from mnemolog.memory.commands.consolidate import FlagContradiction, Merge, conflict_between
 from mnemolog.memory.commands.overviews import RefreshDerived
 
 ONE, OTHER = "The office wifi is slow", "The wifi in the office is really slow"
@@ -36,6 +37,12 @@ def test_the_more_trusted_is_kept_with_both_sources_and_the_longer_life(world):
     assert (kept.id, kept.sources, kept.expires_at) == (known.id, ("b", "a"), guess.expires_at)
     assert world[guess].status == "superseded"
     assert world.do(Merge(pair=(guess.id, known.id))).changes == ()
+
+
+def test_facts_conflict_although_the_reader_has_linked_them(world):
+    old = world.say("The depot accepts pallets", kind="semantic")
+    new = world.say("The depot does not accept pallets", kind="semantic")
+    assert conflict_between(old, replace(new, links=(old.id,), corrects=(old.id,))) == "negation"
 
 
 def test_a_notice_hides_nothing_and_goes_when_a_side_does(world):
