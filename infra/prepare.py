@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import TypeVar
 
 import psycopg
@@ -12,9 +13,10 @@ from mnemolog.compliance.recovery.positions import KAFKA_LOST_ADVICE, note_marks
 from mnemolog.compliance.recovery.republish import is_behind_kafka
 from mnemolog.infra.connector import connector_fault, postgres_parameters, postgres_url, register_connector
 from mnemolog.infra.settings import Settings
-from mnemolog.infra.topics import ensure_topics
+from mnemolog.infra.topics import ensure_topics, wanted_topics
 from mnemolog.infra.wiring import Wiring, open_keyring
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
+from mnemolog.sinks.kafka import Kafka
 
 Result = TypeVar("Result")
 
@@ -28,7 +30,12 @@ class Preparation:
         self._cancel = cancel or threading.Event()
 
     def topics(self) -> None:
-        self._retry(lambda: ensure_topics(self._settings.kafka, timeout=min(10.0, self._wait_seconds)))
+        kafka = self._settings.kafka
+        self._retry(lambda: ensure_topics(kafka, timeout=min(10.0, self._wait_seconds)))
+        # The broker confirms a new topic a moment before its partitions answer.
+        with closing(Kafka(kafka.client_config(), kafka.topics)) as client:
+            for topic in wanted_topics(kafka, 1):
+                self._retry(partial(client.offsets, topic.name))
 
     def schema(self) -> None:
         from mnemolog.sinks.postgres.migrations import migrate
