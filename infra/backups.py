@@ -145,21 +145,20 @@ def check_source(settings: Settings, source: Source) -> Checked:
         entries = backup.read_backup(source.keyring, source.passphrase) if source.keyring else None
         if entries is not None:
             dump.check_backup(source.folder, manifest, backup.root_of(entries))
+        beside = _mirror_beside(source.keyring, entries) if source.keyring and entries else None
         present = keyring.store.get("root") is not None
         if present and (entries is None or keyring.root.id == manifest.keyring):
             if entries is None:
                 dump.check_backup(source.folder, manifest, keyring.root)
-            if source.ledger is not None:
-                Mirror(source.ledger, keyring.root).read()
-            return Checked(manifest, entries, source.ledger, keyring_stays=True)
+            if ledger := source.ledger or beside:
+                Mirror(ledger, keyring.root).read()
+            return Checked(manifest, entries, ledger, keyring_stays=True)
         if entries is None:
             raise SetupRequired("There is no keyring here. Give its backup as --keyring, with --ledger.")
         if present and keyring.store.names("subjects"):
             raise SetupRequired("Another keyring is in use here. Restore into a new MNEMOLOG_HOME.")
-        assert source.keyring is not None
         ledger = source.ledger or settings.keyring.ledger_mirror
-        beside = (source.keyring if source.keyring.is_dir() else source.keyring.parent) / LEDGER
-        if ledger is None and Mirror(beside, backup.root_of(entries)).is_there:
+        if ledger is None and beside is not None:
             backup.made_current(entries, beside)
             return Checked(manifest, entries, beside, keyring_stays=False, keeps_mirroring=True)
         if ledger is not None:
@@ -170,6 +169,11 @@ def check_source(settings: Settings, source: Source) -> Checked:
                 "ledger, as --ledger. If there is none, give --accept-old-ledger, and then erase them again."
             )
         return Checked(manifest, entries, ledger, keyring_stays=False)
+
+
+def _mirror_beside(file_or_folder: Path, entries: backup.Entries) -> Path | None:
+    folder = (file_or_folder if file_or_folder.is_dir() else file_or_folder.parent) / LEDGER
+    return folder if Mirror(folder, backup.root_of(entries)).is_there else None
 
 
 @contextmanager
