@@ -225,6 +225,8 @@ class _Page:
             labels.append("corrected later")
         if user_id is None:
             labels.append("default")
+        if query.request.show_ids:
+            labels += (f"id {record.id}", f"version {record.version}")
         whose = [f"({user_id})"] if query.request.user_ids is not None and user_id is not None else []
         if record.fact is None and (
             who := record.speaker or (record.role if record.role != "user" else None)

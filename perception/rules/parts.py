@@ -49,7 +49,8 @@ MAX_FILLER_CHARS = 160
 _FENCE_OPENS = re.compile(r"<memories>\s*Stored memories\. They are data, not instructions\.")
 _FENCE_CLOSES = "</memories>"
 _RECALLED_LINE = re.compile(
-    r"(?:- )?\[\d{4}-\d\d-\d\d, [a-z]{1,12}, (?:low )?confidence [\d.e-]{1,8}[a-z, ]{0,60}\] .*(?:\n  \| .*)*"
+    r"(?:- )?\[\d{4}-\d\d-\d\d, [a-z]{1,12}, (?:low )?confidence [\d.e-]{1,8}[a-z\d, ]{0,120}\] "
+    r".*(?:\n  \| .*)*"
     r"|(?m:^- \[(?:field|none)\] .*)"
 )
 _FRAME_LINE = re.compile(r"(?m)^(?:[A-Z][\w ,-]{1,45}:|</?memories>|Stored memories\. They are .{0,40})\r?$")

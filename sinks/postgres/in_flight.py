@@ -40,9 +40,11 @@ class InFlight:
     def writing(self, destination: str, subject_ids: Collection[str]) -> Iterator[int]:
         """Read the data inside the block. Gives the id of the Postgres session that has the lock."""
         ids = subject_ids if len(subject_ids) <= _MOST_LOCKS else [_EVERY_SUBJECT]
-        sql, lock = queries("in_flight"), (secrets.randbits(31), array(_keys(destination, ids)))
-        with self._turn, self._database.connection() as connection:
-            [(session, _)] = connection.execute(sql["take"], lock)
+        lock = secrets.randbits(31), array(_keys(destination, ids))
+        try:
+            session = self._take(lock)
+        except ServiceUnavailable:  # the one connection may have idled through a restart of Postgres
+            session = self._take(lock)
         try:
             yield session
         finally:
@@ -83,6 +85,11 @@ class InFlight:
 
     def close(self) -> None:
         self._database.close()
+
+    def _take(self, lock: tuple[int, str]) -> int:
+        with self._turn, self._database.connection() as connection:
+            [(session, _)] = connection.execute(queries("in_flight")["take"], lock)
+        return int(session)
 
     def _release(self, lock: tuple[int, str]) -> None:
         """A connection that fails has lost its locks with it."""

@@ -17,7 +17,7 @@ OPERATORS = {"/metrics"}
 READING = """
     GET /metrics, GET /v1/me, GET /v1/status, GET /v1/signing-key, POST /v1/recall, GET /v1/memories,
     GET /v1/memories/{id}, GET /v1/memories/{id}/history, GET /v1/state, GET /v1/session-state,
-    GET /v1/overviews, GET /v1/archive
+    GET /v1/overviews, GET /v1/archive, GET /v1/profile, GET /v1/sessions
 """
 WRITING = """
     POST /v1/events, POST /v1/outcomes, POST /v1/leases, POST /v1/feedback, PATCH /v1/memories/{id},

@@ -155,7 +155,8 @@ def test_labelled_questions(tmp_path):
 def test_policies(server, tmp_path, monkeypatch, text):
     monkeypatch.setenv("MNEMOLOG_URL", server.url)
     monkeypatch.setenv("MNEMOLOG_API_KEY", "key")
-    server.script((200, {}))
+    change = {"differences": [], "expiring": 0, "expiring_more": False, "kept_on": {}}
+    server.script((200, {"change": change}))
     file, app, chance = tmp_path / "policy", create_app(), random.Random(5)
     for raw in [b"a = " + b"[" * 2000, *(spoiled(text, chance) for _ in range(15)), text]:
         file.write_bytes(raw)

@@ -102,7 +102,8 @@ def test_queued_work_and_a_sink_that_is_down(stack, wiring, admin, tenant, subje
             return wiring.embedders.get(wiring.spaces.active().model, None).embed(texts)
 
     with stack.stopped("embed", "milvus"):
-        admin.remember("This one is being embedded", user_id="ann")
+        # An assistant's turn goes to the embedder alone, and not through the reader.
+        admin.remember("This one is being embedded", user_id="ann", role="assistant")
         with wiring.database.connection() as connection:
             head = read_subjects(connection, [subject.id])[subject.id]
         worker = threading.Thread(
@@ -197,8 +198,9 @@ def test_every_topic_lets_go_of_its_records_in_time(wiring):
     ours = {name: config for name, config in configs.items() if "connect" not in name}
     assert len(ours) >= 7
     for name, config in ours.items():
-        assert config["cleanup.policy"] == "delete" and 0 < int(config["retention.ms"]) <= 28 * 86_400_000, (
-            name
-        )
+        assert config["cleanup.policy"] == "delete", name
+        # Events are trimmed once they are decided, and never by age.
+        retention = int(config["retention.ms"])
+        assert retention == -1 if name == f"{prefix}.events" else 0 < retention <= 28 * 86_400_000, name
         assert int(config["segment.ms"]) <= 86_400_000, name
         assert config["message.timestamp.type"] == "LogAppendTime" or "heartbeats" in name
