@@ -23,7 +23,7 @@ def test_each_line_has_its_date_in_the_callers_zone_its_source_and_its_confidenc
 
 
 def test_a_line_has_its_id_when_asked_and_is_still_known_as_recalled():
-    hit = memory(1, "Rain")
+    hit = Hit(SUBJECT, memory(1, "Rain"))
     line = render(Contents(evidence=[hit]), query_of(show_ids=True), 2_000).text.splitlines()[3]
     assert f"id {hit.record.id}, version 1] Rain" in line
     assert without_recalled(f"{line}\nSun") == "Sun"
