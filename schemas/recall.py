@@ -90,7 +90,7 @@ class Recalled(Answer):
     memories: list[Memory] = Field(
         description="The best first, except that a newer statement goes above one it may replace."
     )
-    context: str = Field(description="Ready for a prompt, and fenced as data. Empty if there is nothing.")
+    context: str = Field(description="Ready for a prompt, and fenced as data. Empty if nothing fits.")
     degraded: list[str] = Field(default_factory=list, description="The parts that it had to do without.")
     summary: str | None = Field(None, description="With `summarize`: the model's summary of the results.")
     trace: Trace | None = Field(None, description="With `explain`: the path taken.")
