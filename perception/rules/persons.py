@@ -95,6 +95,8 @@ def last_mentioned(passage: Passage, voice: Voice, at: int, default: Person | No
 
 def speaks_of_another(passage: Passage, at: int) -> bool:
     """Whether the last subject is neither the speaker nor a thing of theirs."""
+    if passage.has("newcomer", max(at - MENTION_CHARS, 0), at):
+        return True
     last = [found for _, found in _mentions(passage, at)[-1:]]
     return any(not one["self"] and (one["thing"] or "").lower() not in ("my", "our", "it") for one in last)
 
