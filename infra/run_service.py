@@ -22,6 +22,7 @@ from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.schemas.policy.guard import GuardPolicy
 from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
+from mnemolog.service.connections import Connection
 from mnemolog.service.context import Context
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Check, Health
@@ -44,6 +45,7 @@ def serve(settings: Settings, metrics_port: int | None) -> None:
             app,
             host=settings.service.host,
             port=settings.service.port,
+            http=Connection,
             access_log=False,
             log_config=None,
             server_header=False,

@@ -12,6 +12,8 @@ MAX_EVENT_BYTES = 512 * 1024
 MAX_ID_CHARS = 512
 MAX_NESTING = 32
 MAX_BATCH = 1_000
+MAX_FIELDS = 1_000
+_WRAPPING_LEVELS = 8
 
 EventType = Literal[
     "message",
@@ -72,6 +74,8 @@ Text = Annotated[str, Field(max_length=MAX_TEXT_CHARS)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Json = Annotated[Any, AfterValidator(_checked)]
 JsonObject = Annotated[dict[str, Any], AfterValidator(_checked)]
+# An object of ours, such as a record, that may have a caller's deepest value within it.
+Wrapping = Annotated[dict[str, Any], AfterValidator(lambda value: _plain_json(value, -_WRAPPING_LEVELS))]
 
 
 class Request(BaseModel):
@@ -108,8 +112,15 @@ def describe(errors: list[Any]) -> str:
 Model = TypeVar("Model", bound=BaseModel)
 
 
+def check_field_count(data: Any) -> None:
+    """Before validation, which would build an error for each unknown field."""
+    if isinstance(data, dict) and len(data) > MAX_FIELDS:
+        raise InvalidRequest(f"it has {len(data):,} fields; the limit is {MAX_FIELDS:,}")
+
+
 def parse(model: type[Model], data: Any) -> Model:
     """Validate `data`, or raise `InvalidRequest` with the cause."""
+    check_field_count(data)
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from mnemolog.schemas.envelope import HexId, Token
 from mnemolog.schemas.event import Moment
-from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, JsonObject, Request
+from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, Request, Wrapping
 from mnemolog.schemas.memory import Memory
 
 FORMAT = "mnemolog.export"
@@ -34,7 +34,7 @@ class ExportedChange(Answer):
     memory_id: HexId
     number: Count
     version: Count
-    record: JsonObject | None = Field(description="The memory as the event left it; null if deleted since.")
+    record: Wrapping | None = Field(description="The memory as the event left it; null if deleted since.")
 
 
 class EventLine(Answer):
@@ -46,9 +46,9 @@ class EventLine(Answer):
     agent_id: Token
     op: Token = Field(description="`event`, or the name of a command such as `patch`.")
     emitted_at: Moment | None = None
-    event: JsonObject | None = None
-    command: JsonObject | None = None
-    outcome: JsonObject
+    event: Wrapping | None = None
+    command: Wrapping | None = None
+    outcome: Wrapping
     changes: list[ExportedChange]
 
 
@@ -60,7 +60,7 @@ class ReadLine(Answer):
     time: Moment
     agent_id: Token
     op: Token
-    request: JsonObject
+    request: Wrapping
     versions: list[tuple[HexId, int]]
 
 

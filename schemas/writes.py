@@ -2,11 +2,22 @@
 
 from typing import Annotated, Any, Self
 
+import orjson
 from pydantic import Field, model_validator
 
 from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event import MAX_TTL_SECONDS, Moment
-from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, Json, JsonObject, Request, Share, Text
+from mnemolog.schemas.fields import (
+    MAX_BATCH,
+    MAX_EVENT_BYTES,
+    Answer,
+    Id,
+    Json,
+    JsonObject,
+    Request,
+    Share,
+    Text,
+)
 from mnemolog.schemas.outcome import Outcome
 
 Timeout = Annotated[float, Field(gt=0, le=60, description="The most seconds to wait.")]
@@ -62,6 +73,12 @@ class SessionRequest(Request):
 
 class SessionStateRequest(SessionRequest):
     state: JsonObject
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if (size := len(orjson.dumps(self.state))) > MAX_EVENT_BYTES:
+            raise ValueError(f"state: is {size} bytes; the limit is {MAX_EVENT_BYTES}")
+        return self
 
 
 class SessionState(Answer):

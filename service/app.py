@@ -9,9 +9,10 @@ from importlib.metadata import version
 from pkgutil import iter_modules
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI, Request
 
 from mnemolog.schemas.event import Event
+from mnemolog.schemas.fields import check_field_count
 from mnemolog.service import cloud_events, routes
 from mnemolog.service.auth import Gate
 from mnemolog.service.context import Context
@@ -45,7 +46,7 @@ def create_app(context: Context, ready: Callable[[], None] = lambda: None) -> Fa
     )
     app.state.context = context
     for router in routers():
-        app.include_router(router)
+        app.include_router(router, dependencies=[Depends(_check_body)])
     mount_mcp(app)
     answer_with_problems(app)
     # The last one added is the outermost.
@@ -55,6 +56,12 @@ def create_app(context: Context, ready: Callable[[], None] = lambda: None) -> Fa
     generate = app.openapi
     app.openapi = lambda: app.openapi_schema or _completed(generate())  # type: ignore[method-assign]
     return app
+
+
+async def _check_body(request: Request) -> None:
+    """A dependency runs after FastAPI has parsed the body, and before it validates it."""
+    if request.scope["route"].body_field and await request.body():
+        check_field_count(await request.json())
 
 
 def _completed(document: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from mnemolog.producers.http.client import AsyncClient
-from mnemolog.schemas.errors import InvalidRequest, NotPermitted, SetupRequired
+from mnemolog.schemas.errors import InvalidRequest, NotPermitted
 from mnemolog.schemas.fields import Id, Request, parse
 
 # The arguments that every tool has, unless the server is bound.
@@ -40,9 +40,9 @@ class Caller:
             raise NotPermitted("This key is limited to another user.")
         bound_to = key.user_id if user_id is None else user_id
         if bound_to is None and not (any_user or key.one_user):
-            raise SetupRequired(
-                "Say whose memory this is, with --user or --project. To let the model name any user of the "
-                "tenant, pass --any-user."
+            raise InvalidRequest(
+                "Say whose memory this is: with --user or --project, or in a URL with ?user_id= or "
+                "?project=. To let the model name any user of the tenant, pass --any-user or ?any_user=true."
             )
         return cls(client, bound_to, key.role not in ("reader", "compliance"))
 

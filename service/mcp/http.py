@@ -70,9 +70,9 @@ async def _admit(request: Request) -> Caller:
     key = bearer_key(request.headers)
     # A mistyped binding must not leave the model free to name any user.
     asked = request.query_params
-    if len(asked.multi_items()) > 1 or asked.keys() - OWNER_ARGUMENTS.keys():
-        raise InvalidRequest("/mcp takes one parameter, user_id or project, which binds it to that one.")
+    if len(asked.multi_items()) > 1 or asked.keys() - {*OWNER_ARGUMENTS, "any_user"}:
+        raise InvalidRequest("/mcp takes one parameter: user_id, project or any_user.")
     owner = owner_of(asked.get("user_id"), asked.get("project"))
     client = AsyncClient(_INSIDE, key, timeout=15.0, retries=0)
     client._transport = _InProcess(request.app, key, request.client or ("", 0))
-    return await Caller.identify(client, owner, any_user=True)
+    return await Caller.identify(client, owner, any_user=asked.get("any_user") == "true")

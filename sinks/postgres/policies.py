@@ -5,6 +5,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from psycopg.errors import UntranslatableCharacter
+
+from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.policy import Policy
 from mnemolog.sinks.postgres.database import Database, queries
 
@@ -47,6 +50,9 @@ class Policies:
             [(text,)] = connection.execute(queries("operations")["lock_policy"], (tenant,))
             policy = change(Policy.model_validate_json(text))
             text = policy.model_dump_json(include=set(Policy.model_fields), exclude_unset=True, by_alias=True)
-            connection.execute(queries("operations")["save_policy"], (tenant, text))
+            try:
+                connection.execute(queries("operations")["save_policy"], (tenant, text))
+            except UntranslatableCharacter:
+                raise InvalidRequest("A policy cannot hold the character NUL.") from None
         time.sleep(REFRESH_SECONDS)
         return policy

@@ -22,7 +22,7 @@ ALL = READING | {"store_memory", "correct_memory", "forget_memory", "write_hando
 @pytest.fixture
 def over_http(stack, keys):
     @asynccontextmanager
-    async def connect(key=keys["writer"], query="", mode="auto"):
+    async def connect(key=keys["writer"], query="?any_user=true", mode="auto"):
         async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=30) as http:
             transport = streamable_http_client(f"{stack.url}/mcp{query}", http_client=http)
             async with mcp.Client(transport, mode=mode) as host:
@@ -210,7 +210,7 @@ def test_a_key_for_one_user_binds_the_tools_and_their_reads_are_audited(over_htt
     key = client.create_key("assistant", user_id=user).key
 
     async def scenario():
-        async with over_http(key) as host:
+        async with over_http(key, query="") as host:
             assert not any(
                 "user_id" in one.input_schema["properties"] for one in (await host.list_tools()).tools
             )
@@ -252,7 +252,7 @@ def test_the_tenants_rate_limit_holds(over_http, stack, user):
 
 
 def test_requests_that_are_refused_outright(stack, keys):
-    def status(query="", content=b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}', **headers):
+    def status(query="?user_id=u", content=b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}', **headers):
         headers = {
             "content-type": "application/json",
             "accept": "application/json, text/event-stream",
@@ -265,5 +265,6 @@ def test_requests_that_are_refused_outright(stack, keys):
     assert [status(), status(authorization="Bearer mnemo_unknown")] == [401, 401]
     assert [status(**key), status(host="memory.example", **key)] == [200, 200]
     assert [status("?user=alice", **key), status("?user_id=", **key)] == [422, 422]
+    assert [status("", **key), status("?any_user=false", **key)] == [422, 422]
     assert status(origin="https://elsewhere.example", **key) == 403
     assert status(content=b"{", **key) == 400

@@ -199,6 +199,21 @@ def test_each_limit_names_its_cause(tenant, user):
     ) * 3
 
 
+def test_what_is_past_a_limit_is_refused_with_its_cause(tenant, user):
+    def refusal(method, path, body):
+        answer = tenant.call(tenant.admin_key, method, path, json=body)
+        assert answer.status_code == 422
+        return answer.json()["detail"]
+
+    crowded = {f"f{number}": 0 for number in range(100_000)}
+    assert "100,000 fields" in refusal("POST", "/v1/recall", crowded)
+    answer = tenant.call(tenant.admin_key, "POST", "/v1/events", json={"events": [crowded]})
+    assert "100,000 fields" in answer.json()["results"][0]["reason"]
+    state = {"user_id": user, "session_id": "s", "state": {"notes": "x" * 600_000}}
+    assert "the limit is 524288" in refusal("PUT", "/v1/session-state", state)
+    assert "NUL" in refusal("PUT", "/v1/policy", {"perception": {"vocabulary": {"a\0b": ["c"]}}})
+
+
 def test_one_tenants_flood_is_refused_and_anothers_calls_are_not(stack, tenant, user):
     with Tenant(stack) as loud, ThreadPoolExecutor(16) as pool:
         loud.admin.set_policy({"limits": {"requests_per_second": 2, "events_per_second": 1}})

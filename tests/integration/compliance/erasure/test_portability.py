@@ -69,6 +69,14 @@ def test_an_export_goes_into_an_empty_user_with_its_history(
     assert (target.verify().damage, target.replay(dry_run=True).differing) == ([], 0)
 
 
+def test_the_deepest_value_comes_through_an_export(admin, connect, tenant):
+    deepest = json.loads("[" * 32 + "0" + "]" * 32)
+    stored = admin.remember(user_id="ann", key="tree", value=deepest)
+    target = connect("operator", "admin", f"new-{tenant}")
+    target.import_export(admin.export(user_id="ann"))
+    assert target.get(stored.memory_id).value == deepest
+
+
 def test_an_import_is_whole_or_nothing_and_undoes_no_erasure(admin, connect, tenant, export, monkeypatch):
     monkeypatch.setattr(exports, "_PART_BYTES", 2_000)
     target, lines = connect("operator", "admin", f"new-{tenant}"), export.splitlines(keepends=True)
