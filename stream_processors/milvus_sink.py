@@ -1,5 +1,6 @@
 """The Milvus sink: keeps Milvus equal to the vectors and filter fields in Postgres."""
 
+import logging
 import time
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from mnemolog.sinks.postgres import removals
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.subjects import (
     SubjectRow,
+    live_subjects,
     move_cursor,
     read_cursors,
     touch_subjects,
@@ -22,6 +24,8 @@ from mnemolog.stream_processors.erasure_sink import ErasureSink, Removed
 
 _PAGE = 500
 _IDLE_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
 
 
 class MilvusSink(ErasureSink):
@@ -105,10 +109,27 @@ class MilvusSink(ErasureSink):
     def _spaces(self) -> list[EmbeddingSpace]:
         spaces = self.stores.spaces.all(fresh=True)
         for space in spaces:
+            if not self._index.has(space.id):
+                # First, so that a crash cannot leave an empty collection that is thought full.
+                self._start_again(space)
+                self._ensured.discard(space.id)
             if space.id not in self._ensured:
                 self._index.ensure(space.id, space.width)
                 self._ensured.add(space.id)
         return spaces
+
+    def _start_again(self, space: EmbeddingSpace) -> None:
+        """Has all rows of a missing collection written again. A new space has none."""
+        lost = 0
+        for ids in live_subjects(self.stores.database):
+            with self.stores.database.transaction() as connection:
+                cursors = read_cursors(connection, space.milvus_follower, ids)
+                begun = [id for id in ids if cursors[id]]
+                touch_subjects(connection, begun)
+                removals.rewind_space(connection, begun, space.milvus_follower)
+            lost += len(begun)
+        if lost:
+            logger.warning("Milvus has lost space %d; %d subjects are written again", space.id, lost)
 
     def _write_page(self, space: EmbeddingSpace, subject: Subject, start: int, end: int) -> int | None:
         """Gives where the cursor stands afterwards, or None if the subject was erased meanwhile."""

@@ -43,10 +43,14 @@ class VectorIndex:
         self._unflushed = True  # an earlier process may have left rows unflushed
         self._compactions = Compactions()
 
+    def has(self, space: int) -> bool:
+        return self._exists(self._collection(space))
+
     def ensure(self, space: int, width: int) -> None:
         collection = self._collection(space)
         with self._client() as client:
             if not self._exists(collection):
+                self._loaded.discard(collection)
                 try:
                     self._layout.create(client, collection, width)
                 except Exception:
@@ -82,10 +86,7 @@ class VectorIndex:
         collection, width = self._collection(space), len(entities[0]["vector"])
         if self._widths.get(space, width) != width:
             raise InvalidRequest(f"space {space} has vectors {self._widths[space]} wide, not {width}")
-        if not self._exists(collection):
-            self._loaded.discard(collection)
-            self.ensure(space, width)
-        elif space not in self._widths:
+        if not self._exists(collection) or space not in self._widths:
             self.ensure(space, width)
         with self._writing() as client:
             self._layout.write(client, collection, subject.id, entities)

@@ -146,6 +146,10 @@ def rewind_milvus(connection: Connection, subject: str) -> None:
     connection.execute(queries("removals")["rewind_milvus"], (subject,))
 
 
+def rewind_space(connection: Connection, subjects: list[str], follower: str) -> None:
+    connection.execute(queries("removals")["rewind_space"], (subjects, follower))
+
+
 def claim_rewrite(connection: Connection) -> Rewrite | None:
     row = connection.execute(queries("removals")["claim_rewrite"]).fetchone()
     return Rewrite(*row) if row else None

@@ -59,6 +59,9 @@ WHERE r.erasure_id = %s AND r.subject = %s;
 -- Set to 0, not deleted: a writer that was under way then finds itself overtaken.
 UPDATE cursors SET seq = 0 WHERE subject = %s AND starts_with(follower, 'milvus/');
 
+-- name: rewind_space
+UPDATE cursors SET seq = 0 WHERE subject = ANY (%s::uuid[]) AND follower = %s;
+
 -- name: claim_rewrite
 -- If its worker dies, or must wait for a write in flight, the subject is due again in five minutes.
 UPDATE milvus_rewrites SET due_at = now() + interval '5 minutes'

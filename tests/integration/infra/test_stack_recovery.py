@@ -1,6 +1,7 @@
 """The local stack comes back from whatever ends a part of it, with its data."""
 
 import json
+import shutil
 import signal
 import subprocess
 
@@ -71,6 +72,29 @@ def test_a_lost_slot_heals_by_a_snapshot_that_has_the_writes_of_the_gap(stack, m
     stack.settle()
     # No word is shared, so only the vector can find it.
     assert "Mochi" in memory.recall("我的狗叫什么名字", user_id=user).context
+
+
+def cut_short(folder):
+    file = next(folder.rglob("data_*.parquet"))
+    file.write_bytes(file.read_bytes()[:100])
+
+
+@pytest.mark.parametrize("damage", [shutil.rmtree, cut_short])
+def test_a_damaged_milvus_fills_again_and_erasures_complete(stack, memory, user, damage, eventually):
+    def losses():
+        return (stack.home / "logs/sinks.log").read_text().count("Milvus has lost space")
+
+    for each in (user, f"{user}-erased"):
+        memory.remember("My dog is called Mochi", user_id=each)
+    stack.settle()
+    whole, before = memory.reconcile(user_id=user, dry_run=True), losses()
+    with stack.stopped("milvus"):
+        damage(stack.home / "milvus/data")
+    assert memory.erase(user_id=f"{user}-erased").status == "purged"
+    eventually(lambda: losses() > before)
+    stack.settle()
+    assert whole.vectors > 0 and memory.reconcile(user_id=user, dry_run=True) == whole
+    assert memory.reconcile(dry_run=True).differences == 0
 
 
 def test_data_outlives_a_killed_launcher_and_ctrl_c_leaves_nothing(stack, memory, user):
