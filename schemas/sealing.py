@@ -18,6 +18,10 @@ _BLOB_FORMAT = 1
 class BrokenSeal(Exception):
     """The bytes were changed, or belong to another subject or row."""
 
+    def __init__(self, message: str, subject_id: str | None = None) -> None:
+        super().__init__(message)
+        self.subject_id = subject_id
+
 
 def derive(key: bytes, purpose: str, length: int = 32) -> bytes:
     return HKDF(hashes.SHA256(), length, salt=None, info=f"mnemolog/1/{purpose}".encode()).derive(key)
@@ -64,12 +68,14 @@ class Subject:
 
     def open(self, blob: bytes, row: str) -> bytes:
         if blob[:2] != self._header:
-            raise BrokenSeal(f"a row of subject {self.id} has an unknown format or key generation")
+            raise BrokenSeal(f"a row of subject {self.id} has an unknown format or key generation", self.id)
         body = 2 + NONCE_BYTES
         try:
             return self._cipher.decrypt(blob[2:body], blob[body:], self._binding + row.encode())
         except (InvalidTag, ValueError):
-            raise BrokenSeal(f"a row of subject {self.id} does not open: it was changed or moved") from None
+            raise BrokenSeal(
+                f"a row of subject {self.id} does not open: it was changed or moved", self.id
+            ) from None
 
     def hash(self, field: str, text: str, size: int = 16) -> bytes:
         """A keyed hash (BLAKE2b) by which a store can match `text` without holding it."""

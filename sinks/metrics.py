@@ -46,6 +46,7 @@ delays = _seconds(
 batches = _seconds("batch_seconds", "The handling of one batch.", "processor")
 records = _counter("records_total", "Kafka records handled.", "processor")
 retries = _counter("retries_total", "Batches and ticks that failed and were tried again.", "processor")
+set_aside = _counter("set_aside_total", "Subjects passed over because a row does not open.", "processor")
 distillations = _counter("distillations_total", "Sessions given to the model: `done` or `failed`.", "result")
 drift = _counter("drift_total", "Rows in which the reconciler found Milvus to differ from Postgres.")
 slow_queries = _counter("slow_queries_total", f"Postgres statements that took over {SLOW_QUERY_SECONDS} s.")

@@ -11,7 +11,8 @@ from uuid import UUID
 
 import orjson
 
-from mnemolog.schemas.sealing import Subject
+from mnemolog.schemas.sealing import BrokenSeal, Subject
+from mnemolog.sinks import metrics
 from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
@@ -40,8 +41,20 @@ class CdcProcessor(Processor):
 
     def catch_up(self, rows: Collection[SubjectRow]) -> None:
         by_id = self.stores.keyring.subjects.by_id
-        if live := [(subject, row) for row in rows if not row.fenced_at and (subject := by_id(row.id))]:
-            self.follow(live)
+        live = {row.id: (subject, row) for row in rows if not row.fenced_at and (subject := by_id(row.id))}
+        while live:
+            try:
+                self.follow(list(live.values()))
+                return
+            except BrokenSeal as error:
+                if live.pop(error.subject_id or "", None) is None:
+                    raise
+                self.set_aside(error)
+
+    def set_aside(self, error: BrokenSeal) -> None:
+        """The subject's cursor stays, so it is tried again at its next change, such as a replay."""
+        metrics.set_aside.labels(self.name).inc()
+        logger.error("%s passes over a subject until `mnemolog replay` has mended it: %s", self.name, error)
 
 
 def _subject_of(record: KafkaMessage) -> str | None:

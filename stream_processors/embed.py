@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from mnemolog.language.embedders import Embedders
 from mnemolog.language.indexing import embedding_text
 from mnemolog.schemas.errors import describe_failure
-from mnemolog.schemas.sealing import Subject
+from mnemolog.schemas.sealing import BrokenSeal, Subject
 from mnemolog.sinks.postgres import embed_queue
 from mnemolog.sinks.postgres.database import Connection
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace, add_space
@@ -140,9 +140,12 @@ class Embed(CdcProcessor):
                 head = read_subjects(connection, [id]).get(id)
                 if head and not head.fenced_at and (subject := self.stores.keyring.subjects.by_id(id)):
                     start = read_cursors(connection, space.embed_follower, [id])[id]
-                    pages.append(_read(connection, space, subject, head, start, room))
-                else:
-                    embed_queue.dequeue(connection, space, id)
+                    try:
+                        pages.append(_read(connection, space, subject, head, start, room))
+                        continue
+                    except BrokenSeal as error:
+                        self.set_aside(error)
+                embed_queue.dequeue(connection, space, id)
         if pages:
             self._store(space, pages, queued=True)
 

@@ -73,6 +73,23 @@ def test_one_users_changed_and_forged_rows_are_mended_and_recall_and_the_cache_f
     assert tenant.admin.replay().ok
 
 
+@pytest.mark.parametrize(("part", "count"), [("sinks", 1), ("embed", 1), ("embed", 40)])
+def test_a_damaged_row_holds_up_only_its_own_user_until_a_replay(stack, tenant, eventually, part, count):
+    with stack.stopped(part):
+        tenant.admin.send([{"user_id": "ann", "key": f"k{n}", "value": n} for n in range(count)], wait=True)
+        tenant.admin.remember(user_id="bob", key="colour", value="teal")
+        ann = tenant.subject("ann").id
+        if part == "sinks":
+            eventually(lambda: tenant.sql("SELECT 1 FROM vectors WHERE subject = %s", ann))
+        tenant.sql("UPDATE memories SET sealed = 'x' WHERE subject = %s AND number = %s", ann, count)
+    log = stack.home / f"logs/{part}.log"
+    eventually(lambda: f"has mended it: a row of subject {ann}" in log.read_text())
+    eventually(lambda: indexed(tenant, "bob"))
+    assert tenant.admin.replay(user_id="ann").ok
+    stack.settle()
+    assert len(indexed(tenant, "ann")) == count
+
+
 def test_replay_refuses_a_damaged_chain_and_leaves_its_memories(tenant):
     tenant.admin.send([{"user_id": "ann", "key": f"k{n}", "value": n} for n in range(3)], wait=True)
     with tenant.tampered(
