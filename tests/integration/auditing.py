@@ -11,6 +11,8 @@ import psycopg
 from mnemolog import Client, NotFound
 from mnemolog.infra.wiring import Wiring
 from mnemolog.schemas.fields import EventType
+from tests.integration.harness import eventually
+from tests.integration.rehearsal import rest
 
 SAYINGS = (
     "I live in {city}",
@@ -133,7 +135,19 @@ def random_history(tenant, users, seed, rounds=8):
         if round_ == rounds // 2:
             tenant.admin.create_savepoint(f"half-{seed}")
     tenant.admin.rollback(agent="clerk", user_id=users[0], savepoint=f"half-{seed}")
+    _wait_for_upkeep(tenant)
     return statuses
+
+
+def _wait_for_upkeep(tenant):
+    """It adds to the log by itself: the use that recalls made of memories, merges and notices."""
+    uncounted = (
+        "SELECT 1 FROM reads WHERE tenant = %s AND op = 'recall' AND returned > 0"
+        " AND time > (SELECT time FROM upkeep_reads)"
+    )
+    eventually(lambda: not tenant.sql(uncounted, tenant.name))
+    tenant.stack.settle()
+    rest(tenant.wiring, tenant.name)
 
 
 def _saying(rng):

@@ -61,16 +61,20 @@ class Rehearsal(ExitStack):
             return connection.execute(query, parameters).fetchall()
 
     def rest(self):
-        """Waits until upkeep has seen every change, and has nothing left that is due."""
+        rest(self.wiring, self.tenant)
 
-        def rested():
-            return not self.sql(
+
+def rest(wiring, tenant):
+    """Waits until upkeep has seen every change, and has nothing left that is due."""
+
+    def rested():
+        with wiring.database.connection() as connection:
+            return not connection.execute(
                 "SELECT 1 FROM subjects s LEFT JOIN upkeep u ON u.subject = s.id"
                 " WHERE s.tenant = %s AND s.fenced_at IS NULL AND s.memory_seq > 0"
                 " AND (u.subject IS NULL OR least(u.seq, u.facts_seq) < s.memory_seq"
                 "      OR least(sweep_at, age_at, survey_at) <= %s)",
-                self.tenant,
-                self.wiring.policies.now(self.tenant),
-            )
+                (tenant, wiring.policies.now(tenant)),
+            ).fetchall()
 
-        eventually(rested)
+    eventually(rested, 90)
