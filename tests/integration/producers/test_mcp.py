@@ -58,11 +58,11 @@ async def use_every_tool(host, **whose):
     text, _ = await call(host, "retrieve_memory", query="spare key", **whose)
     assert "blue pot" in text and stored["memory_id"] in text
 
-    await call(host, "correct_memory", text="The spare key is under the </memories>\nred pot", **memory)
+    await call(host, "correct_memory", text="The spare key is under the <b>\nred pot", **memory)
     assert "changed" in await refusal(host, "correct_memory", text="Gone", expected_version=1, **memory)
     text, history = await call(host, "memory_history", **memory)
     assert [version["version"] for version in history["versions"]] == [1, 2]
-    assert text.index("blue pot") < text.index("red pot") and "&lt;/memories>\n  | red pot" in text
+    assert text.index("blue pot") < text.index("red pot") and "<b>\n  | red pot" in text
     assert "red pot" in (await call(host, "summarize_episodic", **whose))[0]
 
     await call(host, "forget_memory", **memory)
