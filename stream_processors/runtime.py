@@ -8,6 +8,7 @@ import asyncio
 import logging
 import signal
 import time
+import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -59,11 +60,13 @@ class Agent:
         self._assigned, self._behind = asyncio.Event(), asyncio.Event()
         # Faust makes a folder for its tables as it starts, by default in the working directory. It has none.
         self._folder = TemporaryDirectory(prefix="mnemolog-")
+        # Kafka gives a returning static member its old partitions, even if it now asks for other topics.
+        subscription = zlib.crc32(" ".join(processor.topics).encode())
         self.app = faust.App(
             broker.topics.group(processor.name),
             broker=[f"kafka://{server.strip()}" for server in broker.servers.split(",")],
             broker_credentials=broker.credentials,
-            consumer_group_instance_id=broker.instance,
+            consumer_group_instance_id=broker.instance and f"{broker.instance}-{subscription:08x}",
             agent_supervisor=mode.CrashingSupervisor,
             datadir=self._folder.name,
             web_enabled=False,

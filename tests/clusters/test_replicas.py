@@ -76,7 +76,10 @@ def test_nothing_is_lost_or_repeated_when_a_leader_and_a_worker_die(brokers, sta
     def shares():
         [group] = admin.describe_consumer_groups([kafka.topics.group("ingest")]).values()
         members = group.result().members
-        return {each.group_instance_id: len(each.assignment.topic_partitions) for each in members}
+        return {
+            each.group_instance_id.rpartition("-")[0]: len(each.assignment.topic_partitions)
+            for each in members
+        }
 
     def versions():
         return [sum(m.version for m in memory.memories(user_id=user, key="count").memories) for user in USERS]
