@@ -1,6 +1,7 @@
-"""The JSON Schemas and the AsyncAPI document."""
+"""The JSON Schemas, and the AsyncAPI and OpenAPI documents."""
 
 import json
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,7 @@ from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.outside import Order
 from mnemolog.schemas.status import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.topics import Topics
+from mnemolog.service.app import create_app
 
 _SCHEMAS: dict[str, type[BaseModel]] = {
     "event": Event,
@@ -53,7 +55,13 @@ def contracts() -> dict[str, str]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     documents = {f"{name}.schema": dialect | model.model_json_schema() for name, model in _SCHEMAS.items()}
     documents["asyncapi"] = _asyncapi()
+    documents["openapi"] = _openapi()
     return {f"{name}.json": json.dumps(each, indent=1) + "\n" for name, each in documents.items()}
+
+
+def _openapi() -> dict[str, Any]:
+    unconnected: Any = SimpleNamespace(stores=SimpleNamespace(keyring=None))
+    return create_app(unconnected).openapi()
 
 
 def _asyncapi() -> dict[str, Any]:
