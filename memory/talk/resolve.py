@@ -1,5 +1,6 @@
 """Finds what a turn means in the turns before it: "she", "it", "the appointment", "last time"."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -175,8 +176,10 @@ def referred_to(draft: Draft, part: Part) -> Record | None:
     counts = Counter(term for found in shared for term in found)
     if counts:
         # What was referred to goes before another reference to it.
+        # An exact sum, since a set's order varies.
         scores = [
-            sum(1 / counts[term] for term in found) * (0.5 if turn.type == "cross_turn_reference" else 1)
+            math.fsum(1 / counts[term] for term in found)
+            * (0.5 if turn.type == "cross_turn_reference" else 1)
             for turn, found in zip(turns, shared, strict=True)
         ]
         return turns[scores.index(max(scores))]
