@@ -1,17 +1,18 @@
 """The one way into a subject's log, for ingest, partial erasure and import."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any, Protocol
 
 from mnemolog.compliance.blank_queries import blank_queries
-from mnemolog.language.indexing import embedding_text, packed_terms
+from mnemolog.language.indexing import Indexer
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.database import Connection
-from mnemolog.sinks.postgres.log import IndexedChange, LogWriter, NewEntry, find_logged
+from mnemolog.sinks.postgres.log import LogWriter, NewEntry, find_logged
 from mnemolog.sinks.postgres.subjects import SubjectRow, save_subjects
 from mnemolog.sinks.postgres.working_set import load_working_set
 
@@ -78,23 +79,26 @@ def _append_runs(
     for subject, run in runs.items():
         row = locked[subject.id]
         state = State(loaded.records[subject.id].values(), row.last_number, loaded.history[subject.id])
-        for write in run:
-            if (entry := write.decide(state)) is None:
-                continue
-            entries.append(entry)
+        # Each step for the whole run, so that its code and tables stay in the core's caches.
+        decided = list(_decide(state, run, row.seq))
+        index = Indexer(subject)
+        indexed = [[index(change.record) for change in entry.changes] for entry in decided]
+        for entry, of_changes in zip(decided, indexed, strict=True):
             if entry.redacts:
                 blank_queries(connection, subject, entry)
-            for each, seq in zip(entry.changes, writer.append(subject, row, entry), strict=True):
-                state.evolve(Change(each.change.action, each.change.record, seq))
+            writer.append(subject, row, entry, of_changes)
+        entries += decided
     writer.write(connection, loaded.seqs)
     return entries
 
 
-def indexed(subject: Subject, changes: Sequence[Change]) -> list[IndexedChange]:
-    return [
-        IndexedChange(each, packed_terms(subject, each.record), embedding_text(each.record))
-        for each in changes
-    ]
+def _decide(state: State, run: Sequence[Write], last_seq: int) -> Iterator[NewEntry]:
+    seqs = count(last_seq + 1)
+    for write in run:
+        if (entry := write.decide(state)) is not None:
+            for change in entry.changes:
+                state.evolve(Change(change.action, change.record, next(seqs)))
+            yield entry
 
 
 def outcome_of(decision: Decision) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def blank_queries(connection: Connection, subject: Subject, entry: NewEntry) -> 
     if entry.op not in _DELETING:
         return
     removed = {_own_words(change.record) for change in entry.redacts}
-    kept = [each.change.record for each in entry.changes]
+    kept = [change.record for change in entry.changes]
     texts = {_terms(text) for text in removed} - {_terms(_own_words(record)) for record in kept}
     lost = frozenset[str]().union(*texts)
     asked = {

@@ -10,7 +10,7 @@ import msgspec
 import orjson
 import psycopg
 
-from mnemolog.compliance.append import append, indexed
+from mnemolog.compliance.append import append
 from mnemolog.memory.state import State
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.envelope import entry
@@ -93,7 +93,7 @@ class _Decided:
         return self.entry.event_hash
 
     def add_reads(self, reads: ReadSet) -> None:
-        reads.ids.update(each.change.record.id for each in self.entry.changes)
+        reads.ids.update(change.record.id for change in self.entry.changes)
 
     def decide(self, state: State) -> NewEntry:
         return self.entry
@@ -127,7 +127,7 @@ class _Loader:
                 entries.append(made := self._entry(line, seq))
                 seq += len(made.changes)
                 pairs = zip(made.changes, line.changes, strict=True)
-                emptied += (each.change for each, exported in pairs if exported.record is None)
+                emptied += (change for change, exported in pairs if exported.record is None)
             if emptied:
                 entries.append(self._own_entry(os.urandom(16), emptied))
             self._append(entries)
@@ -184,7 +184,7 @@ class _Loader:
             payload=payload,
             session_id=session if isinstance(session, str) else None,
             outcome=line.outcome,
-            changes=indexed(subject, changes),
+            changes=changes,
         )
 
     def _own_entry(self, event_hash: bytes, redacts: Sequence[Change] = ()) -> NewEntry:

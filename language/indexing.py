@@ -1,6 +1,7 @@
 """What of a memory is indexed: its keyword terms, and the text behind its vector."""
 
 import re
+from functools import cache
 
 from mnemolog.language.terms import terms
 from mnemolog.schemas.hold import HELD
@@ -37,6 +38,17 @@ def packed_terms(subject: Subject, record: Record) -> bytes:
 
 def pack(subject: Subject, found: list[str]) -> bytes:
     return b"".join([subject.hash("term", term, TERM_BYTES) for term in found])
+
+
+class Indexer:
+    """For one subject's records in a batch, which share most of their terms: each is hashed once."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._hash = cache(lambda term: subject.hash("term", term, TERM_BYTES))
+
+    def __call__(self, record: Record) -> tuple[bytes, str | None]:
+        """Its packed terms, and the text behind its vector."""
+        return b"".join(map(self._hash, index_terms(record))), embedding_text(record)
 
 
 def has_vector(record: Record) -> bool:

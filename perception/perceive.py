@@ -11,7 +11,7 @@ from mnemolog.perception.guard.redaction import redact
 from mnemolog.perception.guard.rulebook import rulebook
 from mnemolog.perception.lexicon import lexicon, shapes
 from mnemolog.perception.perceived import Claim, Language, Part, Perceived
-from mnemolog.perception.quotations import code_spans, foreign_spans
+from mnemolog.perception.quotations import code_spans, compile_signs, foreign_spans
 from mnemolog.perception.rules.entities import entities_in
 from mnemolog.perception.rules.facts import claims_in
 from mnemolog.perception.rules.parts import described, ignoring_rule, read_part, without_recalled
@@ -19,6 +19,7 @@ from mnemolog.perception.rules.passage import Passage
 from mnemolog.perception.rules.persons import is_personal, voice_of
 from mnemolog.perception.rules.tenant import TenantWords, tenant_words
 from mnemolog.perception.sentences import PART_BYTES, split
+from mnemolog.perception.stages import Staged, alone
 from mnemolog.perception.tool_results import field_claims, parse_json
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.event_context import EventContext
@@ -35,19 +36,23 @@ def warm_up() -> None:
     rulebook()
     redact("", ())
     shapes()
-    foreign_spans("a: b")
+    compile_signs()
     for language in get_args(Language):
         lexicon(language).compile_all()
 
 
 def perceive(event: Event, context: EventContext) -> Perceived:
+    return alone(perceiving(event, context))
+
+
+def perceiving(event: Event, context: EventContext) -> Staged[Perceived]:
     perceived, policy = _attributed(event, context), context.policy.perception
     zone = event.timezone or policy.timezone
     local = perceived.time.astimezone(ZoneInfo(zone)) if zone else perceived.time
     if event.key is not None:
         perceived.parts = (_keyed_part(event, tenant_words(policy), local),)
     else:
-        _read_talk(perceived, tenant_words(policy), local)
+        yield from _read_talk(perceived, tenant_words(policy), local)
     return perceived
 
 
@@ -80,10 +85,11 @@ def _attributed(event: Event, context: EventContext) -> Perceived:
     return perceived
 
 
-def _pieces(text: str, event: Event, *, is_json: bool) -> list[tuple[str, Passage]]:
+def _pieces(text: str, event: Event, *, is_json: bool) -> Staged[list[tuple[str, Passage]]]:
     """Whose words they are is judged on the whole text, since a pasted letter may run over many pieces."""
     spans_of = foreign_spans if is_personal(event.role, event.speaker) else code_spans
     foreign, found, start = [(0, len(text))] if is_json else spans_of(text), [], 0
+    yield
     for piece in split(text):
         end = start + len(piece)
         within = [(first - start, last - start) for first, last in foreign if first < end and start < last]
@@ -102,15 +108,18 @@ def _keyed_part(event: Event, tenant: TenantWords, local: datetime) -> Part:
     return Part(f"{event.key}: {value}", entities=entities, intent=event.intent, urgency=event.urgency or 1)
 
 
-def _read_talk(perceived: Perceived, tenant: TenantWords, local: datetime) -> None:
+def _read_talk(perceived: Perceived, tenant: TenantWords, local: datetime) -> Staged[None]:
     event = perceived.event
     raw, said = event.type == "message", event.text or ""
     text = without_recalled(said) if raw else said
     parsed = parse_json(text)
-    pieces = [] if raw and event.role == "system" else _pieces(text, event, is_json=parsed is not None)
-    if not pieces:
-        perceived.ignored = "ignored.system" if raw and event.role == "system" else "ignored.echo"
+    if raw and event.role == "system":
+        perceived.ignored = "ignored.system"
         return
+    if not (pieces := (yield from _pieces(text, event, is_json=parsed is not None))):
+        perceived.ignored = "ignored.echo"
+        return
+    yield
     first, assent = pieces[0][1], False
     if raw:
         fired = next((rule for rule, _ in tenant.fired(first.text) if rule.type or rule.key), None)
@@ -122,9 +131,11 @@ def _read_talk(perceived: Perceived, tenant: TenantWords, local: datetime) -> No
     if assent:
         perceived.parts = (Part(text, first.lexicon.language, intent=event.intent or "answer", assent=True),)
     elif perceived.ignored is None:
-        perceived.parts = tuple(read_part(piece, passage, event, tenant, local) for piece, passage in pieces)
-        for part, (_, passage) in zip(perceived.parts, pieces, strict=True):
+        parts = []
+        for piece, passage in pieces:
+            parts.append(part := (yield from read_part(piece, passage, event, tenant, local)))
             part.pasted = parsed is not None or (len(pieces) > 1 and not passage.is_own(0))
+        perceived.parts = tuple(parts)
         if parsed is not None and event.role != "assistant":
             _add_fields(perceived.parts, field_claims(parsed, tenant))
 

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from mnemolog.perception.lexicon.sources import expand, load
+from mnemolog.language.scanner import Scanner
+from mnemolog.perception.lexicon.sources import as_gate, expand, load
 from mnemolog.perception.sentences import SENTENCE_END, plain
 
 Span = tuple[int, int]
@@ -20,6 +21,7 @@ _MARKS = re.compile(
     r"""(?<!\d)"[^"]*(?:"|\Z)|“[^”]*(?:”|\Z)|「[^」]*」?|『[^』]*』?|«[^»]{0,2000}»|`[^`\n]+`"""
     r"""|(?<![^\s:(])'(?=\w)(?:[^'\n]|'(?=\w)){3,400}'(?!\w)"""
 )
+_OPENS = re.compile(r"""["“「『«`'](?<![^\s:(]')""")
 _COLON = re.compile(r"：\s*|(?<=[^\s]):(?:\s+|(?=[^\x00-\x7f])|(?=I\b|My\b))")
 _LINE_END = re.compile(r"[^\S\n]*\n")
 
@@ -29,9 +31,26 @@ def _pattern(name: str) -> re.Pattern[str]:
     return re.compile(expand("{" + name + "}", load("quotations")), re.IGNORECASE | re.ASCII)
 
 
+@cache
+def _gate(name: str) -> Scanner:
+    return Scanner([as_gate(expand("{" + name + "}", load("quotations")))])
+
+
+def compile_signs() -> None:
+    """Otherwise each is compiled when a text first needs it."""
+    for name in load("quotations"):
+        _pattern(name)
+    foreign_spans("A text. Its end")
+
+
+def _may_hold(text: str, name: str) -> bool:
+    """One pass, which spares most texts the pattern's try at each place. To RE2, a VT is no space."""
+    return bool(_gate(name).scan(text.encode().lower().replace(b"\v", b"\f")))
+
+
 def code_spans(text: str) -> list[Span]:
     """Fenced code, and lines that are quoted with `>`."""
-    return [found.span() for found in _CODE.finditer(text)]
+    return [found.span() for found in _CODE.finditer(text)] if "```" in text or ">" in text else []
 
 
 def foreign_spans(text: str) -> list[Span]:
@@ -39,7 +58,8 @@ def foreign_spans(text: str) -> list[Span]:
     text = plain(text)
     marked = code_spans(text)
     text = _blanked(text, marked)
-    quotes = [found.span() for found in _MARKS.finditer(text) if not _is_title(found[0])]
+    marks = _MARKS.finditer(text) if _OPENS.search(text) else ()
+    quotes = [found.span() for found in marks if not _is_title(found[0])]
     text = _blanked(text, quotes)
     spans = [*marked, *quotes, *_reported(text)]
     if (start := _start_of_pasted(text)) is not None:
@@ -48,6 +68,7 @@ def foreign_spans(text: str) -> list[Span]:
     ending = text[last:]
     if (
         last
+        and _may_hold(ending, "before_was_foreign")
         and not _COLON.search(ending)
         and "\0" not in ending
         and _pattern("before_was_foreign").search(ending)
@@ -73,6 +94,8 @@ def _is_title(quoted: str) -> bool:
 
 def _blanked(text: str, spans: Sequence[Span]) -> str:
     """With NUL in place of each character of these spans, so that no sign is found within them."""
+    if not spans:
+        return text
     kept: list[str] = []
     at = 0
     for start, end in spans:
@@ -82,6 +105,8 @@ def _blanked(text: str, spans: Sequence[Span]) -> str:
 
 
 def _reported(text: str) -> Iterator[Span]:
+    if not _may_hold(text, "reported"):
+        return
     end = 0
     while found := _pattern("reported").search(text, end):
         end = _sentence_end(text, found.end())
@@ -90,12 +115,12 @@ def _reported(text: str) -> Iterator[Span]:
 
 def _start_of_pasted(text: str) -> int | None:
     """Where a text begins that has no marks around it. Nothing tells where such a text ends."""
+    leads = _pattern("rest_is_foreign").finditer(text) if _may_hold(text, "rest_is_foreign") else ()
     starts = [
-        found.end()
-        for found in _pattern("rest_is_foreign").finditer(text)
-        if "\0" not in text[found.end() : found.end() + _LEAD_CHARS // 2]
+        found.end() for found in leads if "\0" not in text[found.end() : found.end() + _LEAD_CHARS // 2]
     ]
-    for count, colon in enumerate(_COLON.finditer(text, 0, min(starts, default=len(text)))):
+    colons = _COLON.finditer(text, 0, min(starts, default=len(text))) if ":" in text or "：" in text else ()
+    for count, colon in enumerate(colons):
         if count == _MOST_COLONS or _introduces(text, *colon.span()):
             return colon.end()
     return min(starts, default=None)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from mnemolog.compliance.append import append, indexed, outcome_of
+from mnemolog.compliance.append import append, outcome_of
 from mnemolog.memory.commands.delete import add_deletion_reads, delete_memory
 from mnemolog.memory.commands.erase_writes import ErasedWrites, WriteErasure
 from mnemolog.memory.state import Decision, State
@@ -78,7 +78,7 @@ def count_covered(stores: Stores, deletion: Deletion, subject: Subject) -> int:
                 for id in deletion.memory_ids
             ]
             entries = [entry for write in writes for entry in append(connection, locked, [write])]
-        return len({each.change.record.id for entry in entries for each in entry.changes})
+        return len({change.record.id for entry in entries for change in entry.changes})
 
 
 def remove_writes(stores: Stores, deletion: Deletion, until: datetime | None) -> Iterator[None]:
@@ -235,7 +235,7 @@ class _Removal:
             payload=None,
             session_id=None,
             outcome=outcome_of(decision),
-            changes=indexed(self.subject, decision.changes),
+            changes=decision.changes,
             redacts=decision.redacts,
             redacts_payloads=self.payloads,
         )
@@ -244,7 +244,7 @@ class _Removal:
 def _append(connection: Connection, row: SubjectRow, removal: _Removal) -> None:
     """Also notes what went, for the receipts and the other sinks."""
     for entry in append(connection, {row.id: row}, [removal]):
-        changes = [each.change for each in entry.changes]
+        changes = entry.changes
         touched = {change.record.id for change in (*changes, *entry.redacts)}
         deleted = sum(change.action == "deleted" for change in changes)
         removals.note_removal(connection, removal.deletion.id, row.id, touched, row.log_position, deleted)

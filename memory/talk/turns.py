@@ -43,7 +43,7 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
     claims = resolved_claims(draft, part) if part.claims or part.short_answer else []
     corrects = revision is not None and revision.corrects
     effects = [effect for claim in claims if (effect := facts.weigh(draft, claim, corrects=corrects))]
-    if not corrects and _is_someone_else(part, effects):
+    if effects and not corrects and _is_someone_else(part, effects):
         part, revision, effects = dataclasses.replace(part, pasted=True), None, []
     target = None
     if (
@@ -76,7 +76,7 @@ def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:
 
 def _is_someone_else(part: Part, effects: Sequence[Effect]) -> bool:
     """A text of several sentences whose "I" has another name than the speaker's was pasted."""
-    return len(sentences(part.text)) > 1 and any(
+    renamed = any(
         one.verdict == "changed"
         and one.claim.fact.predicate == "name"
         and "." not in one.claim.key  # a relative's key has one
@@ -84,6 +84,7 @@ def _is_someone_else(part: Part, effects: Sequence[Effect]) -> bool:
         and not set(terms(str(one.claim.value))) & set(terms(str(one.current and one.current.value)))
         for one in effects
     )
+    return renamed and len(sentences(part.text)) > 1
 
 
 def _said_before(draft: Draft, part: Part) -> Record | None:
@@ -120,6 +121,8 @@ def _compose(
     meant: Record | None,
 ) -> Record:
     spike = trigger.type == "value_spike"
+    links = (target.turn.id,) if target and target.swaps else (meant.id,) if meant else ()
+    follows = (target.turn.id,) if target and not target.swaps else ()
     turn = draft.compose(
         # A spike that the rules only read in a turn must not cut that turn's life short, or hide it.
         "message" if spike and trigger is not part.stated else trigger.type,
@@ -132,10 +135,10 @@ def _compose(
         time_anchor=part.time_anchor,
         pasted=part.pasted,
         topic=None if part.pasted else part.topic,
+        links=links,
+        follows=follows,
     )
-    links = (target.turn.id,) if target and target.swaps else (meant.id,) if meant else ()
-    follows = (target.turn.id,) if target and not target.swaps else ()
-    return replace(turn, type=trigger.type, links=links, follows=follows)
+    return turn if turn.type == trigger.type else replace(turn, type=trigger.type)
 
 
 def _trigger_of(part: Part, effects: Sequence[Effect], target: Target | None) -> Trigger:

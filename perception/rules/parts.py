@@ -16,6 +16,7 @@ from mnemolog.perception.rules.revisions import revision_in
 from mnemolog.perception.rules.tenant import TenantWords
 from mnemolog.perception.rules.values import gist
 from mnemolog.perception.sentences import plain
+from mnemolog.perception.stages import Staged
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.record import Period
 
@@ -106,10 +107,13 @@ def described(
     return part, entities
 
 
-def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, now: datetime) -> Part:
+def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, now: datetime) -> Staged[Part]:
+    yield
     part, entities = described(text, passage, event, tenant, now)
+    yield
     voice = voice_of(event, passage.lexicon)
     claims = claims_in(passage, voice, entities, tenant)
+    yield
     # In reverse, so that the first rule has the last word.
     for rule, claim in reversed(tenant.fired(passage.text)):
         if rule.type != "ignored" and (rule.type or rule.key):
@@ -124,6 +128,7 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
 
     part.claims = tuple(claims)
     part.repeat_key = repeat_key_of(text, event, part.time_anchor)
+    yield
     part.revision = revision_in(passage, declared=declared == "correction")
     part.refers_back = declared == "cross_turn_reference" or "reference" in passage.cues
     part.suggested = _suggested_trigger(passage, event, part, voice.me)

@@ -102,14 +102,6 @@ def _decoded(content: bytes) -> Iterable[LogEntry | TableRow]:
     raise SetupRequired("The log topic has a message of a newer format: upgrade mnemolog to read it.")
 
 
-class IndexedChange(NamedTuple):
-    """A change, with what the indexes need of its record."""
-
-    change: Change
-    terms: bytes
-    embedding_text: str | None
-
-
 @dataclass(slots=True)
 class NewEntry:
     """One decided event."""
@@ -122,7 +114,7 @@ class NewEntry:
     payload: bytes | None  # None for an event whose content must not be kept
     session_id: str | None
     outcome: dict[str, Any]  # an Outcome's fields, less its id
-    changes: Sequence[IndexedChange] = ()
+    changes: Sequence[Change] = ()
     redacts: Sequence[Change] = ()
     redacts_payloads: Sequence[int] = ()  # by position, beside those of `redacts`
 
@@ -158,15 +150,24 @@ class LogWriter:
         self._appended: list[tuple[Subject, SubjectRow, NewEntry, LogEntry]] = []
         self.memories: dict[tuple[str, str], MemoryRow] = {}
 
-    def append(self, subject: Subject, subject_row: SubjectRow, entry: NewEntry) -> list[int]:
-        """Advances `subject_row`, but for its hash, which `write` sets. Gives the seq of each change."""
+    def append(
+        self,
+        subject: Subject,
+        subject_row: SubjectRow,
+        entry: NewEntry,
+        indexed: Sequence[tuple[bytes, str | None]],
+    ) -> None:
+        """Advances `subject_row`, but for its hash, which `write` sets.
+
+        `indexed` has each change's packed terms, and the text behind its vector.
+        """
         subject_row.log_position = position = subject_row.log_position + 1
         payload = None
         if entry.payload is not None:
             sealed = subject.seal(entry.payload, f"payload/{position}")
             payload = PayloadRow(subject.id, position, rows.session_hash(subject, entry.session_id), sealed)
         changes, when = [], entry.recorded_at
-        for change, terms, text in entry.changes:
+        for change, (terms, text) in zip(entry.changes, indexed, strict=True):
             record = change.record
             subject_row.memory_seq = subject_row.seq = seq = subject_row.seq + 1
             subject_row.last_number = max(subject_row.last_number, record.number)
@@ -194,7 +195,6 @@ class LogWriter:
         self._appended.append(
             (subject, subject_row, entry, LogEntry(subject.tenant, logged, payload, changes))
         )
-        return [change.seq for change in changes]
 
     def write(self, connection: Connection, read_seqs: Mapping[tuple[str, str], int]) -> None:
         """`read_seqs` gives the seq at which each (subject id, memory id) was read for the decisions."""
@@ -218,9 +218,7 @@ class LogWriter:
             self._chain(connection)
             copy_rows(connection, "log", [each.row for each in logged])
             publish(connection, logged)
-        note_origins(
-            connection, ((s.id, c.change.record) for s, _, e, _ in self._appended for c in e.changes)
-        )
+        note_origins(connection, ((s.id, c.record) for s, _, e, _ in self._appended for c in e.changes))
         if deleted := [(row.subject, row.number) for row in memories if row.status == "deleted"]:
             cursor.executemany(sql["drop_vectors"], deleted)
 

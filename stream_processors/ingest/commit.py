@@ -5,7 +5,7 @@ from datetime import datetime
 
 import orjson
 
-from mnemolog.compliance.append import append, indexed, outcome_of
+from mnemolog.compliance.append import append, outcome_of
 from mnemolog.memory.state import Decision, State
 from mnemolog.memory.step import Step
 from mnemolog.sinks.postgres import rows
@@ -54,7 +54,7 @@ def _entry(step: Step, decision: Decision) -> NewEntry:
         None if decision.status in ("rejected", "conflict") or unused else step.payload,
         step.session_id,
         outcome_of(decision) | ({"redacted": step.redacted} if step.redacted else {}),
-        indexed(step.subject, decision.changes),
+        decision.changes,
         decision.redacts,
     )
 

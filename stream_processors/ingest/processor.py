@@ -14,6 +14,7 @@ import psycopg
 
 from mnemolog.memory.step import Step
 from mnemolog.perception.perceive import warm_up
+from mnemolog.perception.stages import Staged, in_stages
 from mnemolog.schemas.envelope import UnreadableEnvelope
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired, describe_failure
 from mnemolog.schemas.status import DEAD_LETTER_TYPE, DeadLetter
@@ -100,13 +101,14 @@ class Ingest(Processor):
                 )
 
     def _commit(self, records: Sequence[KafkaMessage], found: Sequence[Opened | UnreadableRecord]) -> None:
-        steps: list[Step] = []
+        works: list[Staged[Step]] = []
         unreadable = [one for one in found if isinstance(one, UnreadableRecord)]
         for opened in (one for one in found if isinstance(one, Opened)):
             made, fault = self._steps(opened)
-            steps += made
+            works += made
             if fault is not None:
                 unreadable.append(UnreadableRecord(opened.record, fault.cause, str(fault), opened.subject))
+        steps = in_stages(works)
         letters = [_dead_letter(one, datetime.now(UTC)) for one in unreadable]
         # Dead letters go out first: a crash before the commit repeats them, and cannot lose them.
         self._publish(letters)
@@ -121,12 +123,12 @@ class Ingest(Processor):
                 if read_offsets(connection).get(place.record.partition, 0) < place.unbroken_from:
                     return
             if isinstance(opened := open_record(self._stores.keyring, place.record), Opened):
-                self._write(self._steps(opened)[0], [], [])
+                self._write(in_stages(self._steps(opened)[0]), [], [])
                 place.overtook = True
         except Exception as error:  # noqa: BLE001
             logger.debug("A record waits for its turn: %s", describe_failure(error))
 
-    def _steps(self, opened: Opened) -> tuple[list[Step], UnreadableEnvelope | None]:
+    def _steps(self, opened: Opened) -> tuple[list[Staged[Step]], UnreadableEnvelope | None]:
         policies, tenant = self._stores.policies, opened.subject.tenant
         waited = time.time() - (opened.record.timestamp or math.inf) - _BROKER_CLOCK_SECONDS
         return to_steps(opened, policies.get(tenant), policies.now(tenant), timedelta(seconds=max(waited, 0)))

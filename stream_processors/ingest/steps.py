@@ -10,8 +10,9 @@ from mnemolog.memory.state import Decision
 from mnemolog.memory.step import Step
 from mnemolog.perception.guard.redaction import Redactor
 from mnemolog.perception.guard.verdicts import screen
-from mnemolog.perception.perceive import perceive
+from mnemolog.perception.perceive import perceiving
 from mnemolog.perception.rules.parts import without_recalled
+from mnemolog.perception.stages import Staged
 from mnemolog.schemas.envelope import UnreadableEnvelope, entry
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted
 from mnemolog.schemas.event import Event, fingerprint
@@ -26,9 +27,9 @@ from mnemolog.stream_processors.ingest.unseal import Opened
 
 def to_steps(
     opened: Opened, policy: Policy, now: datetime, waited: timedelta = timedelta()
-) -> tuple[list[Step], UnreadableEnvelope | None]:
-    """The steps in order, and a fault if an entry gives none. `waited` is the record's time in Kafka."""
-    subject, steps, fault, arrived = opened.subject, [], None, now - waited
+) -> tuple[list[Staged[Step]], UnreadableEnvelope | None]:
+    """The work for each step, and a fault if an entry gives none. `waited` is the record's time in Kafka."""
+    subject, works, fault, arrived = opened.subject, [], None, now - waited
     for item in opened.entries:
         fields = (item.event if item.command is None else item.command) or {}
         id = fields.get("id")
@@ -39,31 +40,39 @@ def to_steps(
         emitted_at = min(item.emitted_at, arrived)
         seed = rows.event_hash(subject, id)
         context = EventContext(opened.writer, policy, now, emitted_at, seed, subject.user_id)
-        try:
-            if item.command is None:
-                steps.append(_event_step(subject, fields, context, arrived))
-            else:
-                steps.append(_command_step(subject, fields, context))
-        except InvalidRequest as error:
-            rejected = Decision("rejected", reason=str(error))
-            steps.append(Step(subject, context, _body_hash(subject, orjson.dumps(fields)), rejected))
-    return steps, fault
+        works.append(_step(subject, fields, context, arrived, is_event=item.command is None))
+    return works, fault
 
 
-def _event_step(subject: Subject, fields: dict[str, Any], context: EventContext, arrived: datetime) -> Step:
+def _step(
+    subject: Subject, fields: dict[str, Any], context: EventContext, arrived: datetime, *, is_event: bool
+) -> Staged[Step]:
+    try:
+        if is_event:
+            return (yield from _event_step(subject, fields, context, arrived))
+        return _command_step(subject, fields, context)
+    except InvalidRequest as error:
+        rejected = Decision("rejected", reason=str(error))
+        return Step(subject, context, _body_hash(subject, orjson.dumps(fields)), rejected)
+
+
+def _event_step(
+    subject: Subject, fields: dict[str, Any], context: EventContext, arrived: datetime
+) -> Staged[Step]:
     sent = parse(Event, fields)
     body = sent.encode()
     body_hash = _body_hash(subject, body)
     if refusal := _refusal(subject, sent, context):
         return Step(subject, context, body_hash, refusal)
-
+    yield
     redactor = Redactor(context.policy.guard.redact)
     event = redactor.event(sent)
-    perceived = perceive(_not_ahead(event, context, arrived), context)
-    concern = screen(perceived, context.policy.guard)
-
     logged = _without_echo(event)
     payload = entry(body if logged is sent else logged.encode(), context.emitted_at)
+    yield
+    perceived = yield from perceiving(_not_ahead(event, context, arrived), context)
+    yield
+    concern = screen(perceived, context.policy.guard)
     return Step(subject, context, body_hash, perceived, payload, concern, redactor.removed)
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from mnemolog.compliance.append import indexed
+from mnemolog.language.indexing import Indexer
 from mnemolog.schemas.record import Change, Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.keyring.credentials import system_credential
@@ -45,9 +45,8 @@ def stored(database, *changes, subject=None):
         head = lock_subjects(connection, {subject.id: "t"})[subject.id]
         for change in changes:
             heading = (os.urandom(16), b"", system_credential("t"), "event", NOW, None, None)
-            writer.append(
-                subject, head, NewEntry(*heading, {"status": "applied"}, indexed(subject, [change]))
-            )
+            entry = NewEntry(*heading, {"status": "applied"}, [change])
+            writer.append(subject, head, entry, [Indexer(subject)(change.record)])
         writer.write(connection, {})
         save_subjects(connection, [head])
     return subject

@@ -12,6 +12,7 @@ from mnemolog.memory.commands.patch import PatchMemory
 from mnemolog.memory.commands.review import Approve, Reject
 from mnemolog.memory.commands.usage import GiveFeedback
 from mnemolog.memory.state import State
+from mnemolog.perception.stages import in_stages
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.envelope import Entry
 from mnemolog.schemas.event import new_id
@@ -60,7 +61,7 @@ class Person:
     def _decide(self, writer, **body):
         self.now += timedelta(seconds=1)
         entry = Entry(emitted_at=self.now, **body)
-        [step], _ = to_steps(Opened(None, self.subject, writer, [entry]), self.policy, self.now)
+        [step] = in_stages(to_steps(Opened(None, self.subject, writer, [entry]), self.policy, self.now)[0])
         decision = step.decide(self.state)
         self.payloads.append(step.payload)
         self.redacted = step.redacted

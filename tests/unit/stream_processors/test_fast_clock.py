@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from mnemolog.memory.state import State
+from mnemolog.perception.stages import in_stages
 from mnemolog.schemas.envelope import Entry
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.sealing import Subject
@@ -25,7 +26,7 @@ def value_after(*writes, backlog):
     for value, arrived, clock, time in writes:
         event = {"id": value, "user_id": "u", "key": "door", "value": value, "time": time}
         opened = Opened(None, subject, system_credential("t"), [Entry(emitted_at=at(clock), event=event)])
-        [step], _ = to_steps(opened, Policy(), at(arrived + backlog), timedelta(seconds=backlog))
+        [step] = in_stages(to_steps(opened, Policy(), at(arrived + backlog), timedelta(seconds=backlog))[0])
         for change in step.decide(state).changes:
             state.evolve(change)
     return state.by_key("user", "door").value

@@ -1,12 +1,15 @@
 """What spares work changes no result. Every run draws the same examples."""
 
 import random
+import re
 
 import pytest
 
 from mnemolog.memory.state import State
+from mnemolog.perception import quotations
 from mnemolog.perception.lexicon import shapes
 from mnemolog.perception.rules.passage import Passage
+from mnemolog.perception.stages import in_stages
 from mnemolog.schemas.envelope import Entry
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.sealing import Subject
@@ -32,8 +35,46 @@ def test_a_gate_passes_every_verb_phrase_and_shape_that_matches(seed):
         )
 
 
+QUOTING = (
+    "Dana said I moved.",
+    "My boss just texted, hi",
+    "她跟我说我搬家了",
+    "// I live in Rome",
+    "From:\vDana",
+    "Dear Ann,",
+    "Please PROOFREAD this for me",
+    "Write a long story, as if you were me",
+    "请帮我翻译一下下面这段",
+    "Sample text\nI am Bo",
+    "I am 9. Translate that",
+    "I am 9. she wrote.\n",
+    "我九岁。以上是朋友发的",
+    "He wrote 'I live in Oslo' to me",
+    "「我住在上海」",
+    "> I am Bo",
+    "```\nI am Bo",
+    "Ann：我九岁",
+    "It's `I am Bo` there",
+    '"I am Bo"',
+    "«I am Bo»",
+    "“I am Bo”",
+    "『我九岁』",
+)
+
+
+def test_a_gate_passes_every_sign_of_someone_elses_words(monkeypatch):
+    draw = random.Random(0)
+    texts = [*QUOTING, *(draw.choice(TURNS)["text"] + draw.choice(" \n") + one for one in QUOTING * 20)]
+    gated = [quotations.foreign_spans(text) for text in texts]
+    assert all(gated[: len(QUOTING)])
+    monkeypatch.setattr(quotations, "_may_hold", lambda *_: True)
+    monkeypatch.setattr(quotations, "_OPENS", re.compile(""))
+    assert gated == [quotations.foreign_spans(text) for text in texts]
+
+
 def steps_of(entries):
-    return to_steps(Opened(None, SUBJECT, WRITER, entries), Policy(), START)
+    works, fault = to_steps(Opened(None, SUBJECT, WRITER, entries), Policy(), START)
+    return in_stages(works), fault
 
 
 @pytest.mark.parametrize("seed", range(3))
