@@ -1,5 +1,7 @@
 """The archive in an S3-compatible store: BUCKET/PREFIX/SUBJECT/MEMORY."""
 
+import base64
+import hashlib
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -21,6 +23,12 @@ class BucketAddress:
     region: str
     access_key: str
     secret_key: str = field(repr=False)
+
+
+def _add_md5(request: Any, **_: Any) -> None:
+    """boto3 sends only a CRC32 with this call, and older compatible stores demand the MD5."""
+    digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+    request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
 class Bucket:
@@ -47,6 +55,7 @@ class Bucket:
                 response_checksum_validation="when_required",
             ),
         )
+        self._client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
 
     def put(self, subject_id: str, objects: Mapping[str, bytes]) -> None:
         def write(name: str) -> None:
