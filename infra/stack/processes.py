@@ -43,7 +43,8 @@ def identify(pid: int) -> Process | None:
             started = f"{boot}/{int(status[19])}"
         else:
             process = psutil.Process(pid)
-            ended, started = process.status() == psutil.STATUS_ZOMBIE, str(process.create_time())
+            # The hash is of the pid and the start as the kernel has it. `create_time()` follows the clock.
+            ended, started = process.status() == psutil.STATUS_ZOMBIE, str(hash(process))
     except (OSError, psutil.Error):
         return None
     return None if ended else Process(pid=pid, started=started)

@@ -5,9 +5,12 @@ import socket
 import subprocess
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
+from mnemolog.infra.stack import processes
 from mnemolog.infra.stack.home import Home
 from mnemolog.infra.stack.parts import PartSpec, SetupStep, StackState, read_state
 from mnemolog.infra.stack.ports import Claims
@@ -81,6 +84,14 @@ def test_another_process_with_the_same_pid_is_left_alone():
         end(Process(pid=child.pid, started="before the last boot"))
         assert child.poll() is None
         child.kill()
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_a_process_is_still_known_after_the_clock_is_set(monkeypatch, platform):
+    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform=platform))
+    before, started, booted = identify(os.getpid()), psutil.Process().create_time(), psutil.boot_time()
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 3600)
+    assert psutil.Process().create_time() != started and before.alive
 
 
 def test_two_launchers_never_pick_the_same_port():
