@@ -13,12 +13,13 @@ RUN mvn -q -B -f debezium.pom.xml org.apache.maven.plugins:maven-dependency-plug
 FROM apache/kafka:4.3.2 AS connect
 COPY --from=debezium /build/plugin /opt/plugins/debezium
 
-FROM python:3.11.13-slim-bookworm AS build
-COPY requirements/server.txt /requirements.txt
+# With a compiler, since Faust has no wheel for ARM.
+FROM python:3.11.13-bookworm AS build
+COPY requirements/server.txt requirements/extras.txt /
 RUN python -m venv /opt/mnemolog \
-    && /opt/mnemolog/bin/pip install --no-cache-dir --require-hashes --no-deps -r /requirements.txt
+    && /opt/mnemolog/bin/pip install --no-cache-dir --require-hashes --no-deps -r /server.txt -r /extras.txt
 COPY . /source
-RUN /opt/mnemolog/bin/pip install --no-cache-dir "/source[server,s3,otel]"
+RUN /opt/mnemolog/bin/pip install --no-cache-dir --no-deps /source
 
 FROM python:3.11.13-slim-bookworm AS mnemolog
 COPY --from=build /opt/mnemolog /opt/mnemolog

@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock docs browser alerts faults crashes stored packaging clusters chaos bench
+.PHONY: install demo test check lock docs browser alerts faults crashes stored packaging compose clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -41,6 +41,10 @@ stored: $(VENV)/.dev
 packaging: $(VENV)/.dev
 	$(BIN)/pytest tests/packaging
 
+# Installs docker-compose from conda-forge into the cache. It needs no Docker.
+compose: $(VENV)/.dev
+	$(BIN)/pytest tests/compose
+
 clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters
 
@@ -68,10 +72,11 @@ docs: $(VENV)/.server
 lock:
 	uv pip compile -q pyproject.toml --extra server $(LOCKING) -o requirements/server.txt
 	uv pip compile -q pyproject.toml --all-extras -c requirements/server.txt $(LOCKING) -o requirements/dev.txt
+	uv pip compile -q pyproject.toml --extra s3 --extra otel -c requirements/dev.txt $(LOCKING) -o requirements/extras.txt
 LOCKING := --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mnemolog needs Python 3.11 or newer: name one, as in make PYTHON=python3.12")'
+	@$(PYTHON) requirements/check_platform.py
 	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); exit 1; }
 
 $(VENV)/.%: requirements/%.txt pyproject.toml | $(BIN)/python

@@ -37,10 +37,9 @@ x-mnemolog: &mnemolog
     - home:/var/lib/mnemolog  # the keyring and the archive
     - models:/var/cache/mnemolog
     - app-secrets:/run/mnemolog:ro
-  depends_on:
+  depends_on: &prepared
     prepare: {condition: service_completed_successfully}
     valkey: {condition: service_healthy}
-    milvus: {condition: service_healthy}
 
 x-worker: &worker
   <<: *mnemolog
@@ -160,8 +159,34 @@ services:
       <<: *patience
       test: [CMD-SHELL, "valkey-cli ping 2>&1 | grep -q NOAUTH"]
 
+  # Milvus can fail to start on the etcd that it embeds, after an unclean stop. This one takes no password,
+  # so it is on a network that only Milvus has.
+  etcd:
+    image: quay.io/coreos/etcd:v3.5.25
+    restart: unless-stopped
+    command:
+      - etcd
+      - --data-dir=/etcd
+      - --listen-client-urls=http://0.0.0.0:2379
+      - --advertise-client-urls=http://etcd:2379
+      - --auto-compaction-mode=revision
+      - --auto-compaction-retention=1000
+    networks: [etcd]
+    volumes: ["etcd:/etcd"]
+    healthcheck:
+      <<: *patience
+      test: [CMD, etcdctl, endpoint, health]
+
+  # The image runs as `milvus`, and a new volume may be root's.
+  milvus-volume:
+    image: &milvus milvusdb/milvus:v3.0.5
+    user: root
+    network_mode: none
+    entrypoint: [chown, "milvus:milvus", /var/lib/milvus]
+    volumes: ["vectors:/var/lib/milvus"]
+
   milvus:
-    image: milvusdb/milvus:v2.6.19
+    image: *milvus
     restart: unless-stopped
     command:
       - sh
@@ -169,16 +194,16 @@ services:
       - export COMMON_SECURITY_DEFAULTROOTPASSWORD="$$(cat /run/mnemolog/password)" && exec milvus run standalone
     security_opt: ["seccomp:unconfined"]
     volumes: ["vectors:/var/lib/milvus", "milvus-secrets:/run/mnemolog:ro"]
-    depends_on: *after-secrets
-    configs:
-      - {source: etcd, target: /milvus/configs/etcd.yaml}
+    networks: [default, etcd]
+    depends_on:
+      <<: *after-secrets
+      milvus-volume: {condition: service_completed_successfully}
+      etcd: {condition: service_healthy}
     environment:
       DEPLOY_MODE: STANDALONE
       COMMON_STORAGETYPE: local
       COMMON_SECURITY_AUTHORIZATIONENABLED: "true"
-      ETCD_USE_EMBED: "true"
-      ETCD_DATA_DIR: /var/lib/milvus/etcd
-      ETCD_CONFIG_PATH: /milvus/configs/etcd.yaml
+      ETCD_ENDPOINTS: etcd:2379
     healthcheck:
       <<: *patience
       test: [CMD, curl, -fs, "http://127.0.0.1:9091/healthz"]
@@ -205,6 +230,9 @@ services:
     command:
       [worker, milvus, cache, erasure, archive, audit, check, upkeep, distil,
        --ready-file, /tmp/ready, --metrics-port, "9420"]
+    depends_on:
+      <<: *prepared
+      milvus: {condition: service_healthy}
 
   service:
     <<: *mnemolog
@@ -251,19 +279,15 @@ services:
       <<: *patience
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
-configs:
-  etcd:
-    content: |
-      listen-client-urls: http://127.0.0.1:2379
-      advertise-client-urls: http://127.0.0.1:2379
-      auto-compaction-mode: revision
-      auto-compaction-retention: "1000"
+networks:
+  etcd: {internal: true}
 
 volumes:
   kafka:
   postgres:
   postgres-socket:
   vectors:
+  etcd:
   home:
   models:
   prometheus:

@@ -12,14 +12,12 @@ from pathlib import Path
 
 import httpx
 
-from mnemolog.infra.settings import load_settings
-from mnemolog.infra.stack.home import locked
 from mnemolog.infra.stack.lock import Pinned
 from mnemolog.infra.stack.ports import listens
-from mnemolog.infra.stack.software import install_packages
 from mnemolog.sinks.keyring.vault_api import VaultAddress
 from tests.certificates import Certificates
 from tests.integration.harness import eventually
+from tests.programs import program
 
 PIN = Pinned(
     path="linux-64/vault-2.0.1-hfc2019e_0.conda",
@@ -27,17 +25,6 @@ PIN = Pinned(
     sha256="c76ca68dffd0ef1a685e5261e1e4ab9b40afc7e45ddc599b39cd65eddaef3f95",
 )
 OPERATIONS = Path(__file__).parents[1] / "docs/operations.md"
-
-
-def program():
-    settings = load_settings(resolved=False)
-    prefix = settings.cache / "servers" / f"vault-{PIN.sha256[:12]}"
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with locked(prefix.parent / "vault.lock"):
-        if not (prefix / ".complete").exists():
-            install_packages("Vault", {"linux-64": [PIN]}, ["vault"], prefix, settings)
-            (prefix / ".complete").touch()
-    return prefix / "bin/vault"
 
 
 class VaultServer:
@@ -79,7 +66,7 @@ class VaultServer:
         shutil.rmtree(self._folder / "data")
 
     def start(self):
-        command = [program(), "server", f"-config={self._folder / 'config.json'}"]
+        command = [program("vault", PIN, "vault"), "server", f"-config={self._folder / 'config.json'}"]
         with (self._folder / "vault.log").open("ab") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
         eventually(lambda: listens(self._port))

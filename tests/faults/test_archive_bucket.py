@@ -10,13 +10,12 @@ import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 
 from mnemolog.infra.settings import load_settings
-from mnemolog.infra.stack.home import locked
 from mnemolog.infra.stack.lock import Pinned
-from mnemolog.infra.stack.software import install_packages
 from mnemolog.infra.wiring import open_archive
 from mnemolog.schemas.errors import ServiceUnavailable
 from tests.archive_contract import check_archive, new_record, new_subject
 from tests.integration.harness import eventually
+from tests.programs import program
 
 PIN = Pinned(
     path="linux-64/seaweedfs-4.18-hfc2019e_0.conda",
@@ -24,17 +23,6 @@ PIN = Pinned(
     sha256="9267bfd6eaa3b3c0fd8278f28cca98b8f63c8593b1ab02b309aad26043445288",
 )
 ACCESS, SECRET = "archivist", "a-secret-for-this-test"
-
-
-def program():
-    settings = load_settings(resolved=False)
-    prefix = settings.cache / "servers" / f"seaweedfs-{PIN.sha256[:12]}"
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with locked(prefix.parent / "seaweedfs.lock"):
-        if not (prefix / ".complete").exists():
-            install_packages("SeaweedFS", {"linux-64": [PIN]}, ["seaweedfs"], prefix, settings)
-            (prefix / ".complete").touch()
-    return prefix / "bin/weed"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +56,9 @@ def store(tmp_path_factory):
             return None
 
     with (folder / "log").open("w") as log:
-        server = subprocess.Popen([program(), "server", *options], cwd=folder, stdout=log, stderr=log)
+        server = subprocess.Popen(
+            [program("seaweedfs", PIN, "weed"), "server", *options], cwd=folder, stdout=log, stderr=log
+        )
     try:
         eventually(answers, 90)
         # A new master refuses to add volumes for some seconds. A first bucket has seven once that is over.

@@ -121,11 +121,24 @@ def test_images_are_pinned_to_the_versions_of_the_local_stack():
         assert {each for each in IMAGES if each.startswith(f"{image}:")} == {f"{image}:{version}"}
 
 
+def test_the_image_has_the_tested_versions_and_milvus_is_of_its_clients_release_line():
+    def pins(name):
+        return dict(re.findall(r"^([\w.-]+)==(\S+)", (ROOT / name).read_text(), re.MULTILINE))
+
+    locks = re.findall(r"requirements/\w+\.txt", (ROOT / "Dockerfile").read_text())
+    installed = {pin for lock in locks for pin in pins(lock).items()}
+    assert installed <= pins("requirements/dev.txt").items()
+    assert {"faust-streaming", "boto3", "opentelemetry-sdk"} <= dict(installed).keys()
+    line = dict(installed)["pymilvus"].rpartition(".")[0]
+    assert SERVICES["milvus"]["image"].startswith(f"milvusdb/milvus:v{line}.")
+
+
 def test_ports_are_on_loopback_and_all_that_stays_up_is_checked():
     assert all(port.startswith("127.0.0.1:") for each in SERVICES.values() for port in each.get("ports", ()))
     assert [name for name, each in SERVICES.items() if "healthcheck" not in each] == [
         "secrets",
         "roles",
+        "milvus-volume",
         "prepare",
     ]
     mounted = {volume.split(":")[0] for each in SERVICES.values() for volume in each.get("volumes", ())}
