@@ -22,6 +22,8 @@ MOST_NEW_TERMS = 8
 # The items of a list were said apart, so the session around one counts for less.
 SESSION_SHARE_IN_LISTS = 0.5
 DAY = 86_400.0
+# What is said just outside a period, against what is said in it. More is told afterwards than planned before.
+SAID_BEFORE, SAID_AFTER = 0.5, 0.8
 # A turn of this many terms depends on its neighbours half as much as a turn of one word.
 USUAL_TURN_TERMS = 20
 # Small talk crowds out evidence only in a long history. Its signs count half with this many memories.
@@ -154,10 +156,10 @@ def dense(rows: Selection, cues: Cues, found: Lexical, closeness: Scores) -> Fea
     """`closeness` is each row's standard score against the query, and NaN where its vector is not at hand.
 
     Such a row is taken to be as close as its keywords suggest, so a memory that is not embedded yet competes
-    on equal terms.
+    on equal terms. A standard score is a lead over the other rows, so words that all have suggest nothing.
     """
     reach, threads = np.fmax.reduce(closeness, initial=2.0), found.threads
-    closeness = np.where(np.isnan(closeness), found.coverage * reach, closeness)
+    closeness = np.where(np.isnan(closeness), (found.coverage - found.coverage.mean()) * reach, closeness)
     match = np.maximum(closeness + found.features["keywords"], 0)
     return {
         "vector": closeness,
@@ -178,16 +180,14 @@ def _nearness_in_time(rows: Selection, cues: Cues) -> tuple[Mask, Scores]:
         return np.zeros(len(rows), bool), np.zeros(len(rows), np.float32)
     start, end = cues.period.start.timestamp(), cues.period.end.timestamp()
     days = np.maximum(np.maximum(start - rows["time"], rows["time"] - end), 0) / DAY
-    # What happened is told afterwards more often than it is planned beforehand.
-    near = np.exp(-np.minimum(days, 350) / 7) * np.where(rows["time"] < start, 0.5, 1)
+    near = np.exp(-np.minimum(days, 350) / 7) * np.where(rows["time"] < start, SAID_BEFORE, SAID_AFTER)
     overlap = np.minimum(rows["anchor_end"], end) - np.maximum(rows["anchor_start"], start)
     spoken_of = np.sqrt(np.fmax(overlap / (rows["anchor_end"] - rows["anchor_start"]), 0))
     repeated = (start <= rows["said"]) & (rows["said"] < end)
     said_then = ((start <= rows["time"]) & (rows["time"] < end)) | repeated
     # The query itself may have been stored as a turn, and a question tells nothing of its period.
-    return said_then | ((spoken_of > 0) & (rows["stated"] > 0)), np.maximum(
-        np.maximum(near, spoken_of), repeated
-    )
+    in_period = said_then | ((spoken_of > 0) & (rows["stated"] > 0))
+    return in_period, np.maximum(np.maximum(near, spoken_of), said_then)
 
 
 def _substance(rows: Selection, threads: Threads) -> Features:

@@ -6,10 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from mnemolog.language.terms import exact_ids, terms
+from mnemolog.recall.ranking.calibration import Scale
 from mnemolog.recall.ranking.results import Hit, one_place_each
+from mnemolog.recall.ranking.scores import Ranking, Vectors
+from mnemolog.recall.search.hybrid import first_pass
 from mnemolog.schemas.record import FINDING, Triple
 from tests.unit.memory.in_process import Memories
-from tests.unit.recall.given import NOW, SUBJECT, context_of, memory, query_of, recalled, table_of
+from tests.unit.recall.given import NOW, SUBJECT, candidates, context_of, memory, query_of, recalled, table_of
 
 CHATTER = [memory(100 + n, f"Remark about topic{'abcdefgh'[n]}") for n in range(8)]
 
@@ -40,6 +43,28 @@ def test_the_named_speaker_and_period_come_first():
     assert numbers(said, "What did Ann adopt?")[0] == 1
     dated = [memory(1, "Went hiking", time=NOW - timedelta(7)), memory(2, "Went hiking")]
     assert numbers(dated, "hiking last week")[0] == 1
+
+
+def lead_of_soup(embedded, zone="UTC", rice_closer_by=0.0):
+    """Two dinners on two days, of which those in `embedded` have their vector."""
+    dinners = [memory(1, "Dinner was soup", time=NOW - timedelta(1)), memory(2, "Dinner was rice")]
+    query = query_of("What was dinner yesterday?", time=NOW + timedelta(hours=8), timezone=zone)
+    first = first_pass(query, candidates(dinners, query))
+    numbers, rice = first.rows["number"], 0.8 + rice_closer_by
+    asked, *own = np.array([[1, 0, 0], [0.8, 0.6, 0], [rice, 0, (1 - rice**2) ** 0.5]], np.float32)
+    places = np.flatnonzero(np.isin(numbers, embedded))
+    vectors = Vectors(asked, places, np.array(own)[numbers[places] - 1], Scale(1.0, asked[None]))
+    soup, rice = Ranking(first, vectors).total[np.argsort(numbers)]
+    return soup - rice
+
+
+@pytest.mark.parametrize("embedded", [[1], [2], [1, 2]])
+def test_a_memory_gains_nothing_by_having_no_vector_yet(embedded):
+    assert lead_of_soup(embedded) == pytest.approx(lead_of_soup([]), abs=0.02)
+
+
+def test_the_day_asked_about_outweighs_a_slightly_closer_vector_from_the_day_after():
+    assert lead_of_soup([1, 2], rice_closer_by=0.02) > 0 > lead_of_soup([1, 2], "Asia/Shanghai")
 
 
 def test_weights_order_equal_matches_and_bury_no_only_answer():
