@@ -43,6 +43,11 @@ class Rehearsal(ExitStack):
         assert outcome.status == "applied", outcome
         return outcome.memory_id
 
+    def first(self, user, query):
+        """The best result, once every memory has its vector."""
+        self.stack.settle()
+        return self.found(user, query)[0]
+
     def found(self, user, query, client=None, **options):
         return [m.id for m in (client or self.admin).recall(query, user_id=user, **options).memories]
 

@@ -25,10 +25,12 @@ def say(client, user):
 
 
 @pytest.fixture
-def ask(client, user):
-    return lambda query, **options: [
-        one.text for one in client.recall(query, user_id=user, **options).memories
-    ]
+def ask(stack, client, user):
+    def ask(query, **options):
+        stack.settle()
+        return [one.text for one in client.recall(query, user_id=user, **options).memories]
+
+    return ask
 
 
 @pytest.mark.parametrize(

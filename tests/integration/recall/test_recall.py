@@ -175,6 +175,7 @@ def test_several_subjects_and_ids_that_look_like_patterns(tenant):
 def test_yesterday_is_the_callers(tenant, user):
     tenant.say(user, {"id": "soup", "text": "Dinner was soup", "time": "2024-04-20T10:00:00Z"})
     tenant.say(user, {"id": "rice", "text": "Dinner was rice", "time": "2024-04-21T10:00:00Z"})
+    tenant.stack.settle()
     for query in ("What was dinner yesterday?", "昨天 dinner"):
         for zone, expected in (("UTC", "soup"), ("Asia/Shanghai", "rice")):
             answer = tenant.recall(user, query, time="2024-04-21T20:00:00Z", timezone=zone)
@@ -184,6 +185,7 @@ def test_yesterday_is_the_callers(tenant, user):
 def test_the_stale_fact_comes_only_for_a_question_about_the_past(tenant, user):
     tenant.say(user, "I work at Initech", time=days_ago(400))
     tenant.say(user, "I work at Globex now")
+    tenant.stack.settle()
     now = tenant.recall(user, "Where does she work?")
     assert "Globex" in now.memories[0].text and "Initech" not in now.context
     past = tenant.recall(user, "Where did she work before?")
@@ -265,5 +267,6 @@ def test_an_agent_sees_only_its_audience_and_no_hidden_neighbour_moves_a_score(t
 def test_both_ends_of_a_long_text_can_be_recalled(tenant, user):
     filler = " ".join(f"Paragraph {n} goes on about nothing much at all." for n in range(1_000))
     tenant.say(user, f"The spare key is under the geranium. {filler} The boiler was serviced by Okonkwo.")
+    tenant.stack.settle()
     assert "geranium" in tenant.recall(user, "Where is the spare key?").context
     assert "Okonkwo" in tenant.recall(user, "Who serviced the boiler?").context

@@ -27,6 +27,7 @@ def test_just_now_comes_from_valkey_and_then_from_postgres(tenant, user, eventua
     eventually(lambda: source_of(ask(), "recent") == "valkey")
     cached = ask("我刚才说了什么？")
     assert cached.trace.level == "L1" and [memory.text for memory in cached.memories] == newest_first
+    tenant.stack.settle()
     assert "kettle" in ask("Which kettle did I just mention?").memories[0].text
 
     with tenant.in_process() as (wiring, _):
@@ -82,6 +83,7 @@ def test_the_context_has_its_sections_in_order_and_fits(stack, user):
     tenant.say(user, {"key": "tone", "value": "casual"}, {"text": "The boiler may leak", "confidence": 0.3})
     tenant.say(user, *(f"Step {n} of the recipe needs bowl {n}" for n in range(12)), session_id="s")
     tenant.admin.set_state("handoff", "check the invoice", user_id=user)
+    stack.settle()
     context = tenant.recall(user, "boiler", session_id="s", top_k=1).context
     assert [line for line in context.splitlines() if line.endswith(":")] == [
         "Profile:",
@@ -101,6 +103,7 @@ def test_one_audit_entry_names_all_that_the_context_gave(stack, user):
     tenant.say(user, {"key": "plan", "value": "gold"}, "The boiler leaks")
     tenant.say(user, "Good to know about that", session_id="s")
     tenant.admin.set_state("handoff", "check the invoice", user_id=user)
+    stack.settle()
     answer = tenant.recall(user, "boiler", session_id="s", top_k=1)
     [entry] = [each for each in tenant.admin.audit(kind="read") if each.id == answer.id]
     assert entry.memories[0].id == answer.memories[0].id

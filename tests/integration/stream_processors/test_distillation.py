@@ -111,7 +111,7 @@ def test_facts_and_a_summary_name_their_sources_and_doubtful_ones_wait(t):
     assert set(t.derived("ann", status="quarantined")) == {"keys"}
     assert (active["Lisbon"].sources, active["Lisbon"].source) == (["keys"], "inference")
     assert {"keys", "cello"} < set(active["summary"].sources)
-    assert t.found("ann", "Where does the user live?")[0] in (active["Lisbon"].id, keys)
+    assert t.first("ann", "Where does the user live?") in (active["Lisbon"].id, keys)
     assert not {m.id for m in pending.values()} & set(t.found("ann", "porcelain surfing scales"))
 
     t.say("ann", "Would I collect Meissen porcelain? My sister does go surfing.", session_id="later")

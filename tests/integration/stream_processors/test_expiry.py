@@ -32,7 +32,7 @@ def test_stored_and_found_not_stored_and_not_found_expired_and_gone(stack, wirin
         [anchor] = admin.memories(user_id="ann", filters={"expires_at": None, "key": {"$ne": None}}).memories
         assert admin.remember("hello!", user_id="ann").status == "ignored"
         assert task in t.found("ann", "zeppelin report", filters={"kind": "working"})
-        assert t.found("ann", "kayak trip")[0] == old, "an old chat does not expire on arrival"
+        assert t.first("ann", "kayak trip") == old, "an old chat does not expire on arrival"
         assert not any("hello" in m.text for m in admin.recall("hello", user_id="ann").memories)
 
         t.advance(days=729)
@@ -52,7 +52,7 @@ def test_stored_and_found_not_stored_and_not_found_expired_and_gone(stack, wirin
 
         assert admin.unarchive(private).status == "active"
         assert next(iter(admin.audit(memory_id=private, kind="read"))).op == "get"
-        assert t.found("ann", "harpsichord")[0] == private
+        assert t.first("ann", "harpsichord") == private
         with pytest.raises(InvalidRequest, match="not in the archive"):
             admin.unarchive(private)
 
@@ -219,8 +219,8 @@ def test_past_the_daily_budget_turns_are_kept_briefly_and_folded(stack, wiring, 
 
         t.advance(hours=25)
         eventually(lambda: t.steps().get("deleted") == 2)
-        assert t.found("ed", "saffron risotto")[0] == digest.id
-        assert t.found("ed", "walrus")[0] == ids[0]
+        assert t.first("ed", "saffron risotto") == digest.id
+        assert t.first("ed", "walrus") == ids[0]
 
         admin.erase(scope="session", user_id="ed", session_id="s", wait=True)
         assert admin.overviews(user_id="ed") == []
