@@ -70,9 +70,7 @@ def main():
         size = len(client.export(user_id=user))
         print(f"Export: {size / 1e6:.1f} MB in {time.perf_counter() - started:.1f} s")
         erase(client, "One session", scope="session", user_id=user, session_id="s0")
-        started = time.perf_counter()
         settle(client)
-        print(f"  the user's other vectors were back in Milvus {time.perf_counter() - started:.1f} s later")
         print("The user has {:,} memories, and {:,} rows in Milvus".format(*held(wiring, subject)))
         erase(client, "The user", user_id=user)
         if held(wiring, subject) != (0, 0):

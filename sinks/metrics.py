@@ -49,6 +49,7 @@ retries = _counter("retries_total", "Batches and ticks that failed and were trie
 set_aside = _counter("set_aside_total", "Subjects passed over because a row does not open.", "processor")
 distillations = _counter("distillations_total", "Sessions given to the model: `done` or `failed`.", "result")
 drift = _counter("drift_total", "Rows in which the reconciler found Milvus to differ from Postgres.")
+milvus_compactions = _counter("milvus_compactions_total", "Partitions of Milvus Lite compacted for erasures.")
 slow_queries = _counter("slow_queries_total", f"Postgres statements that took over {SLOW_QUERY_SECONDS} s.")
 
 part_up = _gauge("part_up", "1 if the part is healthy.", "part")

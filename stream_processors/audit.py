@@ -29,8 +29,11 @@ MIRROR_SECONDS = 60.0
 _RETRY_SECONDS = 30.0
 # Of each tick. Milvus Lite serves one call at a time, so recall waits for each of the reconciler's.
 _RECONCILE_SLICE = 0.1
-_RECONCILE_SUBJECTS = 5
+_RECONCILE_SUBJECTS = 32
 _REPUBLISH_SLICE = 5.0
+# Left alone, a Milvus server rewrites a segment only once much of it is deleted. Told to, it rewrites all of
+# them, which is too much for each erasure. A certificate's date counts on this period.
+_COMPACT_SECONDS = 86_400.0
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +59,8 @@ class AuditProcessor(Processor):
             "checkpoints": (schedule.checkpoint_seconds, self._sign),
             "reconcile": (schedule.reconcile_seconds, self._reconcile),
         }
+        if not index.lite:
+            self._duties["compact"] = _COMPACT_SECONDS, lambda _: index.compact_all()
         if slot := schedule.trim_slot:
             self._duties["trim"] = ROUND_SECONDS, lambda _: trim_events(stores, slot)
 

@@ -19,7 +19,7 @@ from mnemolog.sinks.postgres.spaces import EmbeddingSpace, add_space
 from mnemolog.sinks.postgres.subjects import (
     SubjectRow,
     lock_subjects,
-    move_cursor,
+    move_cursors,
     read_cursors,
     read_subjects,
     save_subjects,
@@ -169,6 +169,8 @@ class Embed(CdcProcessor):
         # under it: a vector that was in flight during an erasure is dropped here.
         with self.stores.database.transaction() as connection:
             heads = lock_subjects(connection, {page.subject.id: page.subject.tenant for page in pages})
+            moves = {page.subject.id: (page.start, page.end) for page in pages}
+            cursors = move_cursors(connection, space.embed_follower, moves)
             changed, unfinished, first = [], [], 0
             for page in pages:
                 head, last = heads[page.subject.id], first + len(page.memories)
@@ -179,9 +181,8 @@ class Embed(CdcProcessor):
                             connection, page.subject, head, space, page.memories, vectors[first:last]
                         )
                         changed.append(head)
-                    stands, _ = move_cursor(connection, space.embed_follower, head.id, page.start, page.end)
                     # Changes to a queued subject are passed over, so it leaves only if none has come.
-                    finished = stands >= (head.memory_seq if queued else page.end)
+                    finished = cursors[head.id] >= (head.memory_seq if queued else page.end)
                 if not finished:
                     unfinished.append(head.id)
                 elif queued:

@@ -6,6 +6,7 @@ it leads to the same purge, and to no receipt.
 """
 
 import logging
+import time
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
@@ -22,6 +23,11 @@ from mnemolog.sinks.postgres.removals import Taken, read_taken
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
+
+# After a compaction a sink gathers requests for a multiple of the time that it took. So compaction takes a
+# tenth of the store's time, and a burst of erasures shares a few.
+_GATHER_FACTOR = 9
+_MOST_GATHER_SECONDS = 30.0
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +48,8 @@ class _DeleteRequest:
     erasure_id: str
     subject_id: str
     locks: set[int] | None = None  # of the writes that were in flight when it was first looked at
+    count: int = 0
+    compacts: bool = False  # its receipt says that the bytes have left the files
 
 
 class ErasureSink(CdcProcessor):
@@ -52,6 +60,8 @@ class ErasureSink(CdcProcessor):
         self.topics = [stores.kafka.topics.deletes, *self.topics]
         # In memory only: the erasure processor publishes a request again until its receipt is in.
         self._requests: deque[_DeleteRequest] = deque()
+        self._deleted: list[_DeleteRequest] = []  # these wait for their receipts
+        self._gather_until = 0.0
 
     @abstractmethod
     def purge(self, subject_id: str) -> int:
@@ -60,6 +70,9 @@ class ErasureSink(CdcProcessor):
     @abstractmethod
     def remove(self, removed: Removed) -> int:
         """Delete what it has of these memories, look again, and give the count."""
+
+    def compact(self, subject_ids: Collection[str]) -> None:
+        """Take what was deleted of these subjects out of the store's files, if a delete leaves it there."""
 
     def arrive(self, record: KafkaMessage) -> None:
         """A request is taken here, so that it goes ahead of the changes that are queued before it."""
@@ -89,6 +102,8 @@ class ErasureSink(CdcProcessor):
             request = self._requests.popleft()
             if not answered:
                 self._requests.append(request)
+        if self._deleted and time.monotonic() >= self._gather_until:
+            self._send_receipts()
 
     def purge_if_erased(self, subject_ids: Iterable[str]) -> None:
         """After a write, for a worker whose lock was lost with its connection to Postgres."""
@@ -97,9 +112,16 @@ class ErasureSink(CdcProcessor):
         self._purge_erased(rows.values())
 
     def _purge_erased(self, rows: Iterable[SubjectRow]) -> None:
+        answered = []
         for row in rows:
-            if row.erasure_id is not None and (count := self.purge(row.id)):
-                self._add_to_receipt(row.erasure_id, row.id, count)
+            if row.erasure_id is not None:
+                if count := self.purge(row.id):
+                    self._add_to_receipt(row.erasure_id, row.id, count)
+                with self.stores.database.connection() as connection:
+                    if not erasures.is_pending(connection, row.erasure_id, row.id, self.name):
+                        answered.append(row.id)
+        # Even if nothing was found: an attempt before a crash may have deleted it.
+        self.compact(answered)
 
     def _answer(self, request: _DeleteRequest) -> bool:
         """False while it must wait."""
@@ -126,12 +148,26 @@ class ErasureSink(CdcProcessor):
             with stores.database.connection() as connection:
                 taken = read_taken(connection, id, subject_id)
             count = self.remove(Removed(deletion, subject, row, taken, opened.session_id(subject)))
-        # 4. Answer.
-        receipt = receipt_record(
-            stores, id, subject_id, self.name, self._add_to_receipt(id, subject_id, count)
-        )
-        stores.kafka.publish(stores.kafka.topics.delete_receipts, [receipt])
+        request.count, request.compacts = self._add_to_receipt(id, subject_id, count), not deletion.plain
+        self._deleted.append(request)
         return True
+
+    def _send_receipts(self) -> None:
+        """4. Compact, once for all of them. 5. Answer."""
+        stores, began = self.stores, time.monotonic()
+        deleted, self._deleted = self._deleted, []
+        try:
+            self.compact({request.subject_id for request in deleted if request.compacts})
+        except BaseException:
+            self._requests.extend(deleted)  # the store may have lost the deletes too
+            raise
+        now = time.monotonic()
+        self._gather_until = now + min(_GATHER_FACTOR * (now - began), _MOST_GATHER_SECONDS)
+        receipts = [
+            receipt_record(stores, each.erasure_id, each.subject_id, self.name, each.count)
+            for each in deleted
+        ]
+        stores.kafka.publish(stores.kafka.topics.delete_receipts, receipts)
 
     def _add_to_receipt(self, erasure_id: str, subject_id: str, count: int) -> int:
         """Gives the total, which has what the backstop or an attempt before a crash deleted."""

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.errors import ServiceUnavailable
@@ -13,11 +13,12 @@ from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.subjects import (
     SubjectRow,
     live_subjects,
-    move_cursor,
+    move_cursors,
     read_cursors,
+    rewind_cursors,
     touch_subjects,
 )
-from mnemolog.sinks.postgres.vectors import Vectored, read_changed
+from mnemolog.sinks.postgres.vectors import VectorChanges, Vectored, read_changed, resend_vectors
 from mnemolog.sinks.stores import Stores
 from mnemolog.sinks.tags import tags_of
 from mnemolog.stream_processors.erasure_sink import ErasureSink, Removed
@@ -36,75 +37,68 @@ class MilvusSink(ErasureSink):
         self._index = index
         self._ensured: set[int] = set()
         self._written_at = 0.0
-        self._emptied: set[str] = set()  # subjects whose rows are to be written again
+        self._resent: set[str] = set()  # subjects with rows that are to be written again
 
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         for space in self._spaces():
             with self.stores.database.connection() as connection:
                 cursors = read_cursors(connection, space.milvus_follower, (row.id for _, row in subjects))
-            for subject, row in subjects:
-                cursor: int | None = cursors[row.id]
-                while cursor is not None and cursor < row.seq:
-                    cursor = self._write_page(space, subject, cursor, row.seq)
-                    self.answer_requests()
+            while behind := {
+                subject: (cursors[row.id], row.seq)
+                for subject, row in subjects
+                if cursors.get(row.id, row.seq) < row.seq
+            }:
+                page = _first_page(behind)
+                for subject in page:
+                    del cursors[subject.id]  # for good if it was erased meanwhile
+                cursors |= self._write(space, page)
+                self.answer_requests()
 
     def purge(self, subject_id: str) -> int:
         return self._index.purge(subject_id)
 
     def remove(self, removed: Removed) -> int:
+        """A memory that only lost a part goes too, and is written again from Postgres as it now is."""
         if not removed.memories:
             return 0
-        index, subject_id = self._index, removed.subject.id
-        numbers, spaces = [memory.number for memory in removed.memories if memory.deleted], index.spaces()
-        count = sum(index.count(space, subject_id, numbers) for space in spaces)
-        if not removed.deletion.plain:
-            self._rewrite(removals.Rewrite(subject_id, removed.row.log_position))
-        elif count:
-            for space in spaces:
-                index.delete(space, subject_id, numbers)
-                if index.count(space, subject_id, numbers):
-                    raise ServiceUnavailable("Milvus still has a deleted memory; retry.")
+        index, subject_id, count = self._index, removed.subject.id, 0
+        deleted = [memory.number for memory in removed.memories if memory.deleted]
+        changed = [memory.number for memory in removed.memories if not memory.deleted]
+        for space in index.spaces():
+            count += index.count(space, subject_id, deleted)
+            index.delete(space, subject_id, deleted + changed)
+            if index.count(space, subject_id, deleted):
+                raise ServiceUnavailable("Milvus still has a deleted memory; retry.")
+            if changed:
+                with self.stores.database.transaction() as connection:
+                    resend_vectors(connection, removed.row, space, changed)
+                self._resent.add(subject_id)
         return count
+
+    def compact(self, subject_ids: Collection[str]) -> None:
+        self._index.compact_subjects(subject_ids)
 
     def tick(self) -> None:
         self._spaces()
         super().tick()
-        self._rewrite_one_due()
+        self._compact_due()
         # Now, and not when the change record comes: the change stream may be down.
-        emptied, self._emptied = self._emptied, set()
-        self.look_at(emptied)
-        # Milvus Lite searches unflushed rows thirty times slower.
+        resent, self._resent = self._resent, set()
+        self.look_at(resent)
         if time.monotonic() - self._written_at > _IDLE_SECONDS:
-            self._index.flush()
-        self._index.compact_if_due()
+            self._index.flush_if_due()
 
-    def _rewrite_one_due(self) -> None:
-        """For the deletions that have no certificate, gathered so that a subject pays once for many."""
+    def _compact_due(self) -> None:
+        """For the deletions that have no certificate, and so can wait for many others."""
         with self.stores.database.connection() as connection:
-            claimed = removals.claim_rewrite(connection)
-            self.behind = claimed is not None
-            if claimed is not None and not self._index.lite:  # a server compacts its files
-                removals.finish_rewrite(connection, claimed)
-                return
-        if claimed is not None and not self.stores.in_flight.locks(self.name, [claimed.subject]):
-            self._rewrite(claimed)
-
-    def _rewrite(self, rewrite: removals.Rewrite) -> None:
-        """Milvus Lite gives up bytes only with a whole partition. So all of the subject's rows go, and the
-        remaining ones are then written again from Postgres."""
-        # Before, so that a crash cannot leave Milvus empty and thought full. After, for a writer in between.
-        self._rewind(rewrite.subject)
-        self._index.purge(rewrite.subject)
-        self._rewind(rewrite.subject)
-        self._emptied.add(rewrite.subject)
-        with self.stores.database.connection() as connection:
-            removals.finish_rewrite(connection, rewrite)
-
-    def _rewind(self, subject_id: str) -> None:
-        """The change record brings a worker back to the subject, even if this one crashes."""
-        with self.stores.database.transaction() as connection:
-            touch_subjects(connection, [subject_id])
-            removals.rewind_milvus(connection, subject_id)
+            claimed = removals.claim_rewrites(connection, _PAGE)
+        self.behind = bool(claimed)
+        if ready := [each for each in claimed if not self.stores.in_flight.locks(self.name, [each.subject])]:
+            ids = [each.subject for each in ready]
+            self.look_at(ids)
+            self.compact(ids)
+            with self.stores.database.connection() as connection:
+                removals.finish_rewrites(connection, ready)
 
     def _spaces(self) -> list[EmbeddingSpace]:
         spaces = self.stores.spaces.all(fresh=True)
@@ -126,31 +120,49 @@ class MilvusSink(ErasureSink):
                 cursors = read_cursors(connection, space.milvus_follower, ids)
                 begun = [id for id in ids if cursors[id]]
                 touch_subjects(connection, begun)
-                removals.rewind_space(connection, begun, space.milvus_follower)
+                rewind_cursors(connection, [space.milvus_follower], begun)
             lost += len(begun)
         if lost:
             logger.warning("Milvus has lost space %d; %d subjects are written again", space.id, lost)
 
-    def _write_page(self, space: EmbeddingSpace, subject: Subject, start: int, end: int) -> int | None:
-        """Gives where the cursor stands afterwards, or None if the subject was erased meanwhile."""
-        # 1. Write. 2. Move the cursor, which fails if another worker has written since. A crash between the
+    def _write(self, space: EmbeddingSpace, spans: Mapping[Subject, tuple[int, int]]) -> dict[str, int]:
+        """Writes up to a page of each subject's changes. Gives the new cursors of the unfenced."""
+        # 1. Write. 2. Move the cursors, which fails if another worker has written since. A crash between the
         # two repeats the write.
-        with self.stores.in_flight.writing(self.name, [subject.id]):
+        with self.stores.in_flight.writing(self.name, [subject.id for subject in spans]):
             with self.stores.database.connection() as connection:
-                changed = read_changed(connection, subject, space, start, _PAGE)
-            if changed.present:
-                self._index.upsert(space.id, subject, [vector_row(subject, each) for each in changed.present])
-            if changed.absent:
-                self._index.delete(space.id, subject.id, changed.absent)
-        if changed.present or changed.absent:
-            self._written_at = time.monotonic()
+                starts = {subject: start for subject, (start, _) in spans.items()}
+                changes = read_changed(connection, space, starts, _PAGE)
+            self._apply(space, changes)
+        moves = {
+            subject.id: (start, changes[subject].until or end) for subject, (start, end) in spans.items()
+        }
         with self.stores.database.connection() as connection:
-            cursor, fenced = move_cursor(
-                connection, space.milvus_follower, subject.id, start, changed.until or end
-            )
-        if fenced and changed.present:
-            self.purge_if_erased([subject.id])
-        return None if fenced else cursor
+            cursors = move_cursors(connection, space.milvus_follower, moves)
+        if fenced := [each.id for each, own in changes.items() if own.present and each.id not in cursors]:
+            self.purge_if_erased(fenced)
+        return cursors
+
+    def _apply(self, space: EmbeddingSpace, changes: Mapping[Subject, VectorChanges]) -> None:
+        rows = {
+            subject: [vector_row(subject, each) for each in own.present] for subject, own in changes.items()
+        }
+        self._index.upsert(space.id, rows)
+        for subject, own in changes.items():
+            self._index.delete(space.id, subject.id, own.absent)
+        if any(own.present or own.absent for own in changes.values()):
+            self._written_at = time.monotonic()
+
+
+def _first_page(spans: Mapping[Subject, tuple[int, int]]) -> dict[Subject, tuple[int, int]]:
+    """Those with the fewest changes, up to about a page in all. So few changes never wait for many."""
+    page: dict[Subject, tuple[int, int]] = {}
+    room = _PAGE
+    for subject, (start, end) in sorted(spans.items(), key=lambda each: each[1][1] - each[1][0]):
+        if page and end - start > room:
+            break
+        page[subject], room = (start, end), room - (end - start)
+    return page
 
 
 def vector_row(subject: Subject, vectored: Vectored) -> VectorRow:

@@ -16,7 +16,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.commands import post
 from mnemolog.sinks.postgres.memories import read_memory
 from mnemolog.sinks.postgres.reviews import pending_since
-from mnemolog.sinks.postgres.subjects import SubjectRow, move_cursor, read_cursors
+from mnemolog.sinks.postgres.subjects import SubjectRow, move_cursors, read_cursors
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
 
@@ -65,9 +65,9 @@ class SecondCheck(CdcProcessor):
                     self._check(self._chat, subject, record, seq)
                 # After the verdict is safe in Kafka. Its id makes a repeat harmless.
                 with self.stores.database.connection() as connection:
-                    start = cursors[subject.id]
-                    cursors[subject.id], fenced = move_cursor(connection, self.name, subject.id, start, seq)
-                if fenced:
+                    moved = move_cursors(connection, self.name, {subject.id: (cursors[subject.id], seq)})
+                cursors |= moved
+                if not moved:
                     erased.add(subject)
             wanted = list({subject for subject, _, _ in found} - erased)
 

@@ -8,13 +8,16 @@ import subprocess
 import sys
 import time
 
+from mnemolog.infra.stack.stores import MILVUS_LITE_ENVIRONMENT
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.sinks.milvus import VectorIndex
 
 
 class LiteServer:
-    def __init__(self, folder):
-        self.folder = folder
+    """As the local stack runs it, but with no token; or, if `stock`, Lite's own server."""
+
+    def __init__(self, folder, stock=False):
+        self.folder, self._stock = folder, stock
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{self._port}"
@@ -28,10 +31,11 @@ class LiteServer:
 
     def start(self):
         options = {"--data-dir": self.folder, "--host": "127.0.0.1", "--port": self._port, "--max-workers": 1}
+        stock = ["milvus_lite", "server", *(f"{name}={value}" for name, value in options.items())]
+        own = ["mnemolog.infra.stack.milvus_server", self.folder, str(self._port)]
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "milvus_lite", "server", *(f"{name}={options[name]}" for name in options)],
-            env=os.environ
-            | {"MILVUS_LITE_MEMTABLE_MEMORY_LIMIT_BYTES": "4194304", "OPENBLAS_NUM_THREADS": "1"},
+            [sys.executable, "-P", "-m", *(stock if self._stock else own)],
+            env=os.environ | MILVUS_LITE_ENVIRONMENT | {"MNEMOLOG_MILVUS_TOKEN": ""},
             stdout=subprocess.DEVNULL,
         )
         try:

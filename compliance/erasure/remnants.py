@@ -49,6 +49,12 @@ def remnants(terms: Terms, deletion: Deletion, purged_at: datetime, *, outside: 
             "collected its garbage. Compaction is asked for daily; the time assumes the server's defaults.",
             until=purged_at + _COMPACTION,
         )
+        yield Remnant(
+            what="milvus_log",
+            detail="Masked vectors in the Milvus server's write-ahead log, until its own retention ends. "
+            "That is three days by default, and longer on a quiet server, which drops only whole pages.",
+            until=None,
+        )
     if outside:
         detail = "The user id on the delete topic, sealed to each outside sink's own key."
         yield Remnant(what="orders", detail=detail, until=leaves_kafka)

@@ -1,23 +1,31 @@
 """Compares Milvus with Postgres by id and version, and has the Milvus sink mend what differs."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mnemolog.schemas.integrity import Reconciliation
 from mnemolog.sinks import metrics
 from mnemolog.sinks.cache.turns import TurnCache, reaching
 from mnemolog.sinks.milvus import VectorIndex
-from mnemolog.sinks.postgres.chains import rewind
+from mnemolog.sinks.milvus.index import Versions
 from mnemolog.sinks.postgres.database import queries
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.subjects import (
     SubjectRow,
-    lock_subjects,
     read_cursors,
     read_subjects,
-    save_subjects,
+    rewind_cursors,
     touch_subjects,
 )
+from mnemolog.sinks.postgres.vectors import resend_vectors
 from mnemolog.sinks.stores import Stores
+
+
+class _Seen(NamedTuple):
+    row: SubjectRow
+    written: int  # the Milvus sink's cursor
+    embedded: int  # the embedder's
+    stored: Versions
 
 
 def reconcile_subjects(
@@ -27,15 +35,21 @@ def reconcile_subjects(
         subject_rows = read_subjects(connection, ids).values()
     report = Reconciliation(subjects=len(subject_rows))
     for space in stores.spaces.all(fresh=True):
-        for subject_row in subject_rows:
-            if subject_row.fenced_at is None:
-                report.add(_reconcile(stores, index, space, subject_row, dry_run))
-            elif subject_row.erasure_id is not None and (
-                left := len(index.versions(space.id, subject_row.id))
-            ):
-                report.extra += left
+        # The cursors, then Milvus, then Postgres. A row that is not past the cursor in the last reading was
+        # written before the first, and has not changed since: so a difference is a fault, never a lag.
+        with stores.database.connection() as connection:
+            written = read_cursors(connection, space.milvus_follower, ids)
+            embedded = read_cursors(connection, space.embed_follower, ids)
+        stored = index.versions_of(space.id, ids)
+        for row in subject_rows:
+            if row.fenced_at is None:
+                seen = _Seen(row, written[row.id], embedded[row.id], stored[row.id])
+                report.add(_reconcile(stores, index, space, seen, dry_run))
+            elif row.erasure_id is not None and stored[row.id]:
+                report.extra += len(stored[row.id])
                 if not dry_run:
-                    index.purge(subject_row.id)
+                    index.purge(row.id)
+                    index.compact_subjects([row.id])
     if not dry_run:
         metrics.drift.inc(report.differences)
     return report
@@ -50,7 +64,7 @@ def rebuild_indexes(stores: Stores, turns: TurnCache, ids: Sequence[str]) -> Non
         turns.client.delete(*map(turns.key, ids))
     followers = [name for s in stores.spaces.all() for name in (s.embed_follower, s.milvus_follower)]
     with stores.database.connection() as connection:
-        rewind(connection, ids, followers)
+        rewind_cursors(connection, followers, ids)
         touch_subjects(connection, (h.id for h in read_subjects(connection, ids).values() if not h.fenced_at))
 
 
@@ -61,14 +75,9 @@ def reconcile_soon(stores: Stores) -> None:
 
 
 def _reconcile(
-    stores: Stores, index: VectorIndex, space: EmbeddingSpace, subject_row: SubjectRow, dry_run: bool
+    stores: Stores, index: VectorIndex, space: EmbeddingSpace, seen: _Seen, dry_run: bool
 ) -> Reconciliation:
-    # The cursors, then Milvus, then Postgres. A row that is not past the cursor in the last reading was
-    # written before the first, and has not changed since: so a difference is a fault, never a lag.
-    with stores.database.connection() as connection:
-        written = read_cursors(connection, space.milvus_follower, [subject_row.id])[subject_row.id]
-        embedded = read_cursors(connection, space.embed_follower, [subject_row.id])[subject_row.id]
-    stored = index.versions(space.id, subject_row.id)
+    subject_row, written, embedded, stored = seen
     with stores.database.connection() as connection:
         parameters = {"subject": subject_row.id, "space": space.id}
         rows = connection.execute(queries("chains")["indexed"], parameters, binary=True).fetchall()
@@ -90,26 +99,10 @@ def _reconcile(
     lagging = written < subject_row.seq or embedded < subject_row.memory_seq
     if not dry_run and (report.differences or lagging):
         index.delete(space.id, subject_row.id, extra)
-        # The extra ones too: one may have got its vector just before it was deleted here.
-        _resend(stores, space, subject_row, resend + extra, bool(report.unembedded))
+        with stores.database.transaction() as connection:
+            # The sink stays the only writer of rows. The extra ones are sent too: one may have got its
+            # vector just before it was deleted here.
+            resend_vectors(connection, subject_row, space.id, resend + extra)
+            if report.unembedded:
+                rewind_cursors(connection, [space.embed_follower], [subject_row.id])
     return report
-
-
-def _resend(
-    stores: Stores, space: EmbeddingSpace, seen: SubjectRow, numbers: list[int], embed_again: bool
-) -> None:
-    """The sink stays the only writer of rows. Saving the row wakes it, also if a change record was lost."""
-    with stores.database.transaction() as connection:
-        subject_row = lock_subjects(connection, {seen.id: seen.tenant})[seen.id]
-        if subject_row.fenced_at is None:
-            parameters = {
-                "subject": subject_row.id,
-                "space": space.id,
-                "seq": subject_row.seq,
-                "numbers": numbers,
-            }
-            connection.execute(queries("chains")["resend_vectors"], parameters)
-            subject_row.seq += len(numbers)
-            if embed_again:
-                rewind(connection, [subject_row.id], [space.embed_follower])
-            save_subjects(connection, [subject_row])

@@ -91,6 +91,7 @@ def _entity(subject: Subject, row: VectorRow) -> dict[str, Any]:
         raise InvalidRequest(f"memory {row.number} has an audience that `audience_of` does not give")
     return {
         "id": row_id(subject.id, row.number),
+        "subject": checked(subject.id),
         "number": row.number,
         "version": row.version,
         "seq": row.seq,
@@ -125,8 +126,12 @@ def conditions(subject: Subject, where: VectorFilter) -> list[str] | None:
     moments = {"said_at >=": where.since, "said_at <": where.until, "expires_at >": where.alive_at}
     clauses += [f"{test} {_microseconds(moment)}" for test, moment in moments.items() if moment is not None]
     if where.numbers is not None:
-        clauses.append(f"number in [{','.join(f'{number:d}' for number in where.numbers)}]")
+        clauses.append(numbered(where.numbers))
     return clauses
+
+
+def numbered(numbers: Iterable[int]) -> str:
+    return f"number in [{','.join(f'{number:d}' for number in numbers)}]"
 
 
 def _split(audiences: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -1,32 +1,42 @@
 """The vector index: one collection for each embedding space."""
 
+import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import inf
 from typing import Any
 
-import orjson
 from numpy.typing import ArrayLike
 
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.sealing import Subject
+from mnemolog.sinks import metrics
 from mnemolog.sinks.milvus import columns, mask
 from mnemolog.sinks.milvus.columns import VectorFilter, VectorRow
-from mnemolog.sinks.milvus.compactions import Compactions
 from mnemolog.sinks.milvus.connection import Connection
-from mnemolog.sinks.milvus.layouts import TIMEOUT, LiteLayout, ServerLayout
+from mnemolog.sinks.milvus.layouts import TIMEOUT, LiteLayout, ServerLayout, by_partition, names, scope
 
 LARGEST_LIMIT = 16_384  # a Milvus server's
 _PAGE = 4096
 _PURGE_PASSES = 3
+# Lite searches an unflushed row thirty times slower, but a flush writes a file for each partition.
+_FLUSH_ROWS = 128  # in one partition
+_FLUSH_SECONDS = 300.0
+
+Versions = dict[int, tuple[int, int]]  # the version and seq of each of a subject's rows, by number
+
+logger = logging.getLogger(__name__)
 
 
 class VectorIndex:
     """Safe to share between threads. It connects at first use, and again after Milvus restarts.
 
     Only one process may write a given subject at a time, and the last write wins. A call that raises
-    `ServiceUnavailable` may have been done in part, and is safe to repeat. A space that does not exist
-    reads as empty.
+    `ServiceUnavailable` may have been done in part, and is safe to repeat. Only `ensure` makes a space. One
+    that does not exist has no rows, and can be neither written nor searched.
     """
 
     def __init__(
@@ -38,67 +48,56 @@ class VectorIndex:
         # A collection's name has only letters, digits and underscores, and no digit first.
         escaped = re.sub(r"^[0-9]|[^A-Za-z0-9_]", lambda found: f"_{ord(found[0]):x}", prefix)
         self._family = f"{escaped}_vectors_"
-        self._widths: dict[int, int] = {}
-        self._loaded: set[str] = set()
-        self._unflushed = True  # an earlier process may have left rows unflushed
-        self._compactions = Compactions()
+        self._widths: dict[str, int] = {}  # of the collections that are checked and loaded
+        self._unflushed: Counter[str] = Counter()  # rows, by partition
+        self._flush_at = 0.0  # an earlier process may have left rows unflushed
 
     def has(self, space: int) -> bool:
-        return self._exists(self._collection(space))
+        return self._open(self._collection(space)) is not None
 
     def ensure(self, space: int, width: int) -> None:
         collection = self._collection(space)
-        with self._client() as client:
-            if not self._exists(collection):
-                self._loaded.discard(collection)
+        if self._open(collection) is None:
+            with self._client() as client:
                 try:
                     self._layout.create(client, collection, width)
                 except Exception:
                     if not self._exists(collection):  # else another process made it first
                         raise
-            fields = client.describe_collection(collection, timeout=TIMEOUT)["fields"]
-            found = next(int(field["params"]["dim"]) for field in fields if field["name"] == "vector")
-            if found != width:
-                raise SetupRequired(f"{collection} has vectors {found} wide, not {width}: use a new space")
-            if any(field["name"] == "subject" for field in fields) == self.lite:
-                raise SetupRequired(f"{collection} was made with milvus.lite = {str(not self.lite).lower()}")
-            self._load(client, collection)
-        self._widths[space] = width
+        if (found := self._require(collection)) != width:
+            raise SetupRequired(f"{collection} has vectors {found} wide, not {width}: use a new space")
 
     def drop(self, space: int) -> None:
-        self._widths.pop(space, None)
-        collection = self._collection(space)
-        self._loaded.discard(collection)
-        if self._exists(collection):
-            with self._client() as client:
-                client.drop_collection(collection, timeout=TIMEOUT)
+        if self._exists(collection := self._collection(space)):
+            self._drop(collection)
 
     def spaces(self) -> list[int]:
         stem = self._collection(0).removesuffix("0")
         return sorted(int(name.removeprefix(stem)) for name in self._collections() if name.startswith(stem))
 
-    def upsert(self, space: int, subject: Subject, rows: Sequence[VectorRow]) -> None:
-        """Makes the space if it is missing, as it is after Milvus has lost its files."""
-        if not rows:
-            return
+    def upsert(self, space: int, rows: Mapping[Subject, Sequence[VectorRow]]) -> None:
         # A server refuses two rows of one id in a call.
-        entities = columns.entities(subject, list({row.number: row for row in rows}.values()))
-        collection, width = self._collection(space), len(entities[0]["vector"])
-        if self._widths.get(space, width) != width:
-            raise InvalidRequest(f"space {space} has vectors {self._widths[space]} wide, not {width}")
-        if not self._exists(collection) or space not in self._widths:
-            self.ensure(space, width)
-        with self._writing() as client:
-            self._layout.write(client, collection, subject.id, entities)
+        entities = {
+            subject.id: columns.entities(subject, list({row.number: row for row in own}.values()))
+            for subject, own in rows.items()
+            if own
+        }
+        if not entities:
+            return
+        collection, most = self._collection(space), self._layout.write_rows
+        width = self._require(collection)
+        if wrong := {len(own[0]["vector"]) for own in entities.values()} - {width}:
+            raise InvalidRequest(f"space {space} has vectors {width} wide, not {min(wrong)}")
+        for partition, ids in by_partition(self._layout, entities).items():
+            together = [entity for id in ids for entity in entities[id]]
+            with self._writing(partition, len(together)) as client:
+                for at in range(0, len(together), most):
+                    self._layout.write(client, collection, partition, together[at : at + most])
 
     def delete(self, space: int, subject_id: str, numbers: Collection[int]) -> None:
-        ids = [columns.row_id(columns.checked(subject_id), number) for number in numbers]
         collection = self._collection(space)
-        if ids and self._exists(collection):
-            self._compactions.note_delete()
-            with self._writing() as client:
-                for at in range(0, len(ids), _PAGE):
-                    self._layout.delete(client, collection, subject_id, ids[at : at + _PAGE])
+        if numbers and self._open(collection):
+            self._delete(collection, subject_id, numbers)
 
     def search(
         self,
@@ -115,8 +114,8 @@ class VectorIndex:
             return []
         hits = self._connection.searcher.search(
             self._collection(space),
-            self._layout.partitions(subject.id),
-            " and ".join(self._layout.scope(subject.id) + clauses),
+            names(self._layout.partition(subject.id)),
+            " and ".join([scope([subject.id]), *clauses]),
             columns.masked_units(subject, [vector])[0],
             min(limit, LARGEST_LIMIT),
             timeout,
@@ -124,94 +123,120 @@ class VectorIndex:
         # After a crash in mid-flush, Lite can have a row twice.
         return list({columns.number_of(id): cosine for id, cosine in hits}.items())
 
-    def versions(self, space: int, subject_id: str, page: int = _PAGE) -> dict[int, tuple[int, int]]:
-        """The version and seq of each of the subject's rows, by number."""
-        return self._versions(space, subject_id, [], page)
+    def versions(self, space: int, subject_id: str, page: int = _PAGE) -> Versions:
+        return self.versions_of(space, [subject_id], page)[subject_id]
+
+    def versions_of(self, space: int, subject_ids: Iterable[str], page: int = _PAGE) -> dict[str, Versions]:
+        """By a strong read. Subjects with few rows and neighbouring ids cost one query together."""
+        return self._versions(self._collection(space), subject_ids, page)
 
     def count(self, space: int, subject_id: str, numbers: Collection[int]) -> int:
         """How many of these rows exist, by a strong read."""
-        ids = [columns.row_id(columns.checked(subject_id), number) for number in set(numbers)]
-        return sum(
-            len(
-                self._versions(
-                    space, subject_id, [f"id in {orjson.dumps(ids[at : at + _PAGE]).decode()}"], _PAGE
-                )
-            )
-            for at in range(0, len(ids), _PAGE)
-        )
+        collection, wanted = self._collection(space), sorted(set(numbers))
+        if not wanted or not self._open(collection):
+            return 0
+        pages = (columns.numbered(wanted[at : at + _PAGE]) for at in range(0, len(wanted), _PAGE))
+        return len({row["id"] for page in pages for row in self._query(collection, [subject_id], page)})
 
     def purge(self, subject_id: str) -> int:
-        """Removes the subject from every space, looks again, and says how many rows this call removed."""
+        """Deletes the subject's rows from every space, looks again, and says how many this call deleted.
+
+        Their bytes stay in Milvus's files until a compaction.
+        """
         columns.checked(subject_id)
-        self._compactions.note_delete()
         removed = 0
         for collection in self._collections():
-            with self._client() as client:
-                self._load(client, collection)
-                left = self._layout.count(client, collection, subject_id)
-                # Once even if no row is left: the bytes of deleted rows may be.
-                for _ in range(_PURGE_PASSES):
-                    self._layout.purge(client, collection, subject_id)
-                    removed += left
-                    if not (left := self._layout.count(client, collection, subject_id)):
-                        break
-                else:
-                    raise ServiceUnavailable(f"Milvus still has {left} rows of subject {subject_id}")
+            for _ in range(_PURGE_PASSES):
+                if not (left := self._versions(collection, [subject_id], _PAGE)[subject_id]):
+                    break
+                self._delete(collection, subject_id, left)
+                removed += len(left)
+            else:
+                raise ServiceUnavailable(f"Milvus still has rows of subject {subject_id}")
         return removed
 
-    def flush(self) -> None:
-        """Makes Lite's new rows cheap to search. It costs nothing if there are none, or on a server."""
-        if self.lite and self._unflushed:
-            self._unflushed = False
-            try:
-                for collection in self._collections():
-                    with self._client() as client:
-                        client.flush(collection, timeout=TIMEOUT)
-            except BaseException:
-                self._unflushed = True
-                raise
+    def compact_subjects(self, subject_ids: Collection[str]) -> None:
+        """On Lite, no file has a byte of these subjects' deleted or replaced rows afterwards. It costs one
+        rewrite for each partition that they are in. A server can only compact all: see `compact_all`."""
+        if not self.lite or not subject_ids:
+            return
+        for collection in filter(self._open, self._collections()):
+            for partition in by_partition(self._layout, subject_ids):
+                if not self._connection.searcher.compact(collection, partition):
+                    logger.warning("Milvus Lite could not compact %s, which is dropped instead", collection)
+                    self._drop(collection)
+                    break
+                metrics.milvus_compactions.inc()
 
-    def compact_if_due(self) -> None:
-        """Has a server drop deleted rows from its files. A writer calls it often: it acts once a day."""
-        if not self.lite:
-            self._compactions.run_if_due(self._compact)
+    def compact_all(self) -> None:
+        """Asks a server to rewrite its files without the deleted rows, which it does in the background."""
+        for collection in self._collections():
+            with self._client() as client:
+                client.compact(collection, timeout=TIMEOUT)
+
+    def flush(self) -> None:
+        """Makes Lite's new rows cheap to search, and safe from a power cut."""
+        if self.lite:
+            for collection in self._collections():
+                with self._client() as client:
+                    client.flush(collection, timeout=TIMEOUT)
+        self._unflushed.clear()
+        self._flush_at = inf
+
+    def flush_if_due(self) -> None:
+        if time.monotonic() >= self._flush_at:
+            self.flush()
 
     def ping(self, timeout: float = 2.0) -> None:
         """Raises `ServiceUnavailable` unless Milvus answers. It also readies the first search."""
-        self._connection.searcher.ping(timeout)
+        # Not `CheckHealth`, which fails when any collection of the server lags, ours or not.
+        self._connection.searcher.has_collection(self._collection(0), timeout)
 
     def close(self) -> None:
         self._connection.close()
 
-    def _versions(
-        self, space: int, subject_id: str, clauses: list[str], page: int
-    ) -> dict[int, tuple[int, int]]:
-        collection, scope = self._collection(space), self._layout.scope(columns.checked(subject_id))
-        found: dict[int, tuple[int, int]] = {}
-        if not self._exists(collection):
-            return found
+    def _versions(self, collection: str, subject_ids: Iterable[str], page: int) -> dict[str, Versions]:
+        groups = by_partition(self._layout, subject_ids).values()
+        found: dict[str, Versions] = {id: {} for ids in groups for id in ids}
+        for ids in groups if self._open(collection) else ():
+            rows = self._query(collection, ids, limit=page)
+            if len(rows) == page:
+                rows = [row for id in ids for row in self._scan(collection, id, page)]
+            for row in rows:
+                found[row["subject"]][row["number"]] = row["version"], row["seq"]
+        return found
+
+    def _scan(self, collection: str, subject_id: str, page: int) -> Iterator[dict[str, Any]]:
+        """By ranges of numbers. pymilvus's iterator starts with a query of all partitions."""
+        low = 0
+        while self._query(collection, [subject_id], f"number >= {low}", limit=1):
+            yield from self._query(collection, [subject_id], f"number >= {low}", f"number < {low + page}")
+            low += page
+
+    def _query(
+        self, collection: str, subject_ids: Sequence[str], *clauses: str, limit: int = LARGEST_LIMIT
+    ) -> list[dict[str, Any]]:
+        """The subjects are of one partition."""
         with self._client() as client:
-            self._load(client, collection)
-            pages = client.query_iterator(
+            rows = client.query(
                 collection,
-                batch_size=page,
-                filter=" and ".join(scope + clauses),
-                output_fields=["number", "version", "seq"],
-                partition_names=self._layout.partitions(subject_id),
+                " and ".join([scope(subject_ids), *clauses]),
+                ["subject", "number", "version", "seq"],
+                partition_names=names(self._layout.partition(subject_ids[0])),
+                limit=limit,
                 consistency_level="Strong",
                 timeout=TIMEOUT,
             )
-            try:
-                while rows := pages.next():
-                    found |= {row["number"]: (row["version"], row["seq"]) for row in rows}
-            finally:
-                pages.close()
-        return found
+        return list(rows)
 
-    def _compact(self) -> None:
-        for collection in self._collections():
-            with self._client() as client:
-                client.compact(collection, timeout=TIMEOUT)
+    def _delete(self, collection: str, subject_id: str, numbers: Iterable[int]) -> None:
+        partition = self._layout.partition(subject_id)
+        ids = [columns.row_id(subject_id, number) for number in numbers]
+        with self._writing(partition, 0) as client:
+            for at in range(0, len(ids), _PAGE):
+                client.delete(
+                    collection, ids=ids[at : at + _PAGE], partition_name=partition or None, timeout=TIMEOUT
+                )
 
     def _collection(self, space: int) -> str:
         return f"{self._family}{mask.VERSION}_{space:d}"
@@ -220,17 +245,43 @@ class VectorIndex:
         """Those of every version of the mask, so that a purge misses none."""
         self.ping(TIMEOUT)
         with self._client() as client:
-            names = client.list_collections(timeout=TIMEOUT)
-        return [name for name in names if re.fullmatch(rf"{self._family}\d+_\d+", name)]
+            found = client.list_collections(timeout=TIMEOUT)
+        return [name for name in found if re.fullmatch(rf"{self._family}\d+_\d+", name)]
 
     def _exists(self, collection: str) -> bool:
         """Also fails at once if Milvus is down, where the client would retry for all of its time-out."""
         return self._connection.searcher.has_collection(collection, TIMEOUT)
 
-    def _load(self, client: Any, collection: str) -> None:
-        if collection not in self._loaded:
+    def _require(self, collection: str) -> int:
+        if (width := self._open(collection)) is None:
+            raise ServiceUnavailable(f"Milvus has no collection {collection}; its sink will make it again")
+        return width
+
+    def _open(self, collection: str) -> int | None:
+        """Readies a collection for use, and gives the width of its vectors. None if there is none."""
+        if not self._exists(collection):
+            self._widths.pop(collection, None)
+            return None
+        if width := self._widths.get(collection):
+            return width
+        with self._client() as client:
+            described = client.describe_collection(collection, timeout=TIMEOUT)
+            fields = {field["name"]: field for field in described["fields"]}
+            if fields.get("subject", {}).get("is_partition_key", False) == self.lite:
+                raise SetupRequired(f"{collection} was made with milvus.lite = {str(not self.lite).lower()}")
+            if "subject" not in fields:
+                # The sink fills a missing collection from Postgres, so this is the whole migration.
+                logger.warning("%s has a partition for each subject, and is replaced", collection)
+                self._drop(collection)
+                return None
             self._layout.load(client, collection)
-            self._loaded.add(collection)
+        self._widths[collection] = width = int(fields["vector"]["params"]["dim"])
+        return width
+
+    def _drop(self, collection: str) -> None:
+        self._widths.pop(collection, None)
+        with self._client() as client:
+            client.drop_collection(collection, timeout=TIMEOUT)
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
@@ -238,13 +289,13 @@ class VectorIndex:
             with self._connection.client() as client:
                 yield client
         except ServiceUnavailable:
-            self._loaded.clear()  # it may have restarted
+            self._widths.clear()  # it may have restarted
             raise
 
     @contextmanager
-    def _writing(self) -> Iterator[Any]:
-        try:
-            with self._client() as client:
-                yield client
-        finally:
-            self._unflushed = True  # after the write, or a flush in between would clear it
+    def _writing(self, partition: str, rows: int) -> Iterator[Any]:
+        with self._client() as client:
+            yield client
+        self._unflushed[partition] += rows
+        wait = 0.0 if self._unflushed[partition] >= _FLUSH_ROWS else _FLUSH_SECONDS
+        self._flush_at = min(self._flush_at, time.monotonic() + wait)

@@ -4,6 +4,7 @@ It masks and does not encrypt: enough known pairs of text and masked vector reve
 """
 
 import hashlib
+import threading
 from functools import cache
 from weakref import WeakKeyDictionary
 
@@ -16,9 +17,11 @@ from mnemolog.schemas.sealing import Subject
 VERSION = 1
 _ROUNDS = 3
 _LARGEST_BLOCK = 64
+_MOST_KEPT = 256  # each takes 14 kB, and a fraction of a millisecond to make
 
 # Weak, so that nothing derived from a key outlives the keyring's copy of it.
 _masks: WeakKeyDictionary[Subject, dict[int, "Mask"]] = WeakKeyDictionary()
+_keeping = threading.Lock()
 
 
 class Mask:
@@ -50,7 +53,10 @@ class Mask:
 def mask(subject: Subject, vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """Turns each row of `vectors`, which is left as it was."""
     width = vectors.shape[1]
-    by_width = _masks.setdefault(subject, {})
+    with _keeping:
+        if subject not in _masks and len(_masks) >= _MOST_KEPT:
+            _masks.clear()
+        by_width = _masks.setdefault(subject, {})
     if width not in by_width:
         by_width[width] = Mask(subject.derive(f"mask/{VERSION}/{width}"), width)
     return by_width[width].apply(vectors)

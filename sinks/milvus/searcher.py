@@ -1,4 +1,4 @@
-"""Searches and health checks, sent as single gRPC calls made of pymilvus's own messages.
+"""Searches, health checks and Lite's compaction, sent as single gRPC calls made of pymilvus's own messages.
 
 `MilvusClient` will not do on the read path: its import brings pandas and Arrow into the service, which
 takes 105 MB where this takes 32. The messages are not public, so pyproject.toml bounds pymilvus's version.
@@ -8,6 +8,7 @@ import base64
 import importlib.util
 import sys
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 _MESSAGES = "_mnemolog_milvus_messages"
 _COLLECTION_NOT_FOUND = 100
 _COLLECTION_NOT_LOADED = 101
+_COMPACTION_SECONDS = 300.0
 _importing = threading.Lock()
 
 
@@ -55,11 +57,6 @@ class Searcher:
         self._milvus, self._common = messages.milvus_pb2, messages.common_pb2
         self._stub = messages.milvus_pb2_grpc.MilvusServiceStub(self._channel)
 
-    def ping(self, timeout: float) -> None:
-        answer = self._call(self._stub.CheckHealth, self._milvus.CheckHealthRequest(), timeout)
-        if not answer.isHealthy:
-            raise ServiceUnavailable("Milvus reports that it is not healthy")
-
     def has_collection(self, collection: str, timeout: float) -> bool:
         request = self._milvus.HasCollectionRequest(collection_name=collection)
         answer = self._call(self._stub.HasCollection, request, timeout)
@@ -69,7 +66,7 @@ class Searcher:
     def search(
         self,
         collection: str,
-        partitions: list[str] | None,
+        partitions: Sequence[str] | None,
         expression: str,
         vector: NDArray[np.float32],
         limit: int,
@@ -92,7 +89,7 @@ class Searcher:
         answer = self._call(self._stub.Search, request, timeout)
         status = answer.status
         if status.code == _COLLECTION_NOT_FOUND:
-            return []
+            raise ServiceUnavailable(f"Milvus has no collection {collection}")
         if status.code == _COLLECTION_NOT_LOADED:
             # Loading may outlast this search's deadline, so it is only started here.
             load = self._milvus.LoadCollectionRequest(collection_name=collection)
@@ -100,6 +97,13 @@ class Searcher:
             raise ServiceUnavailable("Milvus is loading its collection")
         _check(status)
         return list(zip(answer.results.ids.str_id.data, answer.results.scores, strict=True))
+
+    def compact(self, collection: str, partition: str) -> bool:
+        """For the Milvus Lite that mnemolog starts. Lite's own server does nothing, and names no plan."""
+        request = self._milvus.ManualCompactionRequest(collection_name=collection, channel=partition)
+        answer = self._call(self._stub.ManualCompaction, request, _COMPACTION_SECONDS)
+        _check(answer.status)
+        return bool(answer.compactionPlanCount)
 
     def close(self) -> None:
         self._channel.close()

@@ -84,7 +84,3 @@ def scan_table(connection: Connection, table: str, ids: Sequence[str]) -> Iterat
         cursor.execute(queries("chains")[table], (list(ids),))
         while page := cursor.fetchmany(_FETCH):
             yield from page
-
-
-def rewind(connection: Connection, ids: Sequence[str], followers: Sequence[str]) -> None:
-    connection.execute(queries("chains")["rewind"], (list(ids), list(followers)))

@@ -40,7 +40,7 @@ class Taken(NamedTuple):
 
 
 class Rewrite(NamedTuple):
-    """Of a subject's rows in Milvus, for the deletions up to a position of its log."""
+    """Of Milvus Lite's files with a subject's rows, for the deletions up to a position of its log."""
 
     subject: str
     position: int
@@ -142,18 +142,9 @@ def read_taken(connection: Connection, id: str, subject: str) -> list[Taken]:
     return sorted({Taken(*row) for row in connection.execute(queries("removals")["memories"], (id, subject))})
 
 
-def rewind_milvus(connection: Connection, subject: str) -> None:
-    connection.execute(queries("removals")["rewind_milvus"], (subject,))
+def claim_rewrites(connection: Connection, limit: int) -> list[Rewrite]:
+    return [Rewrite(*row) for row in connection.execute(queries("removals")["claim_rewrites"], (limit,))]
 
 
-def rewind_space(connection: Connection, subjects: list[str], follower: str) -> None:
-    connection.execute(queries("removals")["rewind_space"], (subjects, follower))
-
-
-def claim_rewrite(connection: Connection) -> Rewrite | None:
-    row = connection.execute(queries("removals")["claim_rewrite"]).fetchone()
-    return Rewrite(*row) if row else None
-
-
-def finish_rewrite(connection: Connection, rewrite: Rewrite) -> None:
-    connection.execute(queries("removals")["finish_rewrite"], rewrite)
+def finish_rewrites(connection: Connection, rewrites: Iterable[Rewrite]) -> None:
+    connection.cursor().executemany(queries("removals")["finish_rewrite"], rewrites)

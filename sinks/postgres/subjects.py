@@ -68,10 +68,20 @@ def read_cursors(connection: Connection, follower: str, ids: Iterable[str]) -> d
     return found
 
 
-def move_cursor(
-    connection: Connection, follower: str, subject: str, start: int, end: int
-) -> tuple[int, bool]:
-    """Where the cursor now stands, and whether the subject has been fenced meanwhile."""
-    parameters = {"subject": subject, "follower": follower, "from": start, "to": end}
-    [(seq, fenced)] = connection.execute(queries("subjects")["move_cursor"], parameters)
-    return seq, fenced
+def move_cursors(
+    connection: Connection, follower: str, moves: Mapping[str, tuple[int, int]]
+) -> dict[str, int]:
+    """Moves each subject's cursor from a start to an end. Gives where those of the unfenced now stand."""
+    ids = sorted(moves)
+    parameters = {
+        "follower": follower,
+        "subjects": array(ids),
+        "from": array(moves[id][0] for id in ids),
+        "to": array(moves[id][1] for id in ids),
+    }
+    return dict(connection.execute(queries("subjects")["move_cursors"], parameters).fetchall())
+
+
+def rewind_cursors(connection: Connection, followers: Iterable[str], ids: Iterable[str]) -> None:
+    """Has these followers start the subjects again, when they next look at them."""
+    connection.execute(queries("subjects")["rewind_cursors"], (array(ids), list(followers)))

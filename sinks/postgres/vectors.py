@@ -1,7 +1,7 @@
 """Sealed vectors, from which Milvus can always be rebuilt."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
-from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.database import Connection, array, queries
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
-from mnemolog.sinks.postgres.subjects import SubjectRow
+from mnemolog.sinks.postgres.subjects import SubjectRow, lock_subjects, save_subjects
 
 _STORED = np.dtype("<f2")
 
@@ -72,6 +72,17 @@ def store_vectors(
     subject_row.seq += len(memories)
 
 
+def resend_vectors(connection: Connection, seen: SubjectRow, space: int, numbers: Sequence[int]) -> None:
+    """Has the Milvus sink write these rows again, in a transaction of the caller's. Saving the subject's row
+    wakes the sink, also if a change record was lost."""
+    row = lock_subjects(connection, {seen.id: seen.tenant})[seen.id]
+    if row.fenced_at is None:
+        parameters = {"subject": row.id, "space": space, "seq": row.seq, "numbers": array(numbers)}
+        connection.execute(queries("vectors")["resend"], parameters)
+        row.seq += len(numbers)
+        save_subjects(connection, [row])
+
+
 def open_vectors(
     subject: Subject, space: EmbeddingSpace, found: Iterable[tuple[int, bytes]]
 ) -> NDArray[np.float32]:
@@ -81,10 +92,17 @@ def open_vectors(
 
 
 def read_changed(
-    connection: Connection, subject: Subject, space: EmbeddingSpace, after: int, limit: int
-) -> VectorChanges:
-    parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
-    found = connection.execute(queries("vectors")["changed"], parameters, binary=True).fetchall()
+    connection: Connection, space: EmbeddingSpace, after: Mapping[Subject, int], limit: int
+) -> dict[Subject, VectorChanges]:
+    """Up to `limit` changes of each subject, after its seq."""
+    found: dict[str, list[Any]] = {subject.id: [] for subject in after}
+    parameters = {"subjects": array(found), "space": space.id, "after": array(after.values()), "limit": limit}
+    for id, *row in connection.execute(queries("vectors")["changed"], parameters, binary=True).fetchall():
+        found[id].append(row)
+    return {subject: _changes(subject, space, found[subject.id], limit) for subject in after}
+
+
+def _changes(subject: Subject, space: EmbeddingSpace, found: Sequence[Any], limit: int) -> VectorChanges:
     present, absent = [], []
     for _, number, id, version, seq, sealed, vector, once_indexed in {row[1]: row for row in found}.values():
         if vector is not None:

@@ -45,6 +45,16 @@ def test_memories_and_their_histories_are_as_they_were(upgraded):
     assert "羽毛球" in client.recall("羽毛球", user_id="小林").memories[0].text
 
 
+def test_the_partitions_of_single_users_are_gone_and_their_vectors_are_in_shared_ones(upgraded):
+    stack, client, _ = upgraded
+    assert "has a partition for each subject" in "".join(map(Path.read_text, stack.home.glob("logs/*.log")))
+    stack.settle()
+    found = client.reconcile(dry_run=True)
+    assert found.vectors >= 4 and found.differences == 0
+    partitions = {folder.name for folder in stack.home.glob("milvus/**/partitions/*")} - {"_default"}
+    assert partitions == {f"p{number}" for number in range(64)}
+
+
 def test_stamped_lifetimes_are_gone_and_a_writers_ttl_stays(upgraded):
     _, client, _ = upgraded
     eventually(

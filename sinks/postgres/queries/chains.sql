@@ -36,10 +36,6 @@ DELETE FROM memories WHERE subject = %s AND id = ANY (%s::uuid[]);
 DELETE FROM vectors v WHERE subject = %(subject)s
   AND NOT EXISTS (SELECT FROM memories WHERE subject = %(subject)s AND number = v.number AND status <> 'deleted');
 
--- name: rewind
--- With the row gone, the follower starts the subject again.
-DELETE FROM cursors WHERE subject = ANY (%s::uuid[]) AND follower = ANY (%s::text[]);
-
 -- name: indexed
 -- What Milvus should have, once the sink has come to the last column's seq.
 SELECT m.number, m.version, m.seq, m.text_hash IS NOT NULL, coalesce(v.text_hash = m.text_hash, false),
@@ -48,12 +44,6 @@ FROM memories m
 LEFT JOIN LATERAL (SELECT * FROM vectors
                    WHERE subject = %(subject)s AND space = %(space)s AND number = m.number LIMIT 1) v ON true
 WHERE m.subject = %(subject)s;
-
--- name: resend_vectors
--- A new seq makes the Milvus sink write the row again.
-UPDATE vectors v SET seq = %(seq)s + wanted.ordinal
-FROM unnest(%(numbers)s::integer[]) WITH ORDINALITY AS wanted (number, ordinal)
-WHERE v.subject = %(subject)s AND v.space = %(space)s AND v.number = wanted.number;
 
 -- name: entries
 SELECT coalesce(sum(log_position), 0) FROM subjects;

@@ -22,8 +22,8 @@ WHERE subject = %(subject)s AND position = ANY (ARRAY(
 RETURNING position;
 
 -- name: rewrite_milvus_later
--- Half a day gathers a subject's deletions, and leaves the other half for an outage.
-INSERT INTO milvus_rewrites VALUES (%s, %s, now() + interval '12 hours')
+-- All deletions of six hours are due together, within half a day. That leaves the other half for an outage.
+INSERT INTO milvus_rewrites VALUES (%s, %s, date_bin('6 hours', now(), 'epoch') + interval '12 hours')
 ON CONFLICT (subject) DO UPDATE SET position = excluded.position;
 
 -- name: append

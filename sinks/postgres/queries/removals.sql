@@ -55,18 +55,13 @@ FROM removals r, unnest(r.memories) AS wanted (id),
      LATERAL (SELECT * FROM memories WHERE subject = r.subject AND id = wanted.id LIMIT 1) m
 WHERE r.erasure_id = %s AND r.subject = %s;
 
--- name: rewind_milvus
--- Set to 0, not deleted: a writer that was under way then finds itself overtaken.
-UPDATE cursors SET seq = 0 WHERE subject = %s AND starts_with(follower, 'milvus/');
-
--- name: rewind_space
-UPDATE cursors SET seq = 0 WHERE subject = ANY (%s::uuid[]) AND follower = %s;
-
--- name: claim_rewrite
--- If its worker dies, or must wait for a write in flight, the subject is due again in five minutes.
+-- name: claim_rewrites
+-- In order of id, so that a page has few of Milvus Lite's partitions. If its worker dies, or must wait for a
+-- write in flight, a subject is due again in five minutes.
 UPDATE milvus_rewrites SET due_at = now() + interval '5 minutes'
-WHERE subject = (SELECT subject FROM milvus_rewrites WHERE due_at <= now()
-                 ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+WHERE subject = ANY (ARRAY(
+    WITH due AS MATERIALIZED (SELECT subject FROM milvus_rewrites WHERE due_at <= now())
+    SELECT subject FROM due ORDER BY subject LIMIT %s)) AND due_at <= now()
 RETURNING subject, position;
 
 -- name: finish_rewrite

@@ -28,12 +28,20 @@ SELECT id FROM subjects WHERE id > %s AND fenced_at IS NULL ORDER BY id LIMIT %s
 SELECT c.subject, c.seq FROM unnest(%s::uuid[]) AS wanted (id),
      LATERAL (SELECT * FROM cursors WHERE subject = wanted.id AND follower = %s LIMIT 1) c;
 
--- name: move_cursor
--- A follower that was overtaken may have written stale rows, so it moves the cursor back instead.
-INSERT INTO cursors AS c (subject, follower, seq) VALUES (%(subject)s, %(follower)s, %(to)s)
+-- name: move_cursors
+-- A follower that was overtaken may have written stale rows, so it moves the cursor back instead. A fenced
+-- subject gets no row. The ids come sorted, so that two workers cannot deadlock.
+INSERT INTO cursors AS c (subject, follower, seq)
+SELECT moved.id, %(follower)s, moved.seq FROM unnest(%(subjects)s::uuid[], %(to)s::bigint[]) AS moved (id, seq)
+WHERE (SELECT fenced_at IS NULL FROM subjects WHERE id = moved.id)
 ON CONFLICT (subject, follower) DO UPDATE
-SET seq = CASE WHEN c.seq = %(from)s THEN %(to)s ELSE least(c.seq, %(from)s) END
-RETURNING seq, (SELECT fenced_at IS NOT NULL FROM subjects WHERE id = %(subject)s);
+SET seq = (SELECT CASE WHEN c.seq = start THEN excluded.seq ELSE least(c.seq, start) END
+           FROM (SELECT (%(from)s::bigint[])[array_position(%(subjects)s::uuid[], c.subject)]) AS own (start))
+RETURNING subject, seq;
+
+-- name: rewind_cursors
+-- Set to 0, not deleted: a writer that was under way then finds itself overtaken.
+UPDATE cursors SET seq = 0 WHERE subject = ANY (%s::uuid[]) AND follower = ANY (%s::text[]);
 
 -- name: touch
 -- An update that changes nothing still puts the subject on the change stream.

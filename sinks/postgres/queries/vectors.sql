@@ -34,23 +34,28 @@ WHERE new.text_hash = (SELECT text_hash FROM memories WHERE subject = %(subject)
 ON CONFLICT (subject, space, number) DO UPDATE
 SET seq = excluded.seq, text_hash = excluded.text_hash, sealed = excluded.sealed, unread = false;
 
+-- name: resend
+-- A new seq makes the Milvus sink write the row again.
+UPDATE vectors v SET seq = %(seq)s + wanted.ordinal
+FROM unnest(%(numbers)s::integer[]) WITH ORDINALITY AS wanted (number, ordinal)
+WHERE v.subject = %(subject)s AND v.space = %(space)s AND v.number = wanted.number;
+
 -- name: changed
--- The memories whose record or vector changed after a seq. `vector` is null unless it is current.
-WITH touched AS (
-    (SELECT number, seq FROM memories WHERE subject = %(subject)s AND seq > %(after)s ORDER BY seq LIMIT %(limit)s)
-    UNION ALL
-    (SELECT number, seq FROM vectors
-     WHERE subject = %(subject)s AND space = %(space)s AND seq > %(after)s ORDER BY seq LIMIT %(limit)s)
-    ORDER BY seq LIMIT %(limit)s
-)
-SELECT t.seq, t.number, m.id, m.version, m.seq,
+-- Each subject's memories whose record or vector changed after a seq. `vector` is null unless it is current.
+SELECT wanted.id, t.seq, t.number, m.id, m.version, m.seq,
        CASE WHEN v.text_hash = m.text_hash THEN m.sealed END,
        CASE WHEN v.text_hash = m.text_hash THEN v.sealed END,
        v.number IS NOT NULL OR m.status = 'deleted'
-FROM touched t
-CROSS JOIN LATERAL (SELECT * FROM memories WHERE subject = %(subject)s AND number = t.number LIMIT 1) m
+FROM unnest(%(subjects)s::uuid[], %(after)s::bigint[]) AS wanted (id, after)
+CROSS JOIN LATERAL (
+    (SELECT number, seq FROM memories WHERE subject = wanted.id AND seq > wanted.after ORDER BY seq LIMIT %(limit)s)
+    UNION ALL
+    (SELECT number, seq FROM vectors
+     WHERE subject = wanted.id AND space = %(space)s AND seq > wanted.after ORDER BY seq LIMIT %(limit)s)
+    ORDER BY seq LIMIT %(limit)s) t
+CROSS JOIN LATERAL (SELECT * FROM memories WHERE subject = wanted.id AND number = t.number LIMIT 1) m
 LEFT JOIN LATERAL (SELECT * FROM vectors
-                   WHERE subject = %(subject)s AND space = %(space)s AND number = t.number LIMIT 1) v ON true
+                   WHERE subject = wanted.id AND space = %(space)s AND number = t.number LIMIT 1) v ON true
 ORDER BY t.seq;
 
 -- name: pending

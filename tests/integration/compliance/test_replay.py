@@ -159,12 +159,11 @@ def test_the_reconciler_reports_and_repairs_each_kind_of_difference(stack, tenan
     subject, index, space = tenant.subject("ann"), tenant.wiring.vector_index, tenant.wiring.spaces.active()
     whole = indexed(tenant, "ann")
     with tenant.wiring.database.connection() as connection:
-        rows = [
-            vector_row(subject, each) for each in read_changed(connection, subject, space, 0, 100).present
-        ]
+        changes = read_changed(connection, space, {subject: 0}, 100)[subject]
+    rows = [vector_row(subject, each) for each in changes.present]
     with stack.stopped("sinks"):  # or its own reconciler may get there first
         index.delete(space.id, subject.id, [rows[0].number])
-        index.upsert(space.id, subject, [replace(rows[1], version=7), replace(rows[2], number=999)])
+        index.upsert(space.id, {subject: [replace(rows[1], version=7), replace(rows[2], number=999)]})
         tenant.sql("DELETE FROM vectors WHERE subject = %s AND number = %s", subject.id, rows[3].number)
 
         looked = tenant.cli("reconcile", "--dry-run", "--json", check=False)

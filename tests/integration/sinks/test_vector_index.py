@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from mnemolog.schemas.errors import InvalidRequest, SetupRequired
+from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex, VectorRow
 from tests.milvus_lite_server import LiteServer
@@ -44,8 +44,9 @@ def index(address):
     index.close()
 
 
-def someone():
-    return Subject(uuid.uuid4().hex, "acme", "alice", os.urandom(32))
+def someone(digits="abcd"):
+    """All share a partition, unless their first digits are given."""
+    return Subject(digits + uuid.uuid4().hex[4:], "acme", "alice", os.urandom(32))
 
 
 def vector(seed, width=WIDTH):
@@ -65,8 +66,8 @@ def search(index, subject, query, limit=1000, where=ANY, space=1):
 
 def test_a_filtered_search_finds_the_true_nearest(index):
     alice, bob = someone(), someone()
-    index.upsert(1, alice, [row(n, kind="semantic" if n % 9 == 0 else "episodic") for n in range(1, 901)])
-    index.upsert(1, bob, [row(n, kind="semantic", vector=vector(0)) for n in range(1, 21)])
+    index.upsert(1, {alice: [row(n, kind="semantic" if n % 9 == 0 else "episodic") for n in range(1, 901)]})
+    index.upsert(1, {bob: [row(n, kind="semantic", vector=vector(0)) for n in range(1, 21)]})
     query = vector(0) / np.linalg.norm(vector(0))
     cosines = {n: float(query @ vector(n) / np.linalg.norm(vector(n))) for n in range(9, 901, 9)}
     best = sorted(cosines, key=cosines.get, reverse=True)[:10]
@@ -86,7 +87,7 @@ def varied(index):
         row(4, kind="working", time=NOON + TICK, expires_at=NOON + 2 * TICK),
         row(5, audience=[], time=datetime(1950, 1, 1, tzinfo=UTC), tags=[77]),
     ]
-    index.upsert(1, subject, rows)
+    index.upsert(1, {subject: rows})
     return subject
 
 
@@ -122,9 +123,9 @@ def test_filters(index, varied, fields, expected):
 
 def test_a_replaced_row_no_longer_matches_its_old_fields(index):
     alice = someone()
-    index.upsert(1, alice, [row(1)])
+    index.upsert(1, {alice: [row(1)]})
     index.flush()
-    index.upsert(1, alice, [row(1, version=2), row(1, version=3, seq=8, status="superseded")])
+    index.upsert(1, {alice: [row(1, version=2), row(1, version=3, seq=8, status="superseded")]})
     assert index.versions(1, alice.id) == {1: (3, 8)}
     assert search(index, alice, vector(1), where=VectorFilter(audiences=None, statuses=["active"])) == []
 
@@ -135,7 +136,7 @@ def test_any_mix_of_writes_leaves_the_last_state(index):
     for step in range(1, 61):
         subject, numbers = chance.choice(subjects), chance.sample(range(1, 30), 8)
         if chance.random() < 0.6:
-            index.upsert(1, subject, [row(n, version=step, seq=step) for n in numbers])
+            index.upsert(1, {subject: [row(n, version=step, seq=step) for n in numbers]})
             expected[subject] |= dict.fromkeys(numbers, (step, step))
         else:
             index.delete(1, subject.id, numbers)
@@ -149,18 +150,22 @@ def test_any_mix_of_writes_leaves_the_last_state(index):
         assert index.purge(subject.id) == len(expected[subject])
 
 
-@pytest.mark.parametrize("page", [7, 60, 1000])
+@pytest.mark.parametrize("page", [20, 120, 1000])
 def test_versions_are_complete_at_any_page_size(index, page):
-    alice = someone()
-    index.upsert(1, alice, [row(n, version=n % 3) for n in random.Random(1).sample(range(1, 121), 120)])
-    assert index.versions(1, alice.id, page) == {n: (n % 3, n) for n in range(1, 121)}
+    counts = {someone(): 120, someone(): 3, someone(): 0, someone("0000"): 7, someone("ffff"): 2}
+    numbers = {subject: random.Random(1).sample(range(1, 150), count) for subject, count in counts.items()}
+    index.upsert(1, {subject: [row(n, version=n % 3) for n in own] for subject, own in numbers.items()})
+    assert index.versions_of(1, [subject.id for subject in counts], page) == {
+        subject.id: {n: (n % 3, n) for n in own} for subject, own in numbers.items()
+    }
 
 
 def test_purge_covers_every_space_and_only_its_subject(index):
     alice, bob = someone(), someone()
+    index.ensure(2, 20)
     for subject in (alice, bob):
-        index.upsert(1, subject, [row(1), row(2)])
-        index.upsert(2, subject, [row(1, vector=vector(1, 20))])
+        index.upsert(1, {subject: [row(1), row(2)]})
+        index.upsert(2, {subject: [row(1, vector=vector(1, 20))]})
     assert (index.purge(alice.id), index.purge(alice.id)) == (3, 0)
     assert search(index, alice, vector(1)) == search(index, alice, vector(1, 20), space=2) == []
     assert search(index, bob, vector(1, 20), space=2) == [(1, pytest.approx(1, abs=1e-5))]
@@ -168,16 +173,27 @@ def test_purge_covers_every_space_and_only_its_subject(index):
     assert (index.spaces(), len(index.versions(1, bob.id))) == ([1], 2)
 
 
-@pytest.mark.parametrize("space", [1, 99])
-def test_what_was_never_written_reads_as_empty(index, space):
-    nobody = someone()
-    index.delete(space, nobody.id, [1])
-    assert (search(index, nobody, vector(1), space=space), index.versions(space, nobody.id)) == ([], {})
+def test_a_subject_that_was_never_written_reads_as_empty(index):
+    nobody = someone("1234")
+    index.delete(1, nobody.id, [1])
+    assert (search(index, nobody, vector(1)), index.versions(1, nobody.id)) == ([], {})
+
+
+def test_a_missing_space_has_no_rows_and_is_neither_made_by_a_write_nor_searched_in_silence(index):
+    alice = someone()
+    index.delete(99, alice.id, [1])
+    for call in (
+        lambda: index.upsert(99, {alice: [row(1)]}),
+        lambda: search(index, alice, vector(1), space=99),
+    ):
+        with pytest.raises(ServiceUnavailable, match="no collection"):
+            call()
+    assert (index.has(99), index.versions(99, alice.id), index.count(99, alice.id, [1])) == (False, {}, 0)
 
 
 def test_another_prefix_is_another_index(index, address):
     alice = someone()
-    index.upsert(1, alice, [row(1)])
+    index.upsert(1, {alice: [row(1)]})
     other = VectorIndex(*address, prefix="1-test")
     assert (other.spaces(), other.purge(alice.id), len(index.versions(1, alice.id))) == ([], 0, 1)
 
@@ -187,10 +203,10 @@ def test_bad_input_is_refused_and_nothing_is_written(index):
     with pytest.raises(SetupRequired, match="48 wide, not 20"):
         index.ensure(1, 20)
     with pytest.raises(InvalidRequest, match="48 wide, not 20"):
-        index.upsert(1, alice, [row(1, vector=vector(1, 20))])
+        index.upsert(1, {alice: [row(1, vector=vector(1, 20))]})
     for bad in (np.zeros(WIDTH), np.full(WIDTH, np.nan), vector(1, 20)):
         with pytest.raises(InvalidRequest, match="vector"):
-            index.upsert(1, alice, [row(1), row(2, vector=bad)])
+            index.upsert(1, {alice: [row(1), row(2, vector=bad)]})
     with pytest.raises(InvalidRequest, match="subject id"):
         index.purge(ODD)
     assert index.versions(1, alice.id) == {}

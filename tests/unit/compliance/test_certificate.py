@@ -93,7 +93,7 @@ def test_what_remains_follows_the_deployment_and_the_scope():
 
     ends = {"kafka": 29, "leases": 0, "keyring_backups": 30, "tombstone": 365}
     assert until() == ends | {"postgres_files": None, "audit_log": None}
-    assert until(retention=0, lite=False) == until() | {"kafka": None, "milvus": 2}
+    assert until(retention=0, lite=False) == until() | {"kafka": None, "milvus": 2, "milvus_log": None}
     assert until(scope="session").keys() == {"kafka", "postgres_files", "reads", "barrier", "audit_log"}
     assert until(tombstones=0)["tombstone"] is None
     assert "would open them" in remains("memory")[0].detail

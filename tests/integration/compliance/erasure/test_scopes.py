@@ -13,6 +13,14 @@ from tests.integration.compliance.erasure.scanning import assert_gone, key_of, v
 YESTERDAY = datetime.now(UTC) - timedelta(days=1)
 
 
+def sealed_vectors(wiring, subject, ids):
+    """By number. Each sealing has a nonce of its own, so a vector that was made again differs."""
+    query = """SELECT number, v.sealed FROM vectors v JOIN memories m USING (subject, number)
+               WHERE subject = %s AND m.id = ANY (%s::uuid[])"""
+    with wiring.database.connection() as connection:
+        return dict(connection.execute(query, (subject.id, ids)).fetchall())
+
+
 def held(admin, user):
     """All that the user's key still opens, in Postgres and Valkey."""
     return admin.export(user_id=user).decode()
@@ -61,6 +69,8 @@ def test_a_session_goes_with_all_that_came_of_it(stack, wiring, scanner, admin, 
     secrets = {"doomed": [vectors[id][0] for id in (*doomed, plan)]}
     assert all(word in held(admin, "ann") for word in words) and len(doomed) == 2
     assert scanner.find(secrets, only=["milvus"])["doomed"]
+    peanuts = [m.id for m in admin.iter_memories(user_id="ann") if "peanuts" in m.text]
+    untouched = sealed_vectors(wiring, subject, peanuts)
 
     erasure = admin.erase(scope="session", user_id="ann", session_id="secret", reference="s-1", wait=False)
     assert (
@@ -75,6 +85,7 @@ def test_a_session_goes_with_all_that_came_of_it(stack, wiring, scanner, admin, 
     assert all(receipt.count for receipt in erasure.receipts if receipt.sink in ("postgres", "archive"))
     assert wiring.archive.ids(subject.id) == []
     assert scanner.find(secrets, only=["milvus"]) == {"doomed": set()}
+    assert untouched.keys() <= wiring.vector_index.versions(wiring.spaces.active().id, subject.id).keys()
     # Another session holds the dog up. The plan keeps its other version, and no old value becomes true again.
     dog = [memory for memory in admin.iter_memories(user_id="ann") if "Biscuit" in memory.text]
     assert {memory.session_id for memory in dog} == {"two"} and any(memory.fact for memory in dog)
@@ -83,6 +94,7 @@ def test_a_session_goes_with_all_that_came_of_it(stack, wiring, scanner, admin, 
     assert "I am allergic to peanuts" in texts(admin, "ann") and "I play the oboe" in texts(admin, "bob")
     stack.settle()
     assert admin.reconcile(user_id="ann", dry_run=True).differences == 0
+    assert untouched and sealed_vectors(wiring, subject, peanuts) == untouched
 
     assert (
         send_late(wiring, admin, subject, before, session_id="secret", text="It was on its way") == "erased"
