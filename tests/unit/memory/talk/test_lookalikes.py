@@ -66,6 +66,8 @@ KNOWN = {
         "i'm 20 and a half weeks pregnant",
         "im separated from my luggage",
         "i have a question about allergy",
+        "i'm a doctor who fan",
+        "I am a teacher at heart",
         "i'm allergic to peanuts and my son loves them",
         "i'm allergic to peanuts whats safe here",
         "我叫李雷过来",
