@@ -16,7 +16,7 @@ from mnemolog.sinks.stores import Stores
 _BLANKED = "blanked_reads"
 # Other commands redact only what upkeep had derived.
 _DELETING = ("delete", "reject", "forget", "discard")
-_FREE_TEXT = ("query", "filters", "key", "key_prefix", "name")
+_FREE_TEXT = ("query", "filters", "search", "key", "key_prefix", "name")
 
 
 def blank_queries(connection: Connection, subject: Subject, entry: NewEntry) -> None:

@@ -68,6 +68,8 @@ class Entry:
             confidence=record.confidence,
             time=self.time,
             sources=list(self.sources),
+            source=record.source,
+            agent_id=record.agent_id,
         )
 
 

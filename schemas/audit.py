@@ -17,6 +17,7 @@ class AuditQuery(Request):
     agent: Name | None = None
     memory_id: HexId | None = Field(None, description="Who has read or changed this memory.")
     kind: AuditKind | None = None
+    op: Name | None = Field(None, description="Only this operation, such as `recall` or `key.create`.")
     since: Moment | None = Field(None, description="Inside the range.")
     until: Moment | None = Field(None, description="Outside the range.")
     limit: int = Field(100, ge=1, le=MAX_BATCH)
@@ -32,6 +33,9 @@ class AuditedVersion(Answer):
     text: str | None = Field(None, description="As it was at that version; null if it is deleted.")
     is_default: bool = Field(
         False, description="True for one of the tenant's own memories, in a user's recall."
+    )
+    only_in_context: bool = Field(
+        False, description="True for a user's memory that a recall gave in `context`, and not as a result."
     )
 
 
@@ -74,6 +78,9 @@ class RollbackRequest(Request):
     user_id: Id | None = Field(None, description="All of a user's memories.")
     agent: Name | None = Field(None, description="All that this agent wrote; with `user_id`, for that user.")
     version: int | None = Field(None, ge=1, description="Go back to this version of `memory_id`.")
+    expected_version: int | None = Field(
+        None, ge=1, description="The version of `memory_id` that must be current; another is a 412."
+    )
     savepoint: Name | None = Field(None, description="Go back to this savepoint.")
     since: Moment | None = Field(None, description="Undo what was recorded from this time on.")
     dry_run: bool = Field(False, description="Say what would change, and change nothing.")
@@ -85,8 +92,9 @@ class RollbackRequest(Request):
             raise ValueError("say what to roll back: a memory_id, or else a user_id, an agent or both")
         if [self.version, self.savepoint, self.since].count(None) != 2:
             raise ValueError("say how far back: give one of version, savepoint and since")
-        if self.version is not None and self.memory_id is None:
-            raise ValueError("version: needs a memory_id")
+        for name in ("version", "expected_version"):
+            if getattr(self, name) is not None and self.memory_id is None:
+                raise ValueError(f"{name}: needs a memory_id")
         return self
 
 

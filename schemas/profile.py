@@ -51,6 +51,8 @@ class ProfileEntry(Answer):
     confidence: float = Field(description="For a quotation: the probability that it is a lasting statement.")
     time: datetime = Field(description="When it was last said.")
     sources: list[str] = Field(description="The ids of the events that said it.")
+    source: str | None = Field(None, description="`verified`, `user`, `tool` or `inference`.")
+    agent_id: str | None = Field(None, description="The agent that wrote it.")
 
 
 class Profile(Answer):

@@ -21,10 +21,27 @@ class MemoriesQuery(Clocks):
     key: Id | None = None
     key_prefix: Id | None = None
     filters: str | None = Field(None, description="As in recall, as JSON text.")
+    search: Id | None = Field(
+        None, description="Words that must all be in the text, key or value, in any case or accent."
+    )
     order: Literal["oldest", "newest"] = Field("oldest", description="By when each was first stored.")
     count: bool = Field(False, description="Give the `total` too. It reads all of the user's memories.")
     limit: int = Field(100, ge=1, le=MAX_BATCH)
     cursor: str | None = Field(None, pattern=r"^[0-9]{1,9}$", description="The last page's `next_cursor`.")
+
+
+Clock = Literal["known_at", "as_of"]
+
+
+class MomentsQuery(Request):
+    user_id: Id | None = Field(None, description="Whose memories. Without it, the tenant's own.")
+    clock: Clock = Field("known_at", description="The parameter of `GET /v1/memories` that they are for.")
+    limit: int = Field(1_000, ge=2, le=100_000, description="More than this are thinned out evenly.")
+
+
+class Moments(Answer):
+    moments: list[datetime] = Field(description="Oldest first. The first and the last are always there.")
+    total: int = Field(description="How many there are, before any thinning.")
 
 
 class TaskStateQuery(Request):

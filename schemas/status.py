@@ -51,7 +51,7 @@ class DeadLetter(Answer):
     subject: str | None = None
     size: int = Field(description="The record's size in bytes.")
     time: datetime
-    retryable: bool = Field(description="False for a record that is no envelope.")
+    retryable: bool = Field(description="False for a record that is no envelope, or whose key was refused.")
     retried_at: datetime | None = None
 
     @property

@@ -14,8 +14,10 @@ from fastapi import APIRouter, Depends, FastAPI, Request
 from mnemolog.schemas.event import Event
 from mnemolog.schemas.fields import check_field_count
 from mnemolog.service import cloud_events, routes
+from mnemolog.service.activity import keep_sampling
 from mnemolog.service.auth import Gate
 from mnemolog.service.context import Context
+from mnemolog.service.examples import BODIES
 from mnemolog.service.mcp.mounting import mount_mcp
 from mnemolog.service.problems import MEDIA_TYPE, Problem, answer_with_problems
 from mnemolog.service.request_metrics import Observer
@@ -38,7 +40,9 @@ def create_app(context: Context, ready: Callable[[], None] = lambda: None) -> Fa
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         ready()
+        sampling = asyncio.create_task(keep_sampling(context.stores, context.turns))
         yield
+        sampling.cancel()
 
     # FastAPI's own pages load scripts from outside; `reference` serves one that does not.
     app = FastAPI(
@@ -77,7 +81,9 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for path, operations in document["paths"].items():
-        for operation in operations.values():
+        for method, operation in operations.items():
+            if (example := BODIES.get(f"{method.upper()} {path}")) is not None:
+                operation["requestBody"]["content"]["application/json"]["example"] = example
             operation["responses"].pop("422", None)
             operation["responses"]["default"] = {"description": "An error", "content": content}
             if path.startswith("/v1/"):

@@ -15,7 +15,7 @@ from mnemolog.sinks.keyring.subjects import acting_as
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 # Every other path needs a key. /mcp checks its own, and each of its tools passes the gate.
-OPEN = re.compile(r"/(healthz|readyz|openapi\.json|docs(/[^/]+)?|console(/[^/]*)?|mcp)")
+OPEN = re.compile(r"/(|healthz|readyz|openapi\.json|docs(/[^/]*)?|console(/.*)?|mcp)")
 
 logger = logging.getLogger(__name__)
 

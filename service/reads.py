@@ -9,6 +9,7 @@ from itertools import islice
 import orjson
 from msgspec.structs import replace
 
+from mnemolog.language.terms import fold
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import InvalidRequest, NotFound
 from mnemolog.schemas.filters import Filter, parse_filter
@@ -96,12 +97,14 @@ def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> M
         raise InvalidRequest("user_id: give one, or visibility=tenant for the tenant's own memories")
     wanted, now = _filter(query.filters), _moment(stores, reader, query)
     any_status, any_intent = wanted.names("status"), wanted.names("intent")
+    words = fold(query.search or "").split()
 
     def matches(record: Record) -> bool:
         if record.intent in (OVERVIEW, FINDING) and not any_intent:
             return False
         prefixed = query.key_prefix is None or (record.key or "").startswith(query.key_prefix)
-        return prefixed and (any_status or record.status_at(now) == "active") and wanted.matches(record, now)
+        shown = prefixed and (any_status or record.status_at(now) == "active")
+        return shown and wanted.matches(record, now) and (not words or _has_words(record, words))
 
     def scan(connection: Connection, subject: Subject, after: int) -> Iterator[Record]:
         keyed, newest_first = query.key_prefix is not None, query.order == "newest"
@@ -113,6 +116,8 @@ def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> M
             key=query.key,
             keyed=keyed,
             newest_first=newest_first,
+            as_of=query.as_of,
+            known_at=query.known_at,
         ):
             yield from filter(matches, _at(connection, subject, page, query))
 
@@ -133,10 +138,18 @@ def _at(connection: Connection, subject: Subject, records: list[Record], clocks:
     if clocks.as_of is None and clocks.known_at is None:
         return records
     histories: defaultdict[str, list[Change]] = defaultdict(list)
-    for change in read_histories(connection, subject, (record.id for record in records)):
+    changed = {record.id for record in records if record.version > 1 or record.updated_at > record.created_at}
+    for change in read_histories(connection, subject, changed) if changed else ():
         histories[change.record.id].append(change)
+    histories.update((one.id, [Change("created", one)]) for one in records if one.id not in changed)
     found = (memories.record_at(histories[record.id], clocks.as_of, clocks.known_at) for record in records)
     return [record for record in found if record]
+
+
+def _has_words(record: Record, words: list[str]) -> bool:
+    value = "" if record.value is None else orjson.dumps(record.value).decode()
+    said = fold(f"{record.text}\n{record.key or ''}\n{value}")
+    return all(word in said for word in words)
 
 
 def _moment(stores: Stores, reader: Credential, clocks: Clocks) -> datetime:

@@ -10,7 +10,7 @@ from mnemolog.memory.commands.rollback import MAX_UNDOS, RollBack
 from mnemolog.memory.rollback_plan import Planned
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.audit import Rollback, RollbackRequest, RolledBack
-from mnemolog.schemas.errors import InvalidRequest, NotFound
+from mnemolog.schemas.errors import InvalidRequest, NotFound, VersionConflict
 from mnemolog.schemas.sealing import Subject
 from mnemolog.service.writes import Writes
 from mnemolog.sinks.postgres import rollback
@@ -66,6 +66,7 @@ class RollingBack:
     async def _roll_back(self, subject: Subject) -> list[RolledBack]:
         """Ingest skips a memory that has changed since the plan. Those are planned again."""
         plans = await asyncio.to_thread(self._plan, subject)
+        self._check_version(plans)
         if self._request.dry_run:
             return [_shown(subject, each) for each in plans]
         shown: dict[str, RolledBack] = {}
@@ -77,7 +78,17 @@ class RollingBack:
                 del shown[id]
             again = await asyncio.to_thread(self._plan, subject)
             plans = [each for each in again if each.current.id in missed]
+            self._check_version(plans)
         return [*shown.values(), *(_shown(subject, Planned(each.current, reason=_BUSY)) for each in plans)]
+
+    def _check_version(self, plans: list[Planned]) -> None:
+        expected = self._request.expected_version
+        for current in (each.current for each in plans):
+            if current.id == self._request.memory_id and expected not in (None, current.version):
+                raise VersionConflict(
+                    f"The memory has changed: expected version {expected}, but the current version is "
+                    f"{current.version}. Read it again."
+                )
 
     async def _send(self, subject: Subject, plans: list[Planned]) -> set[str]:
         undos = (each.undo for each in plans if each.undo)

@@ -18,7 +18,7 @@ from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.reads import Read, Seen, add_reads
 from mnemolog.sinks.stores import Stores
 
-_FREE_TEXT = ("query", "filters")
+_FREE_TEXT = ("query", "filters", "search")
 
 
 class ReadAudit:

@@ -63,7 +63,7 @@ def _fetch(
         count, _, tie = query.cursor.partition("-")
         time = _EPOCH + int(count) * _MICROSECOND
     parameters = {"tenant": tenant, "subject": subject, "agent": query.agent, "memory": query.memory_id}
-    bounds = {"since": query.since or _EPOCH, "time": time, "tie": tie, "limit": limit}
+    bounds = {"since": query.since or _EPOCH, "time": time, "tie": tie, "op": query.op, "limit": limit}
     scope = "tenant" if subject is None else "subject"
     sources = {"read": f"reads_of_{scope}", "change": f"changes_of_{scope}", "act": "acts"}
     found = [
@@ -95,8 +95,9 @@ def _entry(row: Row, subject: Subject | None, by_memory: bool) -> AuditEntry | N
             entry.details = seen.request
             if seen.in_users_row and not by_memory:
                 return None
-            entry.memories = [
-                AuditedVersion(id=id, version=version) for id, version in seen.versions + seen.context
+            entry.memories = [AuditedVersion(id=id, version=version) for id, version in seen.versions]
+            entry.memories += [
+                AuditedVersion(id=id, version=version, only_in_context=True) for id, version in seen.context
             ]
             entry.memories += [
                 AuditedVersion(id=id, version=version, is_default=True) for id, version in seen.tenants

@@ -1,6 +1,7 @@
 """The decisions on a memory that waits for review."""
 
 import dataclasses
+import hashlib
 from abc import abstractmethod
 from datetime import datetime
 from functools import cached_property
@@ -26,7 +27,7 @@ from mnemolog.schemas.event_context import EventContext
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.hold import HELD, STRICT_RULES, Hold
 from mnemolog.schemas.read_set import ReadSet
-from mnemolog.schemas.record import Change, Record
+from mnemolog.schemas.record import FINDING, OVERVIEW, Change, Record
 
 
 class Review(Command):
@@ -83,6 +84,7 @@ class Approve(Review):
     against: tuple[HexId, ...] = ()
     deferred: dict[str, Any] | None = None
     session_id: str | None = None
+    expected: HexId | None = None  # the `digest_of` the decision that the reviewer was shown
 
     @classmethod
     def of(cls, held: Record, **fields: Any) -> "Approve":
@@ -109,6 +111,13 @@ class Approve(Review):
         elif self._write:
             parse(PatchMemory, self._write.patch).add_reads_on(_original_context(self._write, context), reads)
 
+    def decide(self, state: State, context: EventContext) -> Decision:
+        decision = super().decide(state, context)
+        if decision.status == "applied" and self.expected not in (None, digest_of(decision)):
+            reason = "approving it would now change something else than was shown"
+            return Decision("conflict", (), state.by_id(self.memory_id), "approve.conflict", reason)
+        return decision
+
     def apply(self, held: Record, state: State, context: EventContext) -> Decision:
         by_model = context.writer.id == SYSTEM
         if by_model and not (held.hold and held.hold.rule.startswith(STRICT_RULES)):
@@ -131,6 +140,17 @@ class Approve(Review):
     @cached_property
     def _write(self) -> Deferred | None:
         return None if self.deferred is None else parse(Deferred, self.deferred)
+
+
+def shown_changes(decision: Decision) -> list[Change]:
+    """Findings and overviews only follow their sources."""
+    return [change for change in decision.changes if change.record.intent not in (FINDING, OVERVIEW)]
+
+
+def digest_of(decision: Decision) -> str:
+    """Equal for decisions that do the same to the same versions. It covers no text."""
+    done = sorted({(c.record.id, c.action, c.record.version) for c in shown_changes(decision)})
+    return hashlib.blake2b(orjson.dumps(done), digest_size=16).hexdigest()
 
 
 def _original_context(write: Deferred, context: EventContext) -> EventContext:

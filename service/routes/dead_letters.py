@@ -38,6 +38,8 @@ def retry_dead_letter(
     if not letter.retryable:
         raise InvalidRequest(
             "This record is not a sealed envelope. Send its events with a Producer or over HTTP."
+            if letter.cause == "not_sealed"
+            else "This record's API key would be refused again. Send its events with a key that may write."
         )
     partition, offset = letter.place
     # Kafka first: a record is copied to Postgres before it is trimmed.

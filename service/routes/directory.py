@@ -1,4 +1,4 @@
-"""Listing a tenant's users, and a user's sessions."""
+"""Listing a tenant's users, and a user's sessions and moments of change."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from mnemolog.schemas.reads import Sessions, SessionsQuery, Users, UsersQuery
+from mnemolog.schemas.reads import Moments, MomentsQuery, Sessions, SessionsQuery, Users, UsersQuery
 from mnemolog.schemas.sealing import Subject
 from mnemolog.service.context import Auditor, Reader, Wired
 from mnemolog.sinks.postgres import directory
@@ -39,6 +39,20 @@ def list_sessions(query: Annotated[SessionsQuery, Query()], reader: Reader, cont
     now = stores.policies.now(reader.tenant)
     with stores.database.connection() as connection:
         return directory.read_sessions(connection, subject, reader.audiences, query, now)
+
+
+@router.get("/moments")
+def list_moments(query: Annotated[MomentsQuery, Query()], reader: Reader, context: Wired) -> Moments:
+    """The times at which a user's memories changed. Give one as `known_at` or `as_of` to see that state."""
+    stores = context.stores
+    if (subject := stores.keyring.subjects.find(reader.tenant, query.user_id)) is None:
+        return Moments(moments=[], total=0)
+    now = stores.policies.now(reader.tenant)
+    with stores.database.connection() as connection:
+        moments = directory.read_moments(connection, subject, reader.audiences, query.clock, now)
+    if (total := len(moments)) > query.limit:
+        moments = [moments[at * (total - 1) // (query.limit - 1)] for at in range(query.limit)]
+    return Moments(moments=moments, total=total)
 
 
 def _subjects(stores: Stores, tenant: str, query: UsersQuery) -> Iterator[Subject]:

@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from fastapi import APIRouter
 from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse, HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from mnemolog.schemas.errors import NotFound
 
@@ -24,6 +24,11 @@ async def page() -> HTMLResponse:
         swagger_favicon_url=icon,
         swagger_ui_parameters={"validatorUrl": None},
     )
+
+
+@router.get("/docs/")
+async def with_a_slash() -> RedirectResponse:
+    return RedirectResponse("../docs")
 
 
 @router.get("/docs/{name}")

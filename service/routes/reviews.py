@@ -10,22 +10,28 @@ from fastapi import APIRouter, Query
 from mnemolog.compliance.erasure.request import open_delete
 from mnemolog.memory.commands.review import Approve, Reject
 from mnemolog.schemas.access import Credential
+from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.errors import NotFound
 from mnemolog.schemas.hold import HELD, Hold
 from mnemolog.schemas.outcome import Outcome
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.review import Review, Reviews, ReviewsQuery
 from mnemolog.schemas.sealing import Subject
+from mnemolog.service.approval import preview_approval
 from mnemolog.service.context import Admin, Auditor, Context, Wired
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.memories import owners_of, read_memory
-from mnemolog.sinks.postgres.reviews import START, read_queue
+from mnemolog.sinks.postgres.reviews import START, Queue, count_queue, read_queue
 from mnemolog.sinks.stores import Stores
 
 router = APIRouter(prefix="/v1/reviews", tags=["Reviews"])
 
 _MICROSECOND = timedelta(microseconds=1)
+
+Expected = Annotated[
+    HexId | None, Query(description="The review's `approval.digest`. If the effects have changed: 412.")
+]
 
 
 @router.get("")
@@ -35,15 +41,15 @@ def list_reviews(query: Annotated[ReviewsQuery, Query()], auditor: Auditor, cont
     if query.user_id is not None and not (
         only := stores.keyring.subjects.find(auditor.tenant, query.user_id)
     ):
-        return Reviews(reviews=[])
+        return Reviews(reviews=[], total=0 if query.count else None)
     if query.cursor is not None:
         time, id = query.cursor.split("-")
         after = START[0] + int(time) * _MICROSECOND, id
-    statuses = [query.status] if query.status else HELD
+    statuses: list[str] = [query.status] if query.status else [*HELD]
+    queue = Queue(auditor.tenant, only.id if only else None, query.agent, statuses)
     with stores.database.connection() as connection:
-        found = read_queue(
-            connection, auditor.tenant, only.id if only else None, statuses, after, query.limit + 1
-        )
+        found = read_queue(connection, queue, after, query.limit + 1)
+        total = count_queue(connection, queue) if query.count else None
     reviews = [
         _review(stores, subject, rows.open_record(subject, *row[1:]))
         for row in found[: query.limit]
@@ -51,27 +57,29 @@ def list_reviews(query: Annotated[ReviewsQuery, Query()], auditor: Auditor, cont
     ]
     _audit(context, auditor, reviews)
     if len(found) <= query.limit or not reviews:
-        return Reviews(reviews=reviews)
+        return Reviews(reviews=reviews, total=total)
     last = reviews[-1].memory
-    return Reviews(reviews=reviews, next_cursor=f"{(last.created_at - START[0]) // _MICROSECOND}-{last.id}")
+    cursor = f"{(last.created_at - START[0]) // _MICROSECOND}-{last.id}"
+    return Reviews(reviews=reviews, next_cursor=cursor, total=total)
 
 
 @router.get("/{id}")
 def get_review(id: str, auditor: Auditor, context: Wired) -> Review:
-    """One memory that waits, with what its approval would replace."""
+    """One memory that waits, with all that its approval would change."""
     subject, record = _find(context.stores, auditor, id)
     if record.status not in HELD:
         raise _missing()
     review = _review(context.stores, subject, record)
+    review.approval = preview_approval(context.stores, auditor, subject, record)
     _audit(context, auditor, [review])
     return review
 
 
 @router.post("/{id}/approve")
-async def approve(id: str, admin: Admin, context: Wired) -> Outcome:
+async def approve(id: str, admin: Admin, context: Wired, expected: Expected = None) -> Outcome:
     """Apply it, as its writer sent it. The outcome names the memory that holds it from now on."""
     subject, record = await asyncio.to_thread(_find, context.stores, admin, id)
-    return await _decide(context, admin, subject, Approve.of(record))
+    return await _decide(context, admin, subject, Approve.of(record, expected=expected))
 
 
 @router.post("/{id}/reject")
@@ -128,4 +136,6 @@ def _review(stores: Stores, subject: Subject, record: Record) -> Review:
 
 
 def _audit(context: Context, auditor: Credential, reviews: list[Review]) -> None:
-    context.audit.saw(auditor, "review", [m for one in reviews for m in (one.memory, *one.against)], None)
+    shown = [memory for one in reviews for memory in (one.memory, *one.against)]
+    shown += [e.before for one in reviews if one.approval for e in one.approval.effects if e.before]
+    context.audit.saw(auditor, "review", {memory.id: memory for memory in shown}.values())

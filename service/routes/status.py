@@ -1,12 +1,15 @@
 """Health."""
 
 import asyncio
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from mnemolog.schemas.access import DEFAULT_TENANT
+from mnemolog.schemas.activity import Activity, ActivityQuery
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.status import Part, Pipeline, Status
+from mnemolog.service.activity import read_activity
 from mnemolog.service.context import Auditor, Reader, Wired
 from mnemolog.sinks.consumer_groups import read_standings
 
@@ -27,6 +30,13 @@ async def get_status(reader: Reader, context: Wired) -> Status:
 def get_pipeline(_: Auditor, context: Wired) -> Pipeline:
     """Each processor's workers, progress and lag."""
     return Pipeline(stages=read_standings(context.stores.kafka))
+
+
+@router.get("/v1/activity")
+def get_activity(query: Annotated[ActivityQuery, Query()], auditor: Auditor, context: Wired) -> Activity:
+    """Events, recalls and backlogs over the last minutes. Every service process gives the same answer."""
+    operator = auditor.tenant == DEFAULT_TENANT and auditor.may("administer")
+    return read_activity(context.stores, context.turns, None if operator else auditor.tenant, query.seconds)
 
 
 @router.get("/healthz")

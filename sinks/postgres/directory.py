@@ -1,13 +1,16 @@
-"""Lists a tenant's subjects with their totals, and a subject's sessions."""
+"""Lists a tenant's subjects with their totals, and a subject's sessions and moments of change."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
-from mnemolog.schemas.reads import Session, Sessions, SessionsQuery, User
+from mnemolog.schemas.reads import Clock, Session, Sessions, SessionsQuery, User
 from mnemolog.schemas.record import FINDING, OVERVIEW
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.working_set import read_histories
+
+_HISTORIES_AT_ONCE = 500
 
 
 def subjects_after(connection: Connection, tenant: str, after: str | None, limit: int) -> list[str]:
@@ -43,6 +46,29 @@ def read_sessions(
         for count, first_at, last_at, _, *record in found[: query.limit]
     ]
     return Sessions(sessions=sessions, next_cursor=found[-2][3] if len(found) > query.limit else None)
+
+
+def read_moments(
+    connection: Connection, subject: Subject, audiences: Sequence[str], clock: Clock, now: datetime
+) -> list[datetime]:
+    """Each past time at which a listing by this clock changes, oldest first."""
+    parameters = {"subject": subject.id, "audiences": list(audiences), "hidden": _hidden([subject])}
+    found = connection.execute(queries("directory")["moments"], parameters | {"clock": clock}, binary=True)
+    moments: set[datetime | None] = set()
+    changed = []
+    for id, begins, expires in found.fetchall():
+        if id is None:
+            moments.update((begins, expires))
+        else:
+            changed.append(id)
+    for at in range(0, len(changed), _HISTORIES_AT_ONCE):
+        for change in read_histories(connection, subject, changed[at : at + _HISTORIES_AT_ONCE]):
+            record = change.record
+            if clock == "as_of":
+                moments.update((record.true_from or record.time, record.true_until, record.expires_at))
+            else:
+                moments.update((record.updated_at, record.expires_at))
+    return sorted(moment for moment in moments if moment and moment <= now)
 
 
 def _hidden(subjects: Sequence[Subject]) -> list[bytes]:

@@ -48,15 +48,19 @@ def scan_memories(
     key: str | None = None,
     keyed: bool = False,
     newest_first: bool = False,
+    as_of: datetime | None = None,
+    known_at: datetime | None = None,
     page: int = 200,
 ) -> Iterator[list[Record]]:
-    """Pages of memories of any status, in order of creation or its reverse, from past the number `after`."""
+    """Pages of memories of any status, in order of creation or its reverse, from past the number `after`.
+
+    The clocks only spare reading memories that `record_at` would not give.
+    """
     query, hashed = ("page", None) if key is None else ("by_key", rows.key_hash(subject, key))
     query = "page_newest" if newest_first else query
+    wanted = {"key": hashed, "keyed": keyed, "as_of": as_of, "known_at": known_at, "limit": page}
     while True:
-        found = _records(
-            connection, query, subject, audiences, after=after, key=hashed, keyed=keyed, limit=page
-        )
+        found = _records(connection, query, subject, audiences, after=after, **wanted)
         if found:
             yield found
         if len(found) < page:

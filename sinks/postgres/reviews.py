@@ -1,6 +1,6 @@
 """Finds the memories that wait for review, whatever their audience."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -19,20 +19,26 @@ class Waiting(NamedTuple):
     sealed: bytes
 
 
+class Queue(NamedTuple):
+    """A part of a tenant's queue. None stands for any."""
+
+    tenant: str
+    subject: str | None
+    agent: str | None
+    statuses: list[str]
+
+
 def read_queue(
-    connection: Connection,
-    tenant: str,
-    subject_id: str | None,
-    statuses: Sequence[str],
-    after: tuple[datetime, str],
-    limit: int,
+    connection: Connection, queue: Queue, after: tuple[datetime, str], limit: int
 ) -> list[Waiting]:
     """The oldest first. `after` is a memory's creation time and id."""
-    parameters = {"tenant": tenant, "subject": subject_id, "statuses": list(statuses), "limit": limit}
-    found = connection.execute(
-        queries("reviews")["queue"], parameters | {"created_at": after[0], "id": after[1]}, binary=True
-    )
-    return [Waiting(*row) for row in found]
+    parameters = queue._asdict() | {"created_at": after[0], "id": after[1], "limit": limit}
+    return [Waiting(*row) for row in connection.execute(queries("reviews")["queue"], parameters, binary=True)]
+
+
+def count_queue(connection: Connection, queue: Queue) -> int:
+    [(count,)] = connection.execute(queries("reviews")["queue_length"], queue._asdict())
+    return int(count)
 
 
 def pending_since(

@@ -53,11 +53,13 @@ class AccessCalls(ClientBase):
         return (yield Send("DELETE", f"/v1/keys/{segment(id)}", timeout=self.timeout + 5)).read(Key)
 
     @paged
-    def reviews(self, *, user_id: str | None = None, status: str | None = None) -> Pages[Review]:
+    def reviews(
+        self, *, user_id: str | None = None, status: str | None = None, agent: str | None = None
+    ) -> Pages[Review]:
         """The pending and quarantined memories, the oldest first."""
 
         def fetch(cursor: str | None) -> Plan[tuple[Sequence[Review], str | None]]:
-            query = {"user_id": user_id, "status": status, "cursor": cursor}
+            query = {"user_id": user_id, "status": status, "agent": agent, "cursor": cursor}
             found = (yield Send("GET", "/v1/reviews", query)).read(Reviews)
             return found.reviews, found.next_cursor
 
@@ -65,13 +67,17 @@ class AccessCalls(ClientBase):
 
     @call
     def review(self, id: str) -> Plan[Review]:
-        """One memory that waits, with what its approval would replace."""
+        """One memory that waits, with all that its approval would change."""
         return (yield Send("GET", f"/v1/reviews/{segment(id)}")).read(Review)
 
     @call
-    def approve(self, id: str) -> Plan[Outcome]:
-        """Apply a held memory. The outcome names the memory that holds it from now on."""
-        return (yield Send("POST", f"/v1/reviews/{segment(id)}/approve", repeatable=False)).read(Outcome)
+    def approve(self, id: str, *, expected: str | None = None) -> Plan[Outcome]:
+        """Apply a held memory. The outcome names the memory that holds it from now on.
+
+        With the review's `approval.digest` as `expected`, other effects than those raise `VersionConflict`.
+        """
+        path = f"/v1/reviews/{segment(id)}/approve"
+        return (yield Send("POST", path, {"expected": expected}, repeatable=False)).read(Outcome)
 
     @call
     def reject(self, id: str) -> Plan[Outcome]:

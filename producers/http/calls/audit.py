@@ -43,12 +43,13 @@ class AuditCalls(ClientBase):
         agent: str | None = None,
         memory_id: str | None = None,
         kind: AuditKind | None = None,
+        op: str | None = None,
         since: datetime | str | None = None,
         until: datetime | str | None = None,
         page_size: int = 100,
     ) -> Pages[AuditEntry]:
         """Reads, changes and operators' acts, newest first."""
-        asked = {"user_id": user_id, "agent": agent, "memory_id": memory_id, "kind": kind}
+        asked = {"user_id": user_id, "agent": agent, "memory_id": memory_id, "kind": kind, "op": op}
         query = parse(AuditQuery, asked | {"since": since, "until": until, "limit": page_size})
 
         def fetch(cursor: str | None) -> Plan[tuple[list[AuditEntry], str | None]]:
@@ -156,12 +157,18 @@ class AuditCalls(ClientBase):
         user_id: str | None = None,
         agent: str | None = None,
         version: int | None = None,
+        expected_version: int | None = None,
         savepoint: str | None = None,
         since: datetime | str | None = None,
         dry_run: bool = False,
     ) -> Plan[Rollback]:
         """Take a memory, a user or an agent's writes back to a version, a savepoint or a time."""
-        what = {"memory_id": memory_id, "user_id": user_id, "agent": agent}
+        what = {
+            "memory_id": memory_id,
+            "user_id": user_id,
+            "agent": agent,
+            "expected_version": expected_version,
+        }
         asked = what | {"version": version, "savepoint": savepoint, "since": since, "dry_run": dry_run}
         found = Rollback(dry_run=dry_run)
         self._cache.clear()

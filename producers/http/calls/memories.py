@@ -13,7 +13,7 @@ from mnemolog.schemas.event import new_id
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.memory import History, Memory, MemoryPage, Version
 from mnemolog.schemas.network import backoff
-from mnemolog.schemas.reads import Session, Sessions, User, Users
+from mnemolog.schemas.reads import Clock, Moments, Session, Sessions, User, Users
 from mnemolog.schemas.writes import Patch
 
 PAGE_SIZE = 200
@@ -33,6 +33,7 @@ class MemoryCalls(ClientBase):
         as_of: datetime | str | None = None,
         known_at: datetime | str | None = None,
         order: Order | None = None,
+        search: str | None = None,
         count: bool = False,
         limit: int | None = None,
         cursor: str | None = None,
@@ -40,7 +41,7 @@ class MemoryCalls(ClientBase):
         """One page of a user's memories, or with None of the tenant's. `next_cursor` leads to the next."""
         query: dict[str, Any] = {"user_id": user_id, "key": key, "key_prefix": key_prefix, "filters": filters}
         query |= {"as_of": as_of, "known_at": known_at, "limit": limit, "cursor": cursor}
-        query |= {"order": order, "count": count or None}
+        query |= {"order": order, "search": search, "count": count or None}
         if user_id is None:
             query["visibility"] = "tenant"
         return (yield Send("GET", "/v1/memories", query)).read(MemoryPage)
@@ -56,6 +57,7 @@ class MemoryCalls(ClientBase):
         as_of: datetime | str | None = None,
         known_at: datetime | str | None = None,
         order: Order | None = None,
+        search: str | None = None,
     ) -> Pages[Memory]:
         """All of a user's memories, fetched a page at a time."""
 
@@ -69,6 +71,7 @@ class MemoryCalls(ClientBase):
                 as_of=as_of,
                 known_at=known_at,
                 order=order,
+                search=search,
                 limit=PAGE_SIZE,
                 cursor=cursor,
             )
@@ -97,6 +100,14 @@ class MemoryCalls(ClientBase):
             return page.sessions, page.next_cursor
 
         return fetch
+
+    @call
+    def moments(
+        self, *, user_id: str | None, clock: Clock = "known_at", limit: int | None = None
+    ) -> Plan[Moments]:
+        """The times at which a user's memories changed, to give as `known_at` or `as_of`."""
+        query = {"user_id": user_id, "clock": clock, "limit": limit}
+        return (yield Send("GET", "/v1/moments", query)).read(Moments)
 
     @call
     def get(

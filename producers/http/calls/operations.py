@@ -7,6 +7,7 @@ from pydantic import RootModel
 
 from mnemolog.producers.http.base import ClientBase, log
 from mnemolog.producers.http.plan import Plan, Send, call, segment
+from mnemolog.schemas.activity import Activity
 from mnemolog.schemas.memory import Memory, MemoryPage
 from mnemolog.schemas.status import DeadLetter, DeadLetters, Pipeline, Status
 from mnemolog.schemas.upkeep import Distillation, Distillations, Overview, Overviews, UpkeepReport
@@ -27,6 +28,11 @@ class OperationCalls(ClientBase):
         return (yield Send("GET", "/v1/pipeline")).read(Pipeline)
 
     @call
+    def activity(self, *, seconds: int | None = None) -> Plan[Activity]:
+        """Events, recalls and backlogs over the last 15 minutes or `seconds`, in steps of 10 seconds."""
+        return (yield Send("GET", "/v1/activity", {"seconds": seconds})).read(Activity)
+
+    @call
     def dead_letters(self) -> Plan[list[DeadLetter]]:
         """The records of the events topic that could not be read."""
         return (yield Send("GET", "/v1/dead-letters")).read(DeadLetters).dead_letters
@@ -37,9 +43,9 @@ class OperationCalls(ClientBase):
         return (yield Send("POST", f"/v1/dead-letters/{segment(id)}/retry")).read(DeadLetter)
 
     @call
-    def policy(self) -> Plan[dict[str, Any]]:
-        """The tenant's policy."""
-        return (yield Send("GET", "/v1/policy")).read(_Policy).root
+    def policy(self, *, defaults: bool = False) -> Plan[dict[str, Any]]:
+        """What the tenant has set; with `defaults`, all that is in force."""
+        return (yield Send("GET", "/v1/policy", {"defaults": defaults or None})).read(_Policy).root
 
     @call
     def set_policy(
@@ -56,13 +62,13 @@ class OperationCalls(ClientBase):
 
     @call
     def change_policy(
-        self, policy: Mapping[str, Any], *, replace: bool = False, weaken: bool = False
+        self, policy: Mapping[str, Any], *, replace: bool = False, weaken: bool = False, dry_run: bool = False
     ) -> Plan[dict[str, Any]]:
         """Change the fields that `policy` names. Gives all that is now set, and the difference as `change`.
 
         `replace` resets the other fields. `weaken` lets a shorter list turn protections off.
         """
-        query = {"replace": replace or None, "weaken": weaken or None}
+        query = {"replace": replace or None, "weaken": weaken or None, "dry_run": dry_run or None}
         return (yield Send("PUT", "/v1/policy", query, body=policy)).read(_Policy).root
 
     @call

@@ -28,3 +28,13 @@ SELECT s.memories, s.first_at, s.last_at, s.place || '_' || s.number, m.id, m.ve
 FROM sessions s JOIN memories m ON m.subject = %(subject)s AND m.number = s.number
 WHERE %(place)s::bigint IS NULL OR (s.place, s.number) < (%(place)s::bigint, %(number)s::integer)
 ORDER BY s.place DESC, s.number DESC LIMIT %(limit)s;
+
+-- name: moments
+-- A memory that has never changed has all of its times in the clear. Of the others, this gives the id.
+SELECT CASE WHEN version > 1 OR updated_at > created_at THEN id END,
+       CASE WHEN %(clock)s = 'as_of' THEN time ELSE created_at END, expires_at
+FROM memories
+WHERE subject = %(subject)s AND status <> 'deleted'
+  AND (repeat_hash IS NULL OR repeat_hash <> ALL (%(hidden)s::bytea[]))
+  AND audience && %(audiences)s::text[]
+  AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL;

@@ -19,9 +19,12 @@ WHERE subject = %(subject)s AND key_hash = %(key)s AND number > %(after)s
 ORDER BY number LIMIT %(limit)s;
 
 -- name: page
+-- This and the next leave out, unopened, what was not yet stored or not yet true by the two clocks.
 SELECT id, version, sealed FROM memories
 WHERE subject = %(subject)s AND number > %(after)s AND status <> 'deleted'
   AND (NOT %(keyed)s OR key_hash IS NOT NULL)
+  AND created_at <= coalesce(%(known_at)s::timestamptz, 'infinity')
+  AND (time <= coalesce(%(as_of)s::timestamptz, 'infinity') OR version > 1 OR updated_at > created_at)
   AND (%(audiences)s::text[] IS NULL OR audience && %(audiences)s::text[])
   AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
 ORDER BY number LIMIT %(limit)s;
@@ -30,6 +33,8 @@ ORDER BY number LIMIT %(limit)s;
 SELECT id, version, sealed FROM memories
 WHERE subject = %(subject)s AND number < coalesce(nullif(%(after)s, 0), 2147483647) AND status <> 'deleted'
   AND (NOT %(keyed)s OR key_hash IS NOT NULL) AND (%(key)s::bytea IS NULL OR key_hash = %(key)s::bytea)
+  AND created_at <= coalesce(%(known_at)s::timestamptz, 'infinity')
+  AND (time <= coalesce(%(as_of)s::timestamptz, 'infinity') OR version > 1 OR updated_at > created_at)
   AND (%(audiences)s::text[] IS NULL OR audience && %(audiences)s::text[])
   AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
 ORDER BY number DESC LIMIT %(limit)s;

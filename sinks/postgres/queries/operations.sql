@@ -22,7 +22,9 @@ SELECT hash, detail FROM dead_letters, unnest(refused_events) AS hash
 WHERE refused_events && %(hashes)s::bytea[] AND hash = ANY(%(hashes)s::bytea[]);
 
 -- name: dead_letters
-SELECT partition || '-' || kafka_offset, cause, detail, tenant, subject, size, time, retryable, retried_at
+-- A key's rights never grow and a revocation never ends, so what was refused for those would be refused again.
+SELECT partition || '-' || kafka_offset, cause, detail, tenant, subject, size, time,
+       retryable AND cause NOT IN ('revoked', 'not_permitted'), retried_at
 FROM dead_letters
 WHERE (tenant = %(tenant)s OR (tenant IS NULL AND %(unowned)s))
   AND (%(id)s::text IS NULL OR partition || '-' || kafka_offset = %(id)s::text)

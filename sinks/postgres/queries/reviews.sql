@@ -4,8 +4,17 @@ FROM memories m,
      LATERAL (SELECT FROM subjects WHERE id = m.subject AND tenant = %(tenant)s AND fenced_at IS NULL LIMIT 1) s
 WHERE m.status IN ('pending', 'quarantined') AND m.status = ANY (%(statuses)s::text[])
   AND (%(subject)s::uuid IS NULL OR m.subject = %(subject)s::uuid)
+  AND (%(agent)s::text IS NULL OR m.agent = %(agent)s)
   AND (m.created_at, m.id) > (%(created_at)s::timestamptz, %(id)s::uuid)
 ORDER BY m.created_at, m.id LIMIT %(limit)s;
+
+-- name: queue_length
+SELECT count(*)
+FROM memories m,
+     LATERAL (SELECT FROM subjects WHERE id = m.subject AND tenant = %(tenant)s AND fenced_at IS NULL LIMIT 1) s
+WHERE m.status IN ('pending', 'quarantined') AND m.status = ANY (%(statuses)s::text[])
+  AND (%(subject)s::uuid IS NULL OR m.subject = %(subject)s::uuid)
+  AND (%(agent)s::text IS NULL OR m.agent = %(agent)s);
 
 -- name: pending_since
 SELECT m.subject, m.id, m.version, m.seq, m.sealed

@@ -6,6 +6,7 @@
 SELECT time, 'r' || replace(subject::text || id::text, '-', '') COLLATE "C" AS tie, subject, credential, agent, op, id, sealed
 FROM reads
 WHERE tenant = %(tenant)s AND time BETWEEN %(since)s AND %(time)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+  AND (%(op)s::text IS NULL OR op = %(op)s)
   AND (time < %(time)s OR 'r' || replace(subject::text || id::text, '-', '') COLLATE "C" < %(tie)s)
 ORDER BY time DESC, tie DESC LIMIT %(limit)s;
 
@@ -13,6 +14,7 @@ ORDER BY time DESC, tie DESC LIMIT %(limit)s;
 SELECT time, 'r' || replace(subject::text || id::text, '-', '') COLLATE "C" AS tie, subject, credential, agent, op, id, sealed
 FROM reads
 WHERE subject = %(subject)s AND time BETWEEN %(since)s AND %(time)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+  AND (%(op)s::text IS NULL OR op = %(op)s)
   AND (time < %(time)s OR 'r' || replace(subject::text || id::text, '-', '') COLLATE "C" < %(tie)s)
 ORDER BY time DESC, tie DESC LIMIT %(limit)s;
 
@@ -21,6 +23,7 @@ SELECT recorded_at, 'c' || replace(subject::text, '-', '') || lpad(position::tex
        subject, credential, agent, op, position, status, outcome
 FROM log
 WHERE recorded_at BETWEEN %(since)s AND %(time)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+  AND (%(op)s::text IS NULL OR op = %(op)s)
   AND (SELECT tenant FROM subjects WHERE id = subject) = %(tenant)s
   AND (recorded_at < %(time)s
        OR 'c' || replace(subject::text, '-', '') || lpad(position::text, 19, '0') COLLATE "C" < %(tie)s)
@@ -29,7 +32,7 @@ ORDER BY recorded_at DESC, tie DESC LIMIT %(limit)s;
 -- name: changes_of_subject
 -- MATERIALIZED keeps the search within the subject's own rows, away from the index on all subjects' times.
 WITH own AS MATERIALIZED (
-    SELECT position, recorded_at, agent FROM log
+    SELECT position, recorded_at, agent, op FROM log
     WHERE subject = %(subject)s
       AND (%(memory)s::uuid IS NULL
            OR position IN (SELECT position FROM changes WHERE subject = %(subject)s AND memory_id = %(memory)s))
@@ -38,6 +41,7 @@ WITH own AS MATERIALIZED (
            'c' || replace(%(subject)s::uuid::text, '-', '') || lpad(position::text, 19, '0') COLLATE "C" AS tie
     FROM own
     WHERE recorded_at BETWEEN %(since)s AND %(time)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+      AND (%(op)s::text IS NULL OR op = %(op)s)
 )
 SELECT l.recorded_at, p.tie, l.subject, l.credential, l.agent, l.op, l.position, l.status, l.outcome
 FROM (SELECT * FROM page WHERE recorded_at < %(time)s OR tie < %(tie)s
@@ -49,6 +53,7 @@ FROM (SELECT * FROM page WHERE recorded_at < %(time)s OR tie < %(tie)s
 SELECT time, 'a' || lpad(position::text, 19, '0') COLLATE "C" AS tie, subject, credential, agent, action, position, details
 FROM acts
 WHERE tenant = %(tenant)s AND time BETWEEN %(since)s AND %(time)s AND (%(agent)s::text IS NULL OR agent = %(agent)s)
+  AND (%(op)s::text IS NULL OR action = %(op)s)
   AND (%(subject)s::uuid IS NULL OR subject = %(subject)s)
   AND (%(memory)s::uuid IS NULL
        OR replace(%(memory)s::text, '-', '') IN (details::json ->> 'memory_id', details::json ->> 'memory'))

@@ -10,14 +10,15 @@ from mnemolog.schemas.access import ABILITIES
 from mnemolog.service.app import create_app
 from tests.integration.tenancy import Tenant
 
-NO_KEY = {"/healthz", "/readyz", "/openapi.json", "/docs", "/docs/{name}", "/console", "/console/{name:path}"}
+NO_KEY = {"/", "/healthz", "/readyz", "/openapi.json", "/docs", "/docs/", "/docs/{name}"}
+NO_KEY |= {"/console", "/console/{name:path}"}
 OWN_CHECK = {"/mcp"}  # each of its tools calls one of the routes
 OPERATORS = {"/metrics"}
 # All that a reader and a writer may call. Any other route must be beyond both.
 READING = """
     GET /metrics, GET /v1/me, GET /v1/status, GET /v1/signing-key, POST /v1/recall, GET /v1/memories,
     GET /v1/memories/{id}, GET /v1/memories/{id}/history, GET /v1/state, GET /v1/session-state,
-    GET /v1/overviews, GET /v1/archive, GET /v1/profile, GET /v1/sessions
+    GET /v1/overviews, GET /v1/archive, GET /v1/profile, GET /v1/sessions, GET /v1/moments
 """
 WRITING = """
     POST /v1/events, POST /v1/outcomes, POST /v1/leases, POST /v1/feedback, PATCH /v1/memories/{id},
