@@ -17,10 +17,10 @@ MetricsPort = Annotated[
 
 def serve(metrics_port: MetricsPort = None) -> None:
     """Run the HTTP service."""
-    from mnemolog.infra import run_service
+    from mnemolog.infra import service_processes
     from mnemolog.infra.settings import load_settings
 
-    run_service.serve(load_settings(), metrics_port)
+    raise typer.Exit(service_processes.serve(load_settings(), metrics_port))
 
 
 def worker(

@@ -19,6 +19,7 @@ from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
 from mnemolog.schemas.errors import InvalidRequest, SetupRequired
 from mnemolog.schemas.network import is_loopback
 from mnemolog.sinks import metrics
+from mnemolog.sinks.cores import usable_cores
 from mnemolog.stream_processors.processor import Processor
 from mnemolog.stream_processors.runtime import Broker, run_processors
 
@@ -41,7 +42,7 @@ def run_worker(
         _lower_priority()
     start_monitoring(settings, "worker")
     expose(settings, metrics.PROCESS, metrics_port)
-    wiring, kafka = Wiring(settings, os.cpu_count() if in_background else None), settings.kafka
+    wiring, kafka = Wiring(settings, usable_cores() if in_background else None), settings.kafka
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
     if "audit" in names:

@@ -216,10 +216,16 @@ class ChatSettings(Section):
 class ServiceSettings(Section):
     host: str = Field("127.0.0.1", description="The address that the HTTP API binds.")
     port: int = Field(8420, ge=1, le=65535, description="Unset, `up` takes another if this one is busy.")
+    processes: int | None = Field(
+        None,
+        ge=1,
+        le=256,
+        description="That answer requests. Unset, one for each core of the CPU quota, up to four.",
+    )
     requests_per_second: float = Field(
         2000.0,
         gt=0,
-        description="The most for each tenant in one service process, with bursts of ten seconds' worth. "
+        description="The most for each tenant in one service, with bursts of ten seconds' worth. "
         "A tenant's policy can lower it.",
     )
     events_per_second: float = Field(20_000.0, gt=0, description="Likewise, for events over HTTP.")

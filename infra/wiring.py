@@ -1,6 +1,5 @@
 """The one place where settings become stores and models. Each is made, and imported, at its first use."""
 
-import os
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -9,6 +8,7 @@ from pydantic import SecretStr
 from mnemolog.infra.settings import Settings, variable
 from mnemolog.schemas.erasure import Terms
 from mnemolog.schemas.errors import SetupRequired
+from mnemolog.sinks.cores import usable_cores
 from mnemolog.sinks.kafka import Kafka
 from mnemolog.sinks.keyring import Keyring
 from mnemolog.sinks.keyring.mirror import Mirrored
@@ -45,7 +45,7 @@ class Wiring:
     def __init__(self, settings: Settings, embedder_threads: int | None = None) -> None:
         self.settings = settings
         # One core stays free for live writes and reads.
-        self._embedder_threads = embedder_threads or max(1, (os.cpu_count() or 1) - 1)
+        self._embedder_threads = embedder_threads or max(1, usable_cores() - 1)
 
     @cached_property
     def database(self) -> Database:

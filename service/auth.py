@@ -24,6 +24,7 @@ class Gate:
     def __init__(self, app: ASGIApp, keyring: Keyring) -> None:
         self._app = app
         self._keyring = keyring
+        self._known_erasure = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -45,6 +46,10 @@ class Gate:
             await problem(MnemologError("The service failed; its log names the place."))(scope, receive, send)
 
     async def _admit(self, scope: Scope) -> Credential:
+        # Another process may just have answered an erasure, which this one's watcher has yet to see.
+        if (latest := scope["app"].state.context.shared.last_erasure) != self._known_erasure:
+            await asyncio.to_thread(self._keyring.catch_up)
+            self._known_erasure = latest
         headers = Headers(scope=scope)
         credentials, key = self._keyring.credentials, bearer_key(headers)
         if credentials.is_cached(key):

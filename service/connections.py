@@ -1,6 +1,7 @@
 """Closes a connection whose client has stalled within a request. Uvicorn times only the pause between two."""
 
 import asyncio
+from collections.abc import Callable
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -10,6 +11,7 @@ STALL_SECONDS = 25.0
 class Connection(HttpToolsProtocol):
     """A request's headers have `STALL_SECONDS` in all, and its body that long for each piece."""
 
+    on_close: Callable[[], None] | None = None
     _stall: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -19,6 +21,8 @@ class Connection(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_clock()
         super().connection_lost(exc)
+        if self.on_close:
+            self.on_close()
 
     def data_received(self, data: bytes) -> None:
         self._start_clock()

@@ -15,6 +15,7 @@ from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.service.gauges import Gauges
 from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
+from mnemolog.service.shared import Shared
 from mnemolog.service.writes import Writes
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.cache.session_state import SessionStateCache
@@ -36,6 +37,7 @@ class Context:
     gauges: Gauges
     archive: Archive
     limits: Limits
+    shared: Shared
     terms: Terms
     kafka_servers: str  # what producers are told
     agent_login: KafkaLogin | None

@@ -1,12 +1,17 @@
-"""What a scrape of the service gives: its own counts, and gauges that are read from the stores."""
+"""What a scrape of the service gives: the counts of all its processes, and gauges from the stores."""
 
 import asyncio
+import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from prometheus_client import Gauge, Metric
+import psutil
+from prometheus_client import Gauge, Metric, ProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
@@ -23,7 +28,8 @@ _REUSE_SECONDS = 2.0
 class Gauges(Collector):
     """While a store is unavailable its gauges keep their last values, and `part_up` says so."""
 
-    def __init__(self, stores: Stores, health: Health) -> None:
+    def __init__(self, stores: Stores, health: Health, counts_folder: Path) -> None:
+        self._counts_folder = counts_folder
         self._stores = stores
         self._health = health
         self._lock = threading.Lock()
@@ -35,7 +41,11 @@ class Gauges(Collector):
             if time.monotonic() > self._until:
                 self._refresh()
                 self._until = time.monotonic() + _REUSE_SECONDS
-        yield from metrics.PROCESS.collect()
+        files = [
+            str(file) for kind in ("counter", "histogram") for file in self._counts_folder.glob(f"{kind}_*")
+        ]
+        yield from MultiProcessCollector.merge(files)  # type: ignore[no-untyped-call]
+        yield from _of_each_process()
         yield from metrics.DEPLOYMENT.collect()
 
     def _refresh(self) -> None:
@@ -68,6 +78,18 @@ class Gauges(Collector):
         ledger = self._stores.keyring.ledger
         metrics.open_erasures.set(len(ledger.open_ids()))
         metrics.oldest_erasure.set(ledger.oldest_open_seconds())
+
+
+def _of_each_process() -> Iterable[Metric]:
+    """Prometheus's usual figures of a process, such as its memory, with its pid as a label."""
+    families: dict[str, Metric] = {}
+    first = psutil.Process(os.getppid())
+    for pid in (process.pid for process in (first, *first.children())):
+        for found in ProcessCollector(pid=partial(int, pid), registry=None).collect():
+            family = families.setdefault(found.name, Metric(found.name, found.documentation, found.type))
+            for sample in found.samples:
+                family.add_sample(sample.name, {"pid": str(pid)}, sample.value)
+    return families.values()
 
 
 def _set(gauge: Gauge, values: Mapping[str, float]) -> None:

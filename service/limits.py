@@ -1,4 +1,4 @@
-"""Each tenant's share of this process: its rates, and how many of its requests are worked on at once."""
+"""Each tenant's share: its rates in the whole service, and its requests at once in this process."""
 
 import asyncio
 import time
@@ -9,10 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from mnemolog.schemas.errors import RateLimited, ServiceUnavailable
-from mnemolog.schemas.fields import MAX_BATCH
 from mnemolog.schemas.policy.limits import LimitsPolicy
+from mnemolog.service.shared import Shared
 
-BURST_SECONDS = 10
 # A tenant's further requests queue with their bodies unread, so another's never wait behind more than these.
 TURNS = 8
 MAX_QUEUED = 1_000
@@ -30,29 +29,8 @@ def end_turn() -> None:
 
 
 @dataclass(slots=True)
-class TokenBucket:
-    """A token bucket that starts full. It counts what is spent, so that its rate can change."""
-
-    spent: float = 0.0
-    at: float = 0.0
-
-    def take(self, amount: int, rate: float, now: float) -> float:
-        """0 if it is granted, else the seconds until it would be. A full bucket grants any amount."""
-        burst = rate * BURST_SECONDS
-        self.spent = max(0.0, min(self.spent, burst + MAX_BATCH) - (now - self.at) * rate)
-        self.at = now
-        if (over := self.spent + min(amount, burst) - burst) > 0:
-            return over / rate
-        self.spent += amount
-        return 0.0
-
-
-@dataclass(slots=True)
 class _Share:
-    policy: LimitsPolicy = field(default_factory=LimitsPolicy)
     fresh_until: float = 0.0
-    requests: TokenBucket = field(default_factory=TokenBucket)
-    events: TokenBucket = field(default_factory=TokenBucket)
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TURNS))
     queued: int = 0
 
@@ -65,17 +43,18 @@ class Limits:
         policy_of: Callable[[str], LimitsPolicy],
         requests_per_second: float,
         events_per_second: float,
+        shared: Shared,
     ) -> None:
         self._policy_of = policy_of
-        self._requests_per_second = requests_per_second
-        self._events_per_second = events_per_second
+        self._ceilings = {"requests": requests_per_second, "events": events_per_second}
+        self._shared = shared
         self._shares: defaultdict[str, _Share] = defaultdict(_Share)
 
     @asynccontextmanager
     async def turn(self, tenant: str) -> AsyncIterator[None]:
         """Counts one request, and waits until the tenant has a turn free."""
         share, loop = self._share(tenant), asyncio.get_running_loop()
-        _spend(share.requests, 1, "requests", self._requests_per_second, share.policy.requests_per_second)
+        self._spend(tenant, 1, "requests")
         if share.queued >= MAX_QUEUED:
             raise RateLimited(f"The tenant has {MAX_QUEUED:,} requests waiting. Send fewer at once.")
         share.queued += 1
@@ -100,14 +79,18 @@ class Limits:
             _end_turn.reset(token)
 
     def count_events(self, tenant: str, count: int) -> None:
-        share = self._share(tenant)
-        _spend(share.events, count, "events", self._events_per_second, share.policy.events_per_second)
+        self._spend(tenant, count, "events")
 
     def follow(self, tenant: str, policy: LimitsPolicy) -> None:
-        """New limits start with full buckets."""
-        share = self._shares[tenant]
-        if policy != share.policy:
-            share.policy, share.requests, share.events = policy, TokenBucket(), TokenBucket()
+        """Every process of the service applies these limits from now on."""
+        for what, own in (("requests", policy.requests_per_second), ("events", policy.events_per_second)):
+            ceiling = self._ceilings[what]
+            self._shared.set_rate(f"{what} {tenant}", min(ceiling, own or ceiling))
+
+    def _spend(self, tenant: str, amount: int, what: str) -> None:
+        rate, wait = self._shared.take(f"{what} {tenant}", amount, self._ceilings[what], time.monotonic())
+        if wait:
+            raise RateLimited(f"The tenant is over its limit of {rate:,g} {what} a second.", wait)
 
     def _share(self, tenant: str) -> _Share:
         share, now = self._shares[tenant], time.monotonic()
@@ -122,9 +105,3 @@ class Limits:
                 self.follow(tenant, self._policy_of(tenant))
         finally:
             self._shares[tenant].fresh_until = time.monotonic() + _REFRESH_SECONDS
-
-
-def _spend(bucket: TokenBucket, amount: int, what: str, ceiling: float, own: float | None) -> None:
-    rate = min(ceiling, own or ceiling)
-    if wait := bucket.take(amount, rate, time.monotonic()):
-        raise RateLimited(f"The tenant is over its limit of {rate:,g} {what} a second.", wait)

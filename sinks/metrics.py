@@ -5,7 +5,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 SLOW_QUERY_SECONDS = 0.25
 _SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.3, 1, 3, 10, 60)
 
-# What this process counts.
+# What this process counts. The service's processes count into files, which a scrape adds up.
 PROCESS = CollectorRegistry()
 ProcessCollector(registry=PROCESS)
 # What the service reads from the stores when it is scraped. Every instance gives the same values.

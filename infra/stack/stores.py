@@ -20,7 +20,7 @@ POSTGRES_SETTINGS = {
     "listen_addresses": LOOPBACK,
     "unix_socket_directories": "",  # A socket's path may have only about 100 characters.
     "wal_level": "logical",
-    "max_connections": "100",
+    "max_connections": "300",
     "jit": "off",
     "log_checkpoints": "off",
     # Statements and the details of errors quote rows.

@@ -37,6 +37,7 @@ async def erase(request: ErasureRequest, eraser: Eraser, context: Wired) -> Eras
     if request.dry_run:
         return await asyncio.to_thread(dry_run, stores, eraser, request)
     deletion, repeated = entered = await asyncio.to_thread(enter_request, stores, eraser, request)
+    context.shared.announce_erasure()
     if request.session_id and deletion.subject and not repeated:
         await asyncio.to_thread(_drop_session_state, context, deletion.subject, request.session_id)
     # A wide scope may outlast the request. Its thread goes on.
@@ -48,6 +49,7 @@ async def erase(request: ErasureRequest, eraser: Eraser, context: Wired) -> Eras
         if erasure.status in FINISHED or not request.wait or loop.time() >= deadline:
             break
         await asyncio.sleep(_LOOK_SECONDS)
+    context.shared.announce_erasure()  # again, since a tenant's users are cut off one after another
     warning = await asyncio.to_thread(warning_for, stores, eraser, request, entered)
     return erasure.model_copy(update={"repeated": repeated, "warning": warning or erasure.warning})
 

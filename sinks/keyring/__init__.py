@@ -19,6 +19,11 @@ class Keyring:
         self.outside = Outside(store, self.root)
         self.ledger = Ledger(store, self.root, self.subjects, self.outside)
 
+    def catch_up(self) -> None:
+        """Drops now the keys that another process has erased or revoked, which would else take a moment."""
+        self.subjects.cache.drop_erased()
+        self.credentials.drop_cached()
+
     def close(self) -> None:
         self.subjects.cache.close()
         self.store.close()

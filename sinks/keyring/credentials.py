@@ -99,6 +99,9 @@ class Credentials:
         self._cached.pop(credential.id, None)
         return _unrevoked(self.get(credential.id) or credential)
 
+    def drop_cached(self) -> None:
+        self._cached.clear()
+
     def is_cached(self, key: str) -> bool:
         """Whether `authenticate` would answer without the store."""
         match = _KEY.fullmatch(key)

@@ -84,6 +84,9 @@ class KeyCache:
             for listener in self._listeners:
                 listener(subject_id)
 
+    def drop_erased(self) -> None:
+        self.drop(self._being_erased())
+
     def close(self) -> None:
         self._closed.set()
         if self._watcher is not None:

@@ -10,7 +10,7 @@ import pytest
 from tests.integration import harness
 
 # Settings of the shared stack, as environment variables. Tests wait for the sinks hundreds of times.
-STACK_ENVIRONMENT = {"MNEMOLOG_CONNECT_POLL_SECONDS": "0.05"}
+STACK_ENVIRONMENT = {"MNEMOLOG_CONNECT_POLL_SECONDS": "0.05", "MNEMOLOG_SERVICE_PROCESSES": "2"}
 
 
 @pytest.fixture(scope="session")
