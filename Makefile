@@ -54,6 +54,7 @@ chaos: $(VENV)/.dev
 # Needs uv and micromamba, and no running stack.
 bench: install
 	$(BIN)/python -m benchmarks.peers $(DATA) --plot docs/images/peers.svg
+	$(BIN)/python -m benchmarks.clients $(DATA)
 	$(BIN)/python -m benchmarks.load $(DATA)
 
 # Needs Chromium.

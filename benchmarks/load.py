@@ -90,8 +90,12 @@ class Load:
         for minute in range(1, minutes + 1):
             end = time.monotonic() + 60
             self.probe(lambda _, end=end: time.monotonic() < end)
-            sizes = (f"{name} {process.memory_info().rss / 1e6:.0f}" for name, process in processes.items())
+            sizes = (f"{name} {_resident(process) / 1e6:.0f}" for name, process in processes.items())
             print(f"Soak, minute {minute}, MB resident: {', '.join(sizes)}", flush=True)
+
+
+def _resident(process):
+    return sum(each.memory_info().rss for each in (process, *process.children()))
 
 
 def main():

@@ -121,7 +121,8 @@ def large(bench, talks, count):
     corpus = datasets.Corpus(f"large-{count}", turns, [one for talk in talks for one in talk.questions][::3])
     bench.store(corpus)
     bench.settle()
-    print(f"{count:,} turns, first recall: {bench.ask(corpus, 'What is new?')[1]:.0f} ms")
+    time.sleep(3)  # the snapshot follows once the writes pause
+    print(f"{count:,} turns, first recall: {bench.ask(corpus, 'What is new?')[1]:.0f} ms", flush=True)
     _timed(bench, corpus, corpus.questions[:10], f"{count:,} turns, while its vectors load")
     time.sleep(3)
     _timed(bench, corpus, corpus.questions[10:] or corpus.questions, f"{count:,} turns, warm")

@@ -1,9 +1,9 @@
 """mnemolog beside mem0, Hindsight and LangGraph's store, one after another on this machine.
 
-    python -m benchmarks.peers DATA [--sets NAME ...] [--only NAME ...] [--plot FILE.svg]
+    python -m benchmarks.peers DATA [--speed] [--sets NAME ...] [--only NAME ...] [--plot FILE.svg]
 
 Speed is measured on LoCoMo, and recall on each set. mnemolog gets a new local stack, which is stopped
-before the peers run.
+before the peers run. `--speed` measures speed alone, in a few minutes.
 """
 
 import argparse
@@ -28,14 +28,15 @@ ROWS = {
 }
 
 
-def measured(python, name, set_name, data, url="-", env=None):
+def measured(python, name, set_name, options, url="-", env=None):
     print(f"Measuring {name} on {set_name}", file=sys.stderr)
     with tempfile.NamedTemporaryFile("r") as out:
-        run(python, "-m", "benchmarks.peers.measure", name, set_name, data, url, out.name, cwd=ROOT, env=env)
+        arguments = name, set_name, options.data, url, "speed" if options.speed else "all", out.name
+        run(python, "-m", "benchmarks.peers.measure", *arguments, cwd=ROOT, env=env)
         return json.load(out)
 
 
-def print_table(figures, sets, data):
+def print_table(figures, sets, data, speed_alone):
     """`figures` is by system, then by set. A slow system is compared with the others on its sample alone."""
 
     def row(label, cells):
@@ -43,7 +44,7 @@ def print_table(figures, sets, data):
 
     row("", figures)
     row("---", ["---"] * len(figures))
-    for set_name in sets:
+    for set_name in () if speed_alone else sets:
         shares, sample = (
             {name: each[set_name]["shares"] for name, each in figures.items()},
             sample_of(SETS[set_name](data)),
@@ -64,6 +65,20 @@ def print_table(figures, sets, data):
         )
 
 
+def print_ratios(figures, embedder_rate):
+    """Ratios within one run vary less than the figures do."""
+    if (ours := figures.pop("mnemolog", None)) is None:
+        return
+    for name, (label, _) in ROWS.items():
+        if theirs := [each[name] for each in figures.values() if name in each]:
+            fastest = min(theirs) if name.endswith("_ms") else max(theirs)
+            print(f"{label}, against the fastest peer: {ours[name] / fastest:.2f}")
+    if embedder_rate:
+        print(
+            f"Until the vectors are stored, against the bare embedder: {ours['embedded'] / embedder_rate:.2f}"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=lambda path: Path(path).resolve())
@@ -72,9 +87,13 @@ def main():
         "--folder", type=Path, default=Path(tempfile.gettempdir(), f"mnemolog-peers-{os.getuid()}")
     )
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
-    parser.add_argument("--plot", type=Path)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--plot", type=Path)
+    either.add_argument("--speed", action="store_true", help="on LoCoMo, with fewer questions and writes")
     options, figures = parser.parse_args(), {}
     wanted = options.only or ["mnemolog", "embedder", *PEERS]
+    if options.speed:
+        options.sets, wanted = ["LoCoMo"], [name for name in wanted if name not in SLOW]
     pythons = {peer: python_of(options.folder, peer) for peer in PEERS if peer in wanted}
     if "mnemolog" in wanted:
         with tempfile.TemporaryDirectory() as home:
@@ -82,7 +101,7 @@ def main():
             try:
                 stack.start()
                 figures["mnemolog"] = {
-                    name: measured(sys.executable, "mnemolog", name, options.data, env=stack.env)
+                    name: measured(sys.executable, "mnemolog", name, options, env=stack.env)
                     for name in options.sets
                 }
             finally:
@@ -90,11 +109,14 @@ def main():
     with postgres(options.folder) as database:
         for peer, python in pythons.items():
             url = database(peer)
-            figures[peer] = {name: measured(python, peer, name, options.data, url) for name in options.sets}
-    print_table(figures, options.sets, options.data)
+            figures[peer] = {name: measured(python, peer, name, options, url) for name in options.sets}
+    print_table(figures, options.sets, options.data, options.speed)
+    rate = None
     if "embedder" in wanted:
-        rate = measured(sys.executable, "embedder", "LoCoMo", options.data)["embedded"]
+        rate = measured(sys.executable, "embedder", "LoCoMo", options)["embedded"]
         print(f"\nThe bare embedder: {rate:.0f} turns/s")
+    if "LoCoMo" in options.sets:
+        print_ratios({name: each["LoCoMo"] for name, each in figures.items() if name not in SLOW}, rate)
     if options.plot:
         locomo = {name: each["LoCoMo"] for name, each in figures.items() if name not in SLOW}
         points = {name: (each["recall_ms"], 100 * fmean(each["shares"])) for name, each in locomo.items()}

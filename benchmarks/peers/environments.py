@@ -19,7 +19,7 @@ PEERS = {
     "langgraph": ["langgraph-checkpoint-postgres==3.2.0", "psycopg[binary]"],
 }
 EMBEDDER = ["huggingface-hub", "msgspec", "numpy", "onnx", "onnxruntime", "sentencepiece", "tokenizers"]
-EMBEDDER += ["openai", "pydantic-settings"]
+EMBEDDER += ["openai", "psutil", "pydantic-settings"]
 
 
 def run(*command, **options):

@@ -1,4 +1,4 @@
-"""One system on one set: `python -m benchmarks.peers.measure NAME SET DATA POSTGRES OUT`."""
+"""One system on one set: `python -m benchmarks.peers.measure NAME SET DATA POSTGRES MODE OUT`."""
 
 import json
 import os
@@ -13,6 +13,8 @@ from benchmarks import datasets
 from benchmarks.peers.systems import SYSTEMS, batches, embed, worded
 
 WRITES, PAUSE = 100, 0.1
+# For speed alone, fewer calls give the same medians.
+SPEED_QUESTIONS, SPEED_WRITES = 150, 50
 SETS = {"LoCoMo": datasets.locomo, "REALTALK": datasets.realtalk, "BEAM": datasets.beam}
 # A system that takes seconds for a question gets a set's first conversations, and some of their questions.
 SLOW, SAMPLED_CONVERSATIONS, SAMPLED_QUESTIONS = ("hindsight_full",), 2, 30
@@ -29,7 +31,7 @@ def timed(call, *args, **options):
     return call(*args, **options), time.perf_counter() - started
 
 
-def measure(system, corpora, sample=None, writes=True):
+def measure(system, corpora, sample=None, writes=WRITES):
     run = uuid.uuid4().hex[:8]
     users = {f"{run}-{corpus.name}": corpus.turns for corpus in corpora}
     turns, count = corpora[0].turns, sum(map(len, users.values()))
@@ -48,9 +50,9 @@ def measure(system, corpora, sample=None, writes=True):
     figures |= {"shares": shares, "recall_ms": 1000 * np.median(seconds)}
     if not writes:
         return figures
-    figures["write_ms"] = 1000 * _paced(lambda turn: system.write(f"{run}-single", [turn]), turns)
+    figures["write_ms"] = 1000 * _paced(lambda turn: system.write(f"{run}-single", [turn]), turns[:writes])
     if producer := getattr(system, "producer", None):
-        events = [turn.event(f"{run}-emit") for turn in turns]
+        events = [turn.event(f"{run}-emit") for turn in turns[:writes]]
         figures["emit_ms"] = 1000 * _paced(lambda event: producer.emit(**event), events)
         system.settle()
     return figures
@@ -58,7 +60,7 @@ def measure(system, corpora, sample=None, writes=True):
 
 def _paced(write, turns):
     seconds = []
-    for turn in turns[:WRITES]:
+    for turn in turns:
         seconds.append(timed(write, turn)[1])
         time.sleep(PAUSE)
     return np.median(seconds)
@@ -72,15 +74,17 @@ def bare_embedder(corpora):
     return {"embedded": sum(map(len, texts)) / timed(lambda: [embed(each) for each in texts])[1]}
 
 
-def figures_of(name, set_name, data, postgres):
+def figures_of(name, set_name, data, postgres, mode):
     corpora = SETS[set_name](Path(data))
     if name == "embedder":
         return bare_embedder(corpora)
     if name in SLOW:
-        return measure(
-            SYSTEMS[name](postgres), corpora[:SAMPLED_CONVERSATIONS], sample_of(corpora), writes=False
-        )
-    return measure(SYSTEMS[name](postgres), corpora, writes=set_name == "LoCoMo")
+        return measure(SYSTEMS[name](postgres), corpora[:SAMPLED_CONVERSATIONS], sample_of(corpora), writes=0)
+    if mode == "speed":
+        count = sum(len(corpus.questions) for corpus in corpora)
+        sample = np.linspace(0, count - 1, SPEED_QUESTIONS).astype(int).tolist()
+        return measure(SYSTEMS[name](postgres), corpora, sample, SPEED_WRITES)
+    return measure(SYSTEMS[name](postgres), corpora, writes=WRITES if set_name == "LoCoMo" else 0)
 
 
 if __name__ == "__main__":

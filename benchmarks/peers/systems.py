@@ -13,6 +13,7 @@ from functools import cache
 from benchmarks.settling import settle
 from mnemolog.infra.settings import load_settings
 from mnemolog.language.models import load_embedder, load_reranker
+from mnemolog.sinks.cores import usable_cores
 
 TOP_K = 10
 BATCH = 100
@@ -21,7 +22,7 @@ BATCH = 100
 @cache
 def embedder():
     settings = load_settings()
-    return load_embedder(settings.embedder.model, settings.cache, os.cpu_count())
+    return load_embedder(settings.embedder.model, settings.cache, usable_cores())
 
 
 def embed(texts):
@@ -162,7 +163,7 @@ class HindsightFull(Hindsight):
         from hindsight_api.engine.cross_encoder import CrossEncoderModel
 
         settings = load_settings()
-        model = load_reranker(settings.reranker.model, settings.cache, os.cpu_count())
+        model = load_reranker(settings.reranker.model, settings.cache, usable_cores())
 
         class Local(CrossEncoderModel):
             provider_name = "local"
