@@ -87,3 +87,4 @@ class MemoryPage(Answer):
 
 class History(Answer):
     versions: list[Version]
+    next_cursor: str | None = None

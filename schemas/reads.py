@@ -44,6 +44,15 @@ class Moments(Answer):
     total: int = Field(description="How many there are, before any thinning.")
 
 
+class HistoryQuery(Request):
+    limit: int | None = Field(None, ge=1, le=MAX_BATCH, description="Unset, the answer has every version.")
+    cursor: str | None = Field(
+        None,
+        pattern=r"^[1-9][0-9]{0,8}$",
+        description="The last page's `next_cursor`: the version to start at.",
+    )
+
+
 class TaskStateQuery(Request):
     user_id: Id
     key: Id

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import islice, takewhile
 
 import orjson
 from msgspec.structs import replace
@@ -68,19 +68,24 @@ def left_by(stores: Stores, subject: Subject, outcome: Outcome) -> Memory:
     return memory.model_copy(update={"redacted": outcome.redacted})
 
 
-def get_history(stores: Stores, reader: Credential, id: str) -> History:
+def get_history(stores: Stores, reader: Credential, id: str, first: int, limit: int) -> tuple[History, int]:
+    """A page of versions, and the number of the memory's last."""
     subject, now = owner_of(stores, reader, id), stores.policies.now(reader.tenant)
     with stores.database.connection() as connection:
-        history = read_histories(connection, subject, [id])
-        # After the history, so that the fence and a deletion are checked last.
         current = memories.read_memory(connection, subject, id, reader.audiences)
-    if current is None or not history:
-        raise _missing()
-    current = history[-1].record
-    made = {change.record.version: change for change in memories.versions_of(history)}
-    standing = max((n for n, change in made.items() if change.action != "backfilled"), default=0)
+        if current is None:
+            raise _missing()
+        end = min(first + limit, current.version + 1)
+        changes = memories.scan_versions(connection, subject, id, first) if first < end else ()
+        made = {
+            each.record.version: each for each in takewhile(lambda one: one.record.version < end, changes)
+        }
+        standing = min(memories.standing_version(connection, subject, id), current.version)
+        # After the history, so that the fence and a deletion are checked last.
+        if memories.read_memory(connection, subject, id, reader.audiences) is None:
+            raise _missing()
     versions = []
-    for number in range(1, current.version + 1):
+    for number in range(first, end):
         if change := made.get(number):
             action: str = change.action
             record = replace(
@@ -89,7 +94,9 @@ def get_history(stores: Stores, reader: Credential, id: str) -> History:
         else:
             action, record = "redacted", _redacted(current, number)
         versions.append(Version(**dict(record.public(subject.user_id, now)), action=action, rule=record.rule))
-    return History(versions=versions)
+    return History(
+        versions=versions, next_cursor=str(end) if end <= current.version else None
+    ), current.version
 
 
 def list_memories(stores: Stores, reader: Credential, query: MemoriesQuery) -> MemoryPage:

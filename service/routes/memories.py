@@ -2,9 +2,12 @@
 
 import asyncio
 import re
+from collections.abc import Iterator
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
 
 from mnemolog.compliance.erasure.request import open_delete
 from mnemolog.memory.commands.delete import DeleteMemory
@@ -13,7 +16,7 @@ from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.memory import History, Memory, MemoryPage
-from mnemolog.schemas.reads import Clocks, MemoriesQuery
+from mnemolog.schemas.reads import Clocks, HistoryQuery, MemoriesQuery
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import Patch
 from mnemolog.service import reads
@@ -21,6 +24,7 @@ from mnemolog.service.context import Context, Reader, Wired, Writer
 
 router = APIRouter(prefix="/v1/memories", tags=["Memories"])
 
+_VERSIONS_AT_ONCE = 200
 _HELD = {"model": Memory, "description": "The change waits for review, as this new memory"}
 
 IfMatch = Annotated[str | None, Header(description='The version that must be current, as in `"3"`.')]
@@ -87,12 +91,26 @@ async def delete_memory(
         await asyncio.to_thread(context.stores.keyring.ledger.enter, deletion)
 
 
-@router.get("/{id}/history")
-def get_history(id: str, reader: Reader, context: Wired) -> History:
-    """Every version, oldest first, each with the event and the agent behind it."""
-    history = reads.get_history(context.stores, reader, id)
-    context.audit.saw(reader, "history", history.versions)
-    return history
+@router.get("/{id}/history", response_model=History)
+def get_history(id: str, query: Annotated[HistoryQuery, Query()], reader: Reader, context: Wired) -> Response:
+    """The versions, oldest first, each with the event and the agent behind it. `limit` pages them."""
+    read, first = partial(reads.get_history, context.stores, reader, id), int(query.cursor or 1)
+    page, last = read(first, query.limit or _VERSIONS_AT_ONCE)
+    if query.limit or page.next_cursor is None:
+        context.audit.saw(reader, "history", page.versions)
+        return Response(page.model_dump_json(), media_type="application/json")
+    user_id = page.versions[0].user_id
+    context.audit.saw_versions(reader, "history", ((user_id, id, each) for each in range(first, last + 1)))
+
+    def pieces() -> Iterator[str]:
+        """So that a long history is never in memory whole. A deletion meanwhile cuts the answer off."""
+        yield '{"versions":[' + ",".join(each.model_dump_json() for each in page.versions)
+        for start in range(first + _VERSIONS_AT_ONCE, last + 1, _VERSIONS_AT_ONCE):
+            later, _ = read(start, min(_VERSIONS_AT_ONCE, last + 1 - start))
+            yield "".join(f",{each.model_dump_json()}" for each in later.versions)
+        yield '],"next_cursor":null}'
+
+    return StreamingResponse(pieces(), media_type="application/json")
 
 
 def with_etag(memory: Memory) -> Response:

@@ -5,6 +5,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,6 +16,8 @@ from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.database import Connection, queries
 
 Audiences = Sequence[str] | None
+
+_CHANGES_AT_ONCE = 128
 
 
 def owners_of(
@@ -68,16 +71,45 @@ def scan_memories(
         after = found[-1].number
 
 
-def versions_of(history: Sequence[Change]) -> list[Change]:
-    """One change for each version: the one that made it or, where that is redacted, the next."""
-    versions: dict[int, Change] = {}
-    for change in history:
-        version = change.record.version
-        if change.action in VERSION_ACTIONS:
-            versions[version] = change
-        elif version not in versions and all(change.record.time != v.record.time for v in versions.values()):
-            versions[version] = Change("created" if version == 1 else "updated", change.record, change.seq)
-    return list(versions.values())
+def scan_versions(connection: Connection, subject: Subject, id: str, first: int = 1) -> Iterator[Change]:
+    """One change for each version from `first` on: the one that made it or, where that is redacted, the next.
+
+    The fence and the audience are for the caller to check, afterwards.
+    """
+    times, has_earlier_times, done = set[datetime](), first == 1, first - 1
+    for change in _scan_changes(connection, subject, id, first):
+        record = change.record
+        if record.version <= done:
+            continue
+        if change.action not in VERSION_ACTIONS:
+            if not has_earlier_times:
+                earlier = (each.record for each in scan_versions(connection, subject, id))
+                times.update(each.time for each in takewhile(lambda one: one.version < first, earlier))
+                has_earlier_times = True
+            if record.time in times:  # it only carries an earlier value on, past a late event's version
+                continue
+            change = Change("created" if record.version == 1 else "updated", record, change.seq)
+        done = record.version
+        times.add(record.time)
+        yield change
+
+
+def standing_version(connection: Connection, subject: Subject, id: str) -> int:
+    """The version whose value the memory has now. Those of late events may follow it."""
+    row = connection.execute(queries("memories")["last_current_version"], (subject.id, id)).fetchone()
+    later = scan_versions(connection, subject, id, row[0] if row else 1)
+    return max((change.record.version for change in later if change.action != "backfilled"), default=0)
+
+
+def _scan_changes(connection: Connection, subject: Subject, id: str, version: int) -> Iterator[Change]:
+    parameters = {"subject": subject.id, "id": id, "version": version, "seq": 0, "limit": _CHANGES_AT_ONCE}
+    while True:
+        page = connection.execute(queries("memories")["changes_from"], parameters, binary=True).fetchall()
+        for number, seq, action, sealed in page:
+            yield Change(action, rows.open_record(subject, id, number, sealed), seq)
+        if len(page) < _CHANGES_AT_ONCE:
+            return
+        parameters["seq"] = page[-1][1] + 1
 
 
 def record_at(history: Sequence[Change], as_of: datetime | None, known_at: datetime | None) -> Record | None:

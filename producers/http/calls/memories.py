@@ -171,7 +171,14 @@ class MemoryCalls(ClientBase):
     @call
     def history(self, id: str) -> Plan[list[Version]]:
         """A memory's versions, oldest first."""
-        return (yield Send("GET", f"/v1/memories/{segment(id)}/history")).read(History).versions
+        versions: list[Version] = []
+        cursor: str | None = "1"
+        while cursor is not None:
+            asked = {"limit": PAGE_SIZE, "cursor": cursor}
+            page = (yield Send("GET", f"/v1/memories/{segment(id)}/history", asked)).read(History)
+            versions += page.versions
+            cursor = page.next_cursor
+        return versions
 
 
 def change_headers(expected_version: int | None = None) -> dict[str, str]:

@@ -44,3 +44,19 @@ SELECT memory_id, version, sealed FROM changes
 WHERE subject = %(subject)s AND memory_id = %(id)s AND version = %(version)s AND sealed IS NOT NULL
   AND action <> 'backfilled' AND (SELECT fenced_at FROM subjects WHERE id = %(subject)s) IS NULL
 ORDER BY seq LIMIT 1;
+
+-- name: changes_from
+-- A memory's changes that are not redacted, from those of one version on. Versions never fall as seq rises.
+SELECT version, seq, action, sealed FROM changes
+WHERE subject = %(subject)s AND memory_id = %(id)s AND sealed IS NOT NULL
+  AND seq >= greatest(%(seq)s::bigint, (
+      SELECT seq FROM changes
+      WHERE subject = %(subject)s AND memory_id = %(id)s AND version = %(version)s
+        AND version > 1 AND action IN ('created', 'updated', 'retracted', 'backfilled')))
+ORDER BY seq LIMIT %(limit)s;
+
+-- name: last_current_version
+-- The last version that was made as the current value, and is not redacted.
+SELECT version FROM changes
+WHERE subject = %s AND memory_id = %s AND sealed IS NOT NULL AND action IN ('created', 'updated', 'retracted')
+ORDER BY seq DESC LIMIT 1;
