@@ -169,7 +169,7 @@ class _Page:
         self.left = max_tokens - count_tokens(OPENING + CLOSING)
         self._lines: dict[str, dict[object, str]] = {}  # by heading, then by identity
         self._said: set[object] = set()
-        self._sources: list[Hit] = []  # of the notes
+        self._sources: list[Hit] = []  # of the notes, and of the words around a turn's part
 
     def note(self, heading: str, line: str, room: int, sources: Sequence[Hit] = ()) -> None:
         """A line that is no memory. It stands before those of its section."""
@@ -185,15 +185,25 @@ class _Page:
             return
         if words in self._said and heading != _RECENT and record.id not in self._corrected:
             return
-        start, text = self._start(hit), _with_surroundings(hit)
+        start, text = self._start(hit), _before(hit) + record.text + _after(hit)
+        kept = range(len(text))
         room = min(room, self.left - (heading not in self._lines) * count_tokens(f"{heading}:\n"))
         whole = len(text) <= 4 * room and count_tokens(line := f"{start}{safe_text(text)}\n") <= room
         if not whole:
             room -= count_tokens(f"{start}\n")
             if room < _LEAST_TOKENS:
                 return
-            line = f"{start}{excerpt(text, wanted or {}, room)}\n"
+            written, kept = excerpt(text, wanted or {}, room)
+            line = f"{start}{written}\n"
         self._keep(heading, hit.identity, line)
+        # Each with the span that it has in `text`.
+        own = len(text) - len(_after(hit))
+        sides = ((hit.before, range(1, len(_before(hit)))), (hit.after, range(own, len(text) - 1)))
+        self._sources += [
+            Hit(hit.subject, part)
+            for part, span in sides
+            if part and span.start < kept.stop and kept.start < span.stop
+        ]
         # Of a long entry the profile has only the beginning, so the evidence may still give what matched.
         if whole or heading != _PROFILE:
             self._said |= {hit.identity, words}
@@ -205,7 +215,6 @@ class _Page:
                 body += [f"{heading}:\n", lines.get(None, "")]
                 given += [hit for hit in hits if hit.identity in lines]
                 body += [lines.pop(hit.identity, "") for hit in hits]
-        given += [Hit(hit.subject, part) for hit in given for part in (hit.before, hit.after) if part]
         return Prompt(OPENING + "".join(body) + CLOSING if body else "", given)
 
     def _keep(self, heading: str, identity: object, line: str) -> None:
@@ -238,8 +247,11 @@ class _Page:
         )
 
 
-def excerpt(text: str, wanted: Mapping[str, float], max_tokens: int) -> str:
-    """As `safe_text`, of the sentence that best matches these terms and as much around it as fits."""
+def excerpt(text: str, wanted: Mapping[str, float], max_tokens: int) -> tuple[str, range]:
+    """As `safe_text`, of the sentence that best matches these terms and as much around it as fits.
+
+    Also gives its span in `text`.
+    """
     pieces = _PIECE.findall(text if wanted else text[: 4 * max_tokens + 200])
     matched = [wanted.keys() & terms(piece) for piece in pieces] if wanted else [set()]
     frequency = Counter(chain.from_iterable(matched))
@@ -264,14 +276,16 @@ def excerpt(text: str, wanted: Mapping[str, float], max_tokens: int) -> str:
     while True:
         written = "…" * bool(skipped) + safe_text(kept) + "…" * (skipped + len(kept) < len(text))
         if (needed := count_tokens(written)) <= max_tokens:
-            return written
+            return written, range(skipped, skipped + len(kept))
         kept = kept[: len(kept) * max_tokens // needed]
 
 
-def _with_surroundings(hit: Hit) -> str:
-    before = "…" + hit.before.text[-_SURROUNDING_CHARS:] if hit.before else ""
-    after = hit.after.text[:_SURROUNDING_CHARS] + "…" if hit.after else ""
-    return before + hit.record.text + after
+def _before(hit: Hit) -> str:
+    return "…" + hit.before.text[-_SURROUNDING_CHARS:] if hit.before else ""
+
+
+def _after(hit: Hit) -> str:
+    return hit.after.text[:_SURROUNDING_CHARS] + "…" if hit.after else ""
 
 
 def _fair_share(sizes: list[tuple[int, int]], tokens: int) -> int:

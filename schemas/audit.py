@@ -37,6 +37,9 @@ class AuditedVersion(Answer):
     only_in_context: bool = Field(
         False, description="True for a user's memory that a recall gave in `context`, and not as a result."
     )
+    in_context: bool | None = Field(
+        None, description="In a recall, whether `context` had words of it. A result may not have fitted."
+    )
 
 
 class AuditEntry(Answer):

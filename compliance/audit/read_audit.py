@@ -38,15 +38,20 @@ class ReadAudit:
         # Another subject's row must not name this one's user.
         asked = request.model_dump(mode="json", exclude_unset=True, exclude={"user_id", "user_ids"})
         now, reads, tenants = datetime.now(UTC), list[Read](), list[tuple[str, int]]()
+        tenants_left_out = list[tuple[str, int]]()
         for subject in sorted(in_context, key=lambda subject: subject.user_id is not None):
             results = [(m.id, m.version) for m in answer.memories if m.user_id == subject.user_id]
-            others = [each for each in dict.fromkeys(in_context[subject]) if each not in results]
+            given = dict.fromkeys(in_context[subject])
+            others = [each for each in given if each not in results]
+            left_out = [each for each in results if each not in given]
             if subject.user_id is not None:
-                reads.append(Read(subject, answer.id, now, reader, Seen(asked, results, others, tenants)))
+                seen = Seen(asked, results, others, tenants, left_out + tenants_left_out)
+                reads.append(Read(subject, answer.id, now, reader, seen))
             elif tenants := results + others:
                 # The tenant's own subject outlives the user, so it gets no word of the query.
-                seen = Seen({}, results, others, in_users_row=len(in_context) > 1)
+                seen = Seen({}, results, others, left_out=left_out, in_users_row=len(in_context) > 1)
                 reads.append(Read(subject, answer.id, now, reader, seen))
+                tenants_left_out = left_out
         self.add(*reads)
 
     def saw(

@@ -102,6 +102,9 @@ def _entry(row: Row, subject: Subject | None, by_memory: bool) -> AuditEntry | N
             entry.memories += [
                 AuditedVersion(id=id, version=version, is_default=True) for id, version in seen.tenants
             ]
+            if seen.left_out is not None:
+                for each in entry.memories:
+                    each.in_context = (each.id, each.version) not in seen.left_out
     except (BrokenSeal, orjson.JSONDecodeError):
         entry.details = {"damaged": "This entry does not open. Run `mnemolog verify`."}
     return entry

@@ -21,6 +21,8 @@ class Seen(msgspec.Struct, frozen=True, omit_defaults=True):
     versions: list[tuple[str, int]]
     context: list[tuple[str, int]] = []  # what a recall's context gave besides its results
     tenants: list[tuple[str, int]] = []  # in a user's row, all that it gave of the tenant's own
+    # The results that a recall's context did not give. None for any other read, and before this was recorded.
+    left_out: list[tuple[str, int]] | None = None
     in_users_row: bool = False  # the tenant's own row, which a user's row repeats
 
 

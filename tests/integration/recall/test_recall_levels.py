@@ -111,6 +111,19 @@ def test_one_audit_entry_names_all_that_the_context_gave(stack, user):
     assert all(each.text in answer.context for each in entry.memories)
     assert [each.id for each in entry.memories if each.is_default] == [default.memory_id]
     assert answer.id in [each.id for each in tenant.admin.audit(kind="read", memory_id=default.memory_id)]
+    assert all(each.in_context for each in entry.memories)
+
+
+@pytest.mark.parametrize("max_tokens", [0, 70])
+def test_the_audit_tells_the_results_that_did_not_fit_the_context(stack, user, max_tokens):
+    tenant = Tenant(stack)
+    tenant.say(None, {"key": "boiler/service", "text": "The boiler is serviced in May"}, visibility="tenant")
+    tenant.say(user, "The boiler leaks", "The boiler room is locked", "A boiler part has been ordered")
+    answer = tenant.recall(user, "boiler", max_tokens=max_tokens)
+    [entry] = [each for each in tenant.admin.audit(kind="read") if each.id == answer.id]
+    marks = [each.in_context for each in entry.memories]
+    assert marks == [each.text in answer.context for each in entry.memories]
+    assert marks.count(False) >= 2 and (True in marks) == bool(max_tokens)
 
 
 def test_the_profile_follows_each_change(tenant, user):

@@ -105,3 +105,12 @@ def test_any_budget_is_kept_and_the_best_evidence_goes_last():
 
 def test_a_pending_memory_never_enters_a_prompt():
     assert rendered(evidence=[memory(1, "unreviewed", status="pending")]) == ""
+
+
+@pytest.mark.parametrize(("asked", "named"), [("kettle", {2}), ("lantern", {1, 2}), ("walrus", {2, 3})])
+def test_the_parts_beside_a_turn_count_as_given_only_if_words_of_them_were(asked, named):
+    filler = "Nothing much happened on that day. " * 40
+    hit = Hit(SUBJECT, memory(2, f"{filler}The kettle is blue. {filler}"))
+    hit.before, hit.after = memory(1, "The lantern was lit. "), memory(3, "A walrus came by. ")
+    prompt = render(Contents(evidence=[hit]), query_of(asked), 150)
+    assert asked in prompt.text and {each.record.number for each in prompt.given} == named
