@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import NamedTuple, get_args
 
@@ -24,6 +25,7 @@ from mnemolog.recall.ranking.calibration import Language, Scale, language_of, sc
 from mnemolog.recall.ranking.scores import FirstPass, Vectors, best
 from mnemolog.recall.search.candidates import Candidates
 from mnemolog.recall.search.filters import pushed_down
+from mnemolog.recall.search.query_batches import Batches
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.sinks import metrics
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex
@@ -70,13 +72,19 @@ class VectorSearch:
         self._embedding = ThreadPoolExecutor(8, "recall-embed")
         self._searching = ThreadPoolExecutor(16, "recall-milvus")
         self._loading = ThreadPoolExecutor(1, "recall-load")
+        self._batches: dict[EmbeddingSpace, Batches[Cues, Scores]] = {}
 
     def embed(self, query: Query) -> Embedding | None:
         """None if vector search is off, or nothing was ever embedded."""
         space = self._active_space() if query.policy.recall.use_vectors else None
         if space is None:
             return None
-        return Embedding(space, self._embedding.submit(self._embed, space, query.cues))
+        if not query.cues.is_short:  # it would hold up the others in its batch
+            return Embedding(space, self._embedding.submit(lambda: self._embed(space, [query.cues])[0]))
+        batches = self._batches.get(space) or self._batches.setdefault(
+            space, Batches(partial(self._embed, space), self._embedding)
+        )
+        return Embedding(space, batches.submit(query.cues))
 
     def search(
         self,
@@ -154,11 +162,15 @@ class VectorSearch:
         for pool in (self._embedding, self._searching, self._loading):
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _embed(self, space: EmbeddingSpace, cues: Cues) -> Scores:
-        embedder, passages, language = self._embedder_of(space), cues.passages(), language_of(cues.question)
-        vector: Scores = np.array(list(passages.values()), np.float32) @ embedder.embed(list(passages))
-        self.calibrate(embedder, space.model, space.url, [language])
-        return vector / np.linalg.norm(vector)
+    def _embed(self, space: EmbeddingSpace, queries: Sequence[Cues]) -> list[Scores]:
+        embedder, passages = self._embedder_of(space), [cues.passages() for cues in queries]
+        rows = iter(embedder.embed([text for each in passages for text in each]))
+        self.calibrate(embedder, space.model, space.url, {language_of(cues.question) for cues in queries})
+        vectors = [
+            np.array(list(each.values()), np.float32) @ np.array([next(rows) for _ in each])
+            for each in passages
+        ]
+        return [vector / np.linalg.norm(vector) for vector in vectors]
 
     def _compares_here(self, query: Query, own: Candidates, space: EmbeddingSpace) -> bool:
         """If too many of a known subject's vectors are not cached, they start to load for a later recall."""
