@@ -149,7 +149,7 @@ class Recall:
         for subject, seq in seqs.items():
             if query.request.cache:
                 metrics.cache_reads.labels("index", "hit" if subject.id in self.cache else "miss").inc()
-            cached = self.cache.of(subject) if query.request.cache else CachedSubject()
+            cached = self.cache.of(subject) if query.request.cache else CachedSubject(uses_snapshot=False)
             table, was_current = cached.refresh(self.database, subject, seq, query.sizes.cached_records)
             subjects.append(Candidates(self.database, query, subject, cached, table))
             warm &= was_current

@@ -1,4 +1,4 @@
-"""The Valkey sink: keeps each live conversation session's recent turns equal to those in Postgres."""
+"""Keeps recall's stored caches up: live sessions' recent turns in Valkey, and large subjects' snapshots."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -10,6 +10,7 @@ from mnemolog.sinks.postgres.search import read_live_sessions
 from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.erasure_sink import ErasureSink, Removed
+from mnemolog.stream_processors.snapshots import Snapshots
 
 
 class CacheSink(ErasureSink):
@@ -18,8 +19,17 @@ class CacheSink(ErasureSink):
     def __init__(self, stores: Stores, cache: TurnCache) -> None:
         super().__init__(stores)
         self._cache = cache
+        self._snapshots = Snapshots(stores)
+
+    def start(self) -> None:
+        self._snapshots.start()
+
+    def tick(self) -> None:
+        super().tick()
+        self._snapshots.tick()
 
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
+        self._snapshots.notice(row for _, row in subjects)
         ids, since = [row.id for _, row in subjects], datetime.now(UTC) - timedelta(seconds=LIFETIME_SECONDS)
         with self.stores.in_flight.writing(self.name, ids):
             with self.stores.database.connection() as connection:

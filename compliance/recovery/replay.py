@@ -120,7 +120,7 @@ def _write(connection: Connection, subject_row: SubjectRow, difference: _Differe
     rebuilt = [row._replace(seq=seq) for seq, row in enumerate(wanted, subject_row.seq + 1)]
     subject_row.memory_seq = subject_row.seq = subject_row.seq + max(len(rebuilt), 1)
     subject_row.last_number = max([subject_row.last_number, *(row.number for row in rebuilt)])
-    connection.execute(sql["drop_memories"], (subject_row.id, list(ids)))
+    connection.execute(sql["drop_memories"], {"subject": subject_row.id, "ids": list(ids)})
     copy_rows(connection, "memories", rebuilt)
     connection.execute(sql["drop_stray_vectors"], {"subject": subject_row.id})
     save_subjects(connection, [subject_row])

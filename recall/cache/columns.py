@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from hashlib import blake2b
 from math import inf, nan
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
@@ -72,6 +73,11 @@ def field_hash(subject: Subject, text: str | None) -> int:
     return 0 if text is None else int.from_bytes(subject.hash("field", text, 7))
 
 
+def event_number(event_id: str) -> int:
+    """The same in every process, and never 0."""
+    return int.from_bytes(blake2b(event_id.encode(), digest_size=7).digest()) + 1
+
+
 def topic_bits(topics: Iterable[str | None]) -> int:
     return sum(_TOPIC_BITS.get(topic or "", 0) for topic in topics)
 
@@ -113,7 +119,7 @@ def describe(
     rows["status"] = [STATUS[record.status] for record in records]
     rows["kind"] = [KIND[record.kind] for record in records]
     rows["embedded"] = list(map(has_vector, records))
-    rows["event"] = list(map(hash, of("event_id")))
+    rows["event"] = list(map(event_number, of("event_id")))
     rows["turn"] = rows["event"] * (rows["thread"] != 0)
     rows["is_original"] = [not record.origins and record.status == "active" for record in records]
     rows["by_assistant"] = [role == "assistant" for role in of("role")]

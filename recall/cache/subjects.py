@@ -1,5 +1,6 @@
 """The in-process cache: each subject's table, records and vectors, brought up to date before each use."""
 
+import logging
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,13 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mnemolog.recall.cache import snapshot
 from mnemolog.recall.cache.table import EMPTY, Places, Scores, Table
 from mnemolog.recall.cache.vectors import CachedVectors
 from mnemolog.schemas.record import Record
-from mnemolog.schemas.sealing import Subject
+from mnemolog.schemas.sealing import BrokenSeal, Subject
 from mnemolog.sinks.keyring.subjects import KeyCache
 from mnemolog.sinks.postgres import search
-from mnemolog.sinks.postgres.database import Database
+from mnemolog.sinks.postgres.database import Connection, Database
+from mnemolog.sinks.postgres.snapshots import read_snapshot
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.subjects import read_subjects
 
@@ -23,6 +26,10 @@ MAX_VECTORS = 65_536  # of one subject
 _MAX_RECORD_BYTES = 4 * 2**20  # likewise
 _ENTRY_BYTES = 1_000
 _PAGE = 2_000
+# A subject with this many memories gets a snapshot.
+SNAPSHOT_MEMORIES = 5_000
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -30,6 +37,7 @@ class CachedSubject:
     """What this process keeps of one subject."""
 
     seq: int = 0
+    uses_snapshot: bool = True
     table: Table = EMPTY
     # By the seq of their row, with their sealed size; only while the subject is small.
     records: dict[int, tuple[Record, int]] = field(default_factory=dict)
@@ -62,14 +70,24 @@ class CachedSubject:
                     self.seq, self.table, self.vectors, self.flows = 0, EMPTY, None, {}
                     self.profiles = {}
                     self.records, self.record_bytes, self.verdicts = {}, 0, (None, {})
+                if self.uses_snapshot and self.seq == 0 and memory_seq >= SNAPSHOT_MEMORIES:
+                    self._load_snapshot(connection, subject)
                 changed = {one.number: one for one in search.read_changed(connection, subject, self.seq)}
-            added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
-            dropped = np.isin(self.table["number"], list(changed))
-            outdated = self.table["seq"][dropped].tolist()
-            self.table = self.table.changed(subject, added, dropped)
-            self._keep_records(changed.values(), outdated, max_records)
-            self.seq = memory_seq
+            if changed:
+                added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
+                dropped = np.isin(self.table["number"], list(changed))
+                outdated = self.table["seq"][dropped].tolist()
+                self.table = self.table.changed(subject, added, dropped)
+                self._keep_records(changed.values(), outdated, max_records)
+            self.seq = max(self.seq, memory_seq)
             return self.table, False
+
+    def _load_snapshot(self, connection: Connection, subject: Subject) -> None:
+        try:
+            if found := read_snapshot(connection, subject, snapshot.snapshot_format()):
+                self.seq, self.table = found[0], snapshot.decode(found[1])
+        except BrokenSeal as error:
+            logger.warning("The memories are read instead of their snapshot: %s", error)
 
     def _keep_records(self, changed: Iterable[search.Indexed], outdated: list[int], max_records: int) -> None:
         for seq in outdated:

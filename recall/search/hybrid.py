@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from dateutil.relativedelta import relativedelta
 
+from mnemolog.recall.cache.columns import event_number
 from mnemolog.recall.cache.table import Places, Selection
 from mnemolog.recall.optional_models import RERANKED, OptionalModels
 from mnemolog.recall.query import Progress, Query
@@ -59,8 +60,8 @@ def search(
         query.policy.recall.use_vectors and not query.looks_back and "embedder" not in progress.degraded
     )
     # A memory that is among the results was not missed for want of its vector.
-    missed = set(first.rows["event"][unembedded].tolist()) - {hash(hit.record.event_id) for hit in results}
-    if expects_vectors and missed:
+    missed = set(first.rows["event"][unembedded].tolist())
+    if expects_vectors and missed and missed - {event_number(hit.record.event_id) for hit in results}:
         progress.degrade("vectors")
     searched_all = not unembedded.any() and not np.isnan(ranking.signs_of_an_answer[0])
     evidence, absence = evidence_among(results, ranking, searched_all=searched_all)

@@ -30,7 +30,8 @@ SELECT * FROM memories WHERE subject = %s AND id = ANY (%s::uuid[]);
 SELECT DISTINCT memory_id FROM changes WHERE subject = %s AND position > %s;
 
 -- name: drop_memories
-DELETE FROM memories WHERE subject = %s AND id = ANY (%s::uuid[]);
+WITH outdated AS (DELETE FROM snapshots WHERE subject = %(subject)s)
+DELETE FROM memories WHERE subject = %(subject)s AND id = ANY (%(ids)s::uuid[]);
 
 -- name: drop_stray_vectors
 DELETE FROM vectors v WHERE subject = %(subject)s

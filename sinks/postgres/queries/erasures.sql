@@ -23,6 +23,7 @@ WITH p AS (DELETE FROM payloads WHERE subject = %(subject)s RETURNING 1),
      n AS (DELETE FROM untraced WHERE subject = %(subject)s),
      q AS (DELETE FROM embed_queue WHERE subject = %(subject)s),
      w AS (DELETE FROM milvus_rewrites WHERE subject = %(subject)s),
+     o AS (DELETE FROM snapshots WHERE subject = %(subject)s),
      f AS (DELETE FROM cursors WHERE subject = %(subject)s)
 SELECT count(*) FROM (
     TABLE p UNION ALL TABLE c UNION ALL TABLE m UNION ALL TABLE v UNION ALL TABLE r UNION ALL TABLE d) deleted;

@@ -14,7 +14,7 @@ WITH redacted AS (
     FROM unnest(%(memories)s::uuid[], %(seqs)s::bigint[]) AS wanted (memory_id, seq)
     WHERE c.subject = %(subject)s AND c.memory_id = wanted.memory_id AND c.seq = wanted.seq
     RETURNING c.position, c.action
-)
+), outdated AS (DELETE FROM snapshots WHERE subject = %(subject)s)
 DELETE FROM payloads
 WHERE subject = %(subject)s AND position = ANY (ARRAY(
     SELECT position FROM redacted WHERE action NOT IN ('superseded', 'expired')
