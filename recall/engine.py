@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
 from mnemolog.recall import prompt
 from mnemolog.recall.cache.subjects import CachedSubject, SubjectCache
@@ -72,16 +73,21 @@ class Recall:
             query = query.reworded(rewritten) if rewritten else query
 
         subjects = self._candidates(query, progress, seqs)
-        if query.max_tokens and len(request.users) == 1:
-            contents.standing = standing = preload.standing(query, subjects)
-            progress.step("profile", len(standing.profile) + len(standing.defaults))
+
+        @cache  # the search calls it while it waits, unless it has nothing to wait for
+        def read_standing() -> None:
+            if query.max_tokens and len(request.users) == 1:
+                contents.standing = standing = preload.standing(query, subjects)
+                progress.step("profile", len(standing.profile) + len(standing.defaults))
+
         contents.evidence = hits
         if level != "L1" and query.cues.text:
             embedding = embedding or self.vectors.embed(query)
             query = hybrid.with_year(query, subjects)
             hits, contents.evidence, contents.absence = hybrid.search(
-                query, progress, subjects, embedding, self.vectors, self.models
+                query, progress, subjects, embedding, self.vectors, self.models, meanwhile=read_standing
             )
+        read_standing()
         if flow is not None:
             level = "L3"
             contents.flow = preload.flow_memories(

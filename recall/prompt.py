@@ -187,7 +187,7 @@ class _Page:
             return
         start, text = self._start(hit), _before(hit) + record.text + _after(hit)
         kept = range(len(text))
-        room = min(room, self.left - (heading not in self._lines) * count_tokens(f"{heading}:\n"))
+        room = min(room, self.left - self._opening_cost(heading))
         whole = len(text) <= 4 * room and count_tokens(line := f"{start}{safe_text(text)}\n") <= room
         if not whole:
             room -= count_tokens(f"{start}\n")
@@ -196,14 +196,10 @@ class _Page:
             written, kept = excerpt(text, wanted or {}, room)
             line = f"{start}{written}\n"
         self._keep(heading, hit.identity, line)
-        # Each with the span that it has in `text`.
-        own = len(text) - len(_after(hit))
-        sides = ((hit.before, range(1, len(_before(hit)))), (hit.after, range(own, len(text) - 1)))
-        self._sources += [
-            Hit(hit.subject, part)
-            for part, span in sides
-            if part and span.start < kept.stop and kept.start < span.stop
-        ]
+        if hit.before and kept.start < len(_before(hit)):
+            self._sources.append(Hit(hit.subject, hit.before))
+        if hit.after and kept.stop > len(text) - len(_after(hit)):
+            self._sources.append(Hit(hit.subject, hit.after))
         # Of a long entry the profile has only the beginning, so the evidence may still give what matched.
         if whole or heading != _PROFILE:
             self._said |= {hit.identity, words}
@@ -217,8 +213,11 @@ class _Page:
                 body += [lines.pop(hit.identity, "") for hit in hits]
         return Prompt(OPENING + "".join(body) + CLOSING if body else "", given)
 
+    def _opening_cost(self, heading: str) -> int:
+        return 0 if heading in self._lines else count_tokens(f"{heading}:\n")
+
     def _keep(self, heading: str, identity: object, line: str) -> None:
-        self.left -= count_tokens(line) + (heading not in self._lines) * count_tokens(f"{heading}:\n")
+        self.left -= count_tokens(line) + self._opening_cost(heading)
         lines = self._lines.setdefault(heading, {})
         lines[identity] = lines.get(identity, "") + line
 

@@ -108,9 +108,14 @@ class Progress:
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0.0)
 
-    def store_deadline(self) -> float:
-        """Until when to wait for a store or the embedder, leaving time to answer without it."""
-        return time.monotonic() + 0.7 * min(self.seconds_left(), self._store_seconds)
+    def store_deadline(self, more: float = 0.0) -> float:
+        """Until when to wait for a store or the embedder, leaving time to answer without it.
+
+        A large job gets `more` seconds, unless the caller set the deadline.
+        """
+        usual = 0.7 * min(self.seconds_left(), self._store_seconds)
+        self.extend(more)
+        return time.monotonic() + usual + (0.0 if self._fixed else more)
 
     def extend(self, seconds: float) -> None:
         """Unless the caller set the deadline."""

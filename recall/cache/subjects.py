@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mnemolog.recall.cache import snapshot
-from mnemolog.recall.cache.table import EMPTY, Places, Scores, Table
+from mnemolog.recall.cache.table import EMPTY, Places, Scores, Selected, Table
 from mnemolog.recall.cache.vectors import CachedVectors
 from mnemolog.schemas.record import Record
 from mnemolog.schemas.sealing import BrokenSeal, Subject
@@ -49,6 +49,7 @@ class CachedSubject:
     flows: dict[str, tuple[int, frozenset[int]]] = field(default_factory=dict)
     # For each of a few audiences: the state that its profile was made from, and that profile.
     profiles: dict[tuple[str, ...], tuple[object, Any]] = field(default_factory=dict)
+    selected: Selected | None = None  # by the last recall that began with this subject
     counted: int = 0  # the bytes that the cache has counted for it
     loading_until: float = 0.0  # no other load of all vectors starts before this
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -77,7 +78,7 @@ class CachedSubject:
                 added = ((one.record, one.seq, one.terms) for one in changed.values() if one.record)
                 dropped = np.isin(self.table["number"], list(changed))
                 outdated = self.table["seq"][dropped].tolist()
-                self.table = self.table.changed(subject, added, dropped)
+                self.table, self.selected = self.table.changed(subject, added, dropped), None
                 self._keep_records(changed.values(), outdated, max_records)
             self.seq = max(self.seq, memory_seq)
             return self.table, False
@@ -152,7 +153,8 @@ class CachedSubject:
     def size(self) -> int:
         vectors = self.vectors.matrix.nbytes if self.vectors else 0
         records = 2 * self.record_bytes + _ENTRY_BYTES * len(self.records)
-        return _ENTRY_BYTES + vectors + records + self.table.size()
+        selected = self.selected.size() if self.selected else 0
+        return _ENTRY_BYTES + vectors + records + selected + self.table.size()
 
 
 class SubjectCache:

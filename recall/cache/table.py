@@ -1,8 +1,9 @@
 """Memories as columns of numbers and keyed hashes. A table holds no text, and never changes."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ Column = NDArray[Any]
 Mask = NDArray[np.bool_]
 Places = NDArray[np.intp]
 Scores = NDArray[np.float32]
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,7 @@ class Table:
     is_first_use: Mask  # of each term
     audiences: tuple[frozenset[str], ...]  # what the `audience` column counts through
     profile_revision: int = 0  # rises with every change that can alter the profile
+    serial: int = field(default_factory=count().__next__)  # no other table of this process has it
 
     def __len__(self) -> int:
         return len(self.columns["number"])
@@ -115,27 +118,61 @@ EMPTY = Table(
 )
 
 
+@dataclass(slots=True)
+class Selected:
+    """All that follows from which rows are selected, whatever the query. It is never changed in place."""
+
+    identity: list[tuple[int, bytes]]
+    places: list[Places]  # in each table
+    moved: list[Places]  # for each row of each table, its place in the selection, or -1
+    source: Places
+    table_row: Places
+    known: dict[object, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, sources: Sequence[tuple[Subject, Table, Mask]], last: "Selected | None") -> "Selected":
+        identity = [(table.serial, np.packbits(chosen).tobytes()) for _, table, chosen in sources]
+        if last is not None and last.identity == identity:
+            return last
+        places, moved = [np.flatnonzero(chosen) for _, _, chosen in sources], list[Places]()
+        for at, (_, _, chosen) in enumerate(sources):
+            moved.append(np.where(chosen, np.cumsum(chosen) - 1 + sum(map(len, places[:at])), -1))
+        source = np.repeat(np.arange(len(sources)), [len(own) for own in places])
+        return cls(identity, places, moved, source, np.concatenate(places))
+
+    def size(self) -> int:
+        """In bytes, about: most columns, and what the ranking derives from them."""
+        return len(self.source) * ROW.itemsize
+
+
 class Selection:
     """The rows that one recall may look at, from the tables of one subject or several, end to end.
 
     A row that the caller may not see is not in here, so it cannot move any score. A column is copied only
-    when it is asked for.
+    when it is asked for, and not again if the `last` recall selected the same rows.
     """
 
-    def __init__(self, sources: Sequence[tuple[Subject, Table, Mask]]) -> None:
+    def __init__(self, sources: Sequence[tuple[Subject, Table, Mask]], last: Selected | None = None) -> None:
         self._sources = sources
-        self._places = [np.flatnonzero(chosen) for _, _, chosen in sources]
-        self._columns: dict[str, Column] = {}
-        self.source: Places = np.repeat(np.arange(len(sources)), [len(own) for own in self._places])
-        self.table_row: Places = np.concatenate(self._places)
+        self.selected = selected = Selected.of(sources, last)
+        self._places, self._known = selected.places, selected.known
+        self.source, self.table_row = selected.source, selected.table_row
 
     def __len__(self) -> int:
         return len(self.source)
 
     def __getitem__(self, name: str) -> Column:
-        if (column := self._columns.get(name)) is None:
-            column = self._columns[name] = self.gather([table[name] for _, table, _ in self._sources])
+        column: Column | None = self._known.get(name)
+        if column is None:
+            column = self._known[name] = self.gather([table[name] for _, table, _ in self._sources])
         return column
+
+    def derived(self, derive: Callable[["Selection"], Derived]) -> Derived:
+        """What `derive` makes of these rows, worked out once. It must keep no reference to the selection."""
+        if derive not in self._known:
+            self._known[derive] = derive(self)
+        found: Derived = self._known[derive]
+        return found
 
     def gather(self, columns: Sequence[Column]) -> Column:
         """The selected rows of a column of each table."""
@@ -147,25 +184,21 @@ class Selection:
 
     def find(self, terms: Sequence[str]) -> tuple[Places, Places, Places]:
         """For each pair of a term and a row that has it: the term's place, the row, and how often."""
-        pairs, start = [], 0
-        for (subject, table, chosen), own in zip(self._sources, self._places, strict=True):
+        pairs = []
+        for (subject, table, _), moved in zip(self._sources, self.selected.moved, strict=True):
             which, rows = table.find(term_hashes(subject, terms))
-            counted = chosen[rows]
-            pairs.append(which[counted] * len(self) + (np.cumsum(chosen) - 1)[rows[counted]] + start)
-            start += len(own)
+            places = moved[rows]
+            pairs.append((which * len(self) + places)[places >= 0])
         distinct, counts = np.unique(np.concatenate(pairs), return_counts=True)
         return *np.divmod(distinct, max(len(self), 1)), counts
 
     def speaker_among(self, terms: Sequence[str]) -> Places:
         """For each row, the place of the term that names its speaker, or -1."""
-        columns = []
-        for subject, table, _ in self._sources:
-            places, wanted = np.full(len(table), -1), term_hashes(subject, terms)
-            for name in ("speaker_last", "speaker_first"):
-                which, where = _occurrences(wanted, table[name])
-                places[where] = which
-            columns.append(places)
-        return self.gather(columns)
+        speakers, of_row = self.derived(_speakers)
+        hashes = [term_hashes(subject, terms).tolist() for subject, _, _ in self._sources]
+        places = [dict(zip(own[::-1], range(len(own) - 1, -1, -1), strict=True)) for own in hashes]
+        named = [places[at].get(first, places[at].get(last, -1)) for at, first, last in speakers]
+        return np.array(named, np.intp).take(of_row)
 
     def key_among(self, keys: Sequence[str]) -> Mask:
         return self.gather(
@@ -174,6 +207,15 @@ class Selection:
                 for subject, table, _ in self._sources
             ]
         )
+
+
+def _speakers(rows: Selection) -> tuple[list[tuple[int, int, int]], Places]:
+    """Each distinct speaker's source and two hashes, and the speaker of each row."""
+    both = rows["speaker_first"].astype(np.uint64) << np.uint64(32) | rows["speaker_last"]
+    names = np.unique(both, return_inverse=True)[1]
+    _, firsts, of_row = np.unique(rows.source * len(rows) + names, return_index=True, return_inverse=True)
+    columns = (rows.source, rows["speaker_first"], rows["speaker_last"])
+    return list(zip(*(column[firsts].tolist() for column in columns), strict=True)), of_row
 
 
 def _occurrences(wanted: NDArray[np.uint32], hashes: NDArray[np.uint32]) -> tuple[Places, Places]:

@@ -88,8 +88,34 @@ class Lexical:
     threads: Threads
 
 
+@dataclass(frozen=True, slots=True)
+class _History:
+    """The signals that no query moves."""
+
+    threads: Threads
+    damping: Scores  # BM25's, by the row's length
+    brevity: Scores
+    share: float
+    substance: Features
+
+
+def _history(rows: Selection) -> _History:
+    threads, length = Threads(rows), rows["length"].astype(np.float32)
+    brevity = USUAL_TURN_TERMS / (USUAL_TURN_TERMS + _sum(threads.turn, length, threads.turns))
+    share = len(rows) / (len(rows) + LONG_HISTORY_ROWS)
+    return _History(
+        threads,
+        np.asarray(K1 * (1 - B + B * length / max(length.mean(), 1)), np.float32),
+        np.asarray(brevity[threads.turn], np.float32),
+        share,
+        {name: np.asarray(values * share, np.float32) for name, values in _substance(rows, threads).items()},
+    )
+
+
 def lexical(rows: Selection, cues: Cues) -> Lexical:
-    count, threads, terms = len(rows), Threads(rows), list(cues.terms)
+    known = rows.derived(_history)
+    count, threads, brevity, history = len(rows), known.threads, known.brevity, known.share
+    terms = list(cues.terms)
     hit_terms, hit_rows, hit_counts = rows.find(terms)
     frequency = np.bincount(hit_terms, minlength=len(terms))
     rarity = np.log1p((count - frequency + 0.5) / (frequency + 0.5)) * list(cues.terms.values())
@@ -100,8 +126,7 @@ def lexical(rows: Selection, cues: Cues) -> Lexical:
     absent = np.sort(rarity[frequency == 0])[-ABSENT_TERMS:]
     norm = np.sqrt((rarity[frequency > 0] ** 2).sum() + (absent**2).sum() / 2) or 1.0
 
-    length = rows["length"].astype(np.float32)
-    damping = K1 * (1 - B + B * length[hit_rows] / max(length.mean(), 1))
+    damping = known.damping[hit_rows]
     keywords = _sum(
         hit_rows, rarity[hit_terms] * hit_counts * (K1 + 1) / (hit_counts + damping) / norm, count
     )
@@ -118,10 +143,6 @@ def lexical(rows: Selection, cues: Cues) -> Lexical:
         found[line[hit_terms], group[hit_rows]] = True
         return found[:-1]
 
-    brevity = (USUAL_TURN_TERMS / (USUAL_TURN_TERMS + _sum(threads.turn, length, threads.turns)))[
-        threads.turn
-    ]
-    history = count / (count + LONG_HISTORY_ROWS)
     in_period, near_period = _nearness_in_time(rows, cues)
     # An assistant mostly repeats and elaborates what it was told, unless the query asks for its words.
     assistant = {"assistant": 1.0, "user": -1.0, "both": -history / 2, None: -history}[cues.voice]
@@ -136,7 +157,7 @@ def lexical(rows: Selection, cues: Cues) -> Lexical:
         "time.period": near_period,
         "time.when": ~np.isnan(rows["anchor_start"]) & cues.asks_when,
         "topic": rows["topics"] & topic_bits(cues.topics) != 0,
-        **{name: values * history for name, values in _substance(rows, threads).items()},
+        **known.substance,
     }
     is_id = np.array([term in cues.ids for term in terms], bool)
     return Lexical(
@@ -146,7 +167,7 @@ def lexical(rows: Selection, cues: Cues) -> Lexical:
             _sum(hit_rows, is_id[hit_terms] / max(len(cues.ids), 1), count), rows.key_among(cues.keys)
         ),
         in_period,
-        brevity.astype(np.float32),
+        brevity,
         history,
         threads,
     )

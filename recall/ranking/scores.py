@@ -26,10 +26,11 @@ SCORE_SCALE = 6.0
 
 def best(values: Scores, allowed: Mask, count: int) -> Places:
     """The places of the highest allowed values, best first. Ties go to the later row."""
-    places = np.flatnonzero(allowed)[::-1]
+    places = allowed.nonzero()[0][::-1]
     if len(places) > 4 * count:
-        places = places[values[places] >= np.partition(values[places], -count)[-count]]
-    return places[np.argsort(-values[places], kind="stable")[:count]]
+        own = values[places]
+        places = places[own >= np.partition(own, -count)[-count]]
+    return places[(-values[places]).argsort(kind="stable")[:count]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,28 @@ class Vectors:
     places: Places  # ascending
     matrix: Scores  # a unit row for each of `places`
     scale: Scale
+
+
+def _standing(rows: Selection) -> Features:
+    return {
+        "importance": weights.IMPORTANCE * (rows["importance"] - 0.5),
+        "use": weights.USE * (1 - 1 / (1 + rows["reinforcements"] / 2)),
+        "confidence": weights.CONFIDENCE * (rows["confidence"] - 1),
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class _Sample:
+    """Picks this many of the rows that have a vector, evenly spread."""
+
+    size: int
+
+    def __call__(self, rows: Selection) -> Mask:
+        embedded, sample = np.flatnonzero(rows["embedded"]), np.zeros(len(rows), bool)
+        sample[embedded[np.linspace(0, len(embedded) - 1, min(self.size, len(embedded))).astype(np.intp)]] = (
+            True
+        )
+        return sample
 
 
 class FirstPass:
@@ -53,9 +76,7 @@ class FirstPass:
         superseded = np.float32(weights.SUPERSEDED if query.cues.past else -weights.SUPERSEDED)
         unfitted = {
             "exact": weights.EXACT * self.lexical.exact,
-            "importance": weights.IMPORTANCE * (rows["importance"] - 0.5),
-            "use": weights.USE * (1 - 1 / (1 + rows["reinforcements"] / 2)),
-            "confidence": weights.CONFIDENCE * (rows["confidence"] - 1),
+            **rows.derived(_standing),
             "freshness": weights.FRESHNESS * np.exp2(-np.minimum(age, 60), dtype=np.float32),
             "superseded": superseded * (rows["status"] == STATUS["superseded"]),
         }
@@ -63,10 +84,7 @@ class FirstPass:
             name: np.asarray(values, np.float32) for name, values in unfitted.items()
         }
         self.total: Scores = sum(self.parts.values(), np.zeros(len(rows), np.float32))
-        embedded = np.flatnonzero(rows["embedded"])
-        spread = np.linspace(0, len(embedded) - 1, min(query.sizes.sample, len(embedded))).astype(np.intp)
-        self.sample = np.zeros(len(rows), bool)
-        self.sample[embedded[spread]] = True
+        self.sample = rows.derived(_Sample(query.sizes.sample))
 
     def weighted(self, found: Features) -> Features:
         return {name: values * self._fitted[name] for name, values in found.items()}
@@ -115,6 +133,8 @@ class Ranking:
     def order(self, count: int) -> Places:
         """The best turns and other memories. A long turn competes once, by its best part."""
         depth, turn = count, self.lexical.threads.turn
+        if self.lexical.threads.turns == len(turn):
+            return best(self.total, self.eligible, count)
         while True:
             places = best(self.total, self.eligible, depth := 4 * depth)
             firsts = np.sort(np.unique(turn[places], return_index=True)[1])
@@ -207,7 +227,9 @@ class Ranking:
             return np.zeros_like(self.total)
         shares = np.exp((self.total[leaders] - self.total[leaders[0]]) / LEADERS)
         likeness = np.minimum(self._along(vectors, self._centred_units(vectors, leaders)), MOST_ALIKE)
-        return np.nan_to_num(self._standard(vectors, shares / shares.sum() @ likeness, USUAL_SPREAD))
+        scores = self._standard(vectors, shares / shares.sum() @ likeness, USUAL_SPREAD)
+        scores[np.isnan(scores)] = 0
+        return scores
 
     def _along(self, vectors: Vectors, directions: Scores) -> Scores:
         """The product of each direction with each centred unit vector, with no copy of the matrix."""
@@ -225,9 +247,10 @@ class Ranking:
         """Standard scores against the sample, for every row. `values` are for the rows that have a vector."""
         sampled = self._sample[vectors.places]
         usual = values[sampled] if sampled.any() else values
-        squares = usual.var() * len(usual) + usual_spread**2 * USUAL_SPREAD_ROWS
+        mean = usual.sum() / len(usual)
+        squares = (usual - mean) @ (usual - mean) + usual_spread**2 * USUAL_SPREAD_ROWS
         scores = np.full(len(self.cosine), np.nan, np.float32)
-        scores[vectors.places] = (values - usual.mean()) / np.sqrt(squares / (len(usual) + USUAL_SPREAD_ROWS))
+        scores[vectors.places] = (values - mean) / np.sqrt(squares / (len(usual) + USUAL_SPREAD_ROWS))
         return scores
 
     def _better_turns_in_conversation(self) -> Scores:

@@ -1,6 +1,6 @@
 """Level 2: keywords, vectors, exact keys and cues in one ranking, with the best read through Postgres."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,14 +38,18 @@ def search(
     embedding: Embedding | None,
     vectors: VectorSearch,
     models: OptionalModels,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> Found:
+    """`meanwhile` is other work of this recall, which may be called while Milvus and the embedder work."""
     if not any(own.eligible.any() for own in subjects):
         return Found([], [])
     first = first_pass(query, subjects)
     progress.step("keywords", int(np.count_nonzero(first.lexical.coverage[first.eligible])))
     if not all(own.filter_is_decided for own in subjects):
         progress.step("filter", _apply_sealed_filter(subjects, first))
-    ranking = Ranking(first, embedding and vectors.search(query, progress, embedding, subjects, first))
+    ranking = Ranking(
+        first, embedding and vectors.search(query, progress, embedding, subjects, first, meanwhile)
+    )
     progress.step("rank", int(first.eligible.sum()))
 
     top_k = query.request.top_k
@@ -90,7 +94,8 @@ def with_year(query: Query, subjects: Sequence[Candidates]) -> Query:
 
 
 def first_pass(query: Query, subjects: Sequence[Candidates], fitted: Weights = FEATURES) -> FirstPass:
-    rows = Selection([(own.subject, own.table, own.visible) for own in subjects])
+    rows = Selection([(own.subject, own.table, own.visible) for own in subjects], subjects[0].cached.selected)
+    subjects[0].cached.selected = rows.selected
     return FirstPass(rows, rows.gather([own.eligible for own in subjects]).copy(), query, fitted)
 
 

@@ -37,6 +37,8 @@ _PING_EVERY_SECONDS = 0.25
 _PING_WAIT_SECONDS = 0.02
 _OUTAGE_SECONDS = 2.0  # for which a failed ping counts
 _RELOAD_SECONDS = 10.0
+# Milvus's search is exact, so it takes longer for a larger subject.
+_SECONDS_A_ROW = 20e-6
 
 Search = Future[list[tuple[int, float]]]  # the numbers and cosines that Milvus finds
 
@@ -93,9 +95,11 @@ class VectorSearch:
         embedding: Embedding,
         subjects: Sequence[Candidates],
         first: FirstPass,
+        meanwhile: Callable[[], object],
     ) -> Vectors | None:
         """Milvus only proposes: the vectors that are scored are Postgres's, of the current text."""
-        rows, space, until = first.rows, embedding.space, progress.store_deadline()
+        rows, space = first.rows, embedding.space
+        until = progress.store_deadline(more=_SECONDS_A_ROW * len(rows))
         eligible = [first.eligible & (rows.source == at) for at in range(len(subjects))]
         searches = {
             at: self._ask_milvus(query, embedding, own, rows["number"][eligible[at]], until)
@@ -104,6 +108,7 @@ class VectorSearch:
         }
         ping = None if searches else self._ping_if_due()
         # All that needs no query vector is done first, while the embedder and Milvus work.
+        meanwhile()
         shortlist = first.shortlist
         fetched = [
             self._fetch(own, space, rows, at, shortlist if at in searches else shortlist | eligible[at])
