@@ -55,6 +55,7 @@ chaos: $(VENV)/.dev
 bench: install
 	$(BIN)/python -m benchmarks.peers $(DATA) --plot docs/images/peers.svg
 	$(BIN)/python -m benchmarks.clients $(DATA)
+	$(BIN)/python -m benchmarks.flood $(DATA)
 	$(BIN)/python -m benchmarks.load $(DATA)
 
 # Needs Chromium.

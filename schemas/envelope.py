@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pydantic import Field, TypeAdapter, ValidationError
 
 from mnemolog.schemas.event import Moment
-from mnemolog.schemas.fields import Request, describe
+from mnemolog.schemas.fields import MAX_ID_CHARS, Request, describe
 from mnemolog.schemas.lease import Lease
 from mnemolog.schemas.sealing import NONCE_BYTES, SUITE
 from mnemolog.schemas.topics import KafkaRecord, cloud_event
@@ -44,6 +44,15 @@ class Entry(Request):
     emitted_at: Moment
     event: dict[str, Any] | None = None
     command: dict[str, Any] | None = None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return (self.event if self.command is None else self.command) or {}
+
+    @property
+    def id(self) -> str | None:
+        id = self.fields.get("id")
+        return id if isinstance(id, str) and 0 < len(id) <= MAX_ID_CHARS else None
 
 
 _ENTRIES = TypeAdapter(Annotated[list[Entry], Field(max_length=MAX_ENVELOPE_ENTRIES)])

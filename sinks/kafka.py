@@ -17,6 +17,7 @@ from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord, Topics
 from mnemolog.sinks import tracing
 
 TIMEOUT_SECONDS = 8.0
+_TAKEN_AT_ONCE = 2_000
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,23 @@ class KafkaMessage:
 
 def _unavailable(error: object) -> ServiceUnavailable:
     return ServiceUnavailable(f"Kafka did not answer ({error}); retry later.")
+
+
+class Tail:
+    def __init__(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+
+    def take(self, timeout: float) -> list[KafkaMessage]:
+        """What has come, each partition in order. It waits only for the first record."""
+        if (first := self._consumer.poll(timeout)) is None:
+            return []
+        messages = [first, *self._consumer.consume(_TAKEN_AT_ONCE, 0)]
+        if error := next(filter(None, map(Message.error, messages)), None):
+            raise _unavailable(error.name())
+        return list(map(_received, messages))
+
+    def close(self) -> None:
+        self._consumer.close()
 
 
 class Kafka:
@@ -105,17 +123,16 @@ class Kafka:
 
     def read_spans(self, topic: str, spans: Mapping[int, range]) -> Iterator[KafkaMessage]:
         """Likewise for several partitions in turn, on one connection."""
-        config = {
-            "group.id": self.topics.group("reader"),
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "earliest",
-            "fetch.wait.max.ms": 20,
-        }
         if wanted := [(partition, span) for partition, span in sorted(spans.items()) if span]:
-            with closing(Consumer(self._config | config)) as consumer:
+            with closing(self._reader({"enable.partition.eof": True, "fetch.wait.max.ms": 20})) as consumer:
                 for partition, span in wanted:
                     yield from _read(consumer, topic, partition, span.start, span.stop)
+
+    def tail(self, topic: str, starts: Mapping[int, int]) -> Tail:
+        """From each of these partitions' offsets on, with no end."""
+        consumer = self._reader({"queued.max.messages.kbytes": 8 * 1024, "fetch.queue.backoff.ms": 5})
+        consumer.assign([TopicPartition(topic, *start) for start in starts.items()])
+        return Tail(consumer)
 
     @cached_property
     def admin(self) -> AdminClient:
@@ -125,6 +142,11 @@ class Kafka:
         self._closed = True
         if self._producer is not None:
             self._producer.flush(TIMEOUT_SECONDS)
+
+    def _reader(self, config: Mapping[str, Any]) -> Consumer:
+        """It joins no group, and commits nothing."""
+        group = {"group.id": self.topics.group("reader"), "enable.auto.commit": False}
+        return Consumer({**self._config, **group, "auto.offset.reset": "earliest", **config})
 
     def _started(self) -> Producer:
         with self._lock:
@@ -146,6 +168,12 @@ class Kafka:
             producer.flush(0)
 
 
+def _received(message: Message) -> KafkaMessage:
+    taken_ms = message.timestamp()[1]
+    place = message.topic() or "", message.partition() or 0, message.offset() or 0
+    return KafkaMessage(*place, message.key(), message.value(), taken_ms / 1000 if taken_ms > 0 else None)
+
+
 def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) -> Iterator[KafkaMessage]:
     consumer.assign([TopicPartition(topic, partition, start)])
     while start < end:
@@ -159,13 +187,5 @@ def _read(consumer: Consumer, topic: str, partition: int, start: int, end: int) 
             raise _unavailable(error or "timed out")
         offset = message.offset() or 0
         if start <= offset < end:
-            taken_ms = message.timestamp()[1]
-            yield KafkaMessage(
-                topic,
-                partition,
-                offset,
-                message.key(),
-                message.value(),
-                taken_ms / 1000 if taken_ms > 0 else None,
-            )
+            yield _received(message)
         start = max(start, offset + 1)

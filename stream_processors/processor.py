@@ -1,7 +1,7 @@
 """What a processor is: plain, blocking code that Faust feeds with batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mnemolog.sinks.kafka import KafkaMessage
 
@@ -18,6 +18,9 @@ class Processor(ABC):
 
     def start(self) -> None:  # noqa: B027
         """Called once, before the first batch."""
+
+    def assign(self, partitions: Collection[int]) -> None:  # noqa: B027
+        """Told of its share after each rebalance. It overlaps other calls, and must not block."""
 
     def arrive(self, record: KafkaMessage) -> None:  # noqa: B027
         """Told of each record as it is queued, in order. It overlaps other calls, and must not block."""

@@ -149,6 +149,7 @@ class Agent:
             self._processor.arrive(record)
 
     async def _on_assigned(self, *_: object, **__: object) -> None:
+        self._processor.assign({place.partition for place in self.app.consumer.assignment()})
         self._assigned.set()
 
     async def _call(self, call: Callable[[], None]) -> None:

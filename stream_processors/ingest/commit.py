@@ -1,6 +1,6 @@
 """The second half of the write path: lock, refuse what an erasure bars, decide and append."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import orjson
@@ -19,8 +19,13 @@ _ERASED = Decision("erased", reason="it is from before its session, or its agent
 _NEVER_BARRED = ("delete",)
 
 
-def commit_steps(connection: Connection, steps: Sequence[Step]) -> list[str]:
-    """Inside the caller's transaction. Gives the status of each entry that it appended."""
+def commit_steps(
+    connection: Connection, steps: Sequence[Step], pause: Callable[[], None] = lambda: None
+) -> list[str]:
+    """Inside the caller's transaction. Gives the status of each entry that it appended.
+
+    `pause` is called before each decision.
+    """
     tenants = {step.subject.id: step.subject.tenant for step in steps}
     # 1. Lock. From here on no other worker decides for these subjects, and no fence can go up.
     locked = lock_subjects(connection, tenants)
@@ -28,17 +33,19 @@ def commit_steps(connection: Connection, steps: Sequence[Step]) -> list[str]:
     if barriers := read_barriers(connection, tenants):
         steps = [s.refused(_ERASED) if any(_bars(barrier, s) for barrier in barriers) else s for s in steps]
     # 3. Decide and append.
-    return [entry.outcome["status"] for entry in append(connection, locked, [_StepWrite(s) for s in steps])]
+    writes = [_StepWrite(step, pause) for step in steps]
+    return [entry.outcome["status"] for entry in append(connection, locked, writes)]
 
 
 class _StepWrite:
-    __slots__ = ("add_reads", "event_hash", "follows_origins", "step", "subject")
+    __slots__ = ("add_reads", "event_hash", "follows_origins", "pause", "step", "subject")
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, pause: Callable[[], None]) -> None:
         self.step, self.subject, self.event_hash = step, step.subject, step.event_hash
-        self.follows_origins, self.add_reads = step.follows_origins, step.add_reads
+        self.follows_origins, self.add_reads, self.pause = step.follows_origins, step.add_reads, pause
 
     def decide(self, state: State) -> NewEntry:
+        self.pause()
         return _entry(self.step, self.step.decide(state))
 
 

@@ -4,8 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -15,18 +14,19 @@ import psycopg
 from mnemolog.memory.step import Step
 from mnemolog.perception.perceive import warm_up
 from mnemolog.perception.stages import Staged, in_stages
-from mnemolog.schemas.envelope import UnreadableEnvelope
+from mnemolog.schemas.envelope import Entry, UnreadableEnvelope
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired, describe_failure
+from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.status import DEAD_LETTER_TYPE, DeadLetter
 from mnemolog.schemas.topics import cloud_event
 from mnemolog.sinks import metrics
 from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.postgres.dead_letters import add_dead_letters
-from mnemolog.sinks.postgres.log import read_offsets, save_offsets
+from mnemolog.sinks.postgres.log import find_logged, read_offsets, save_offsets
 from mnemolog.sinks.postgres.rows import event_hash
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.ingest.commit import commit_steps
-from mnemolog.stream_processors.ingest.priority_lane import Queue, QueuedRecord
+from mnemolog.stream_processors.ingest.lookahead import Deciding, Lookahead
 from mnemolog.stream_processors.ingest.steps import to_steps
 from mnemolog.stream_processors.ingest.unseal import Opened, UnreadableRecord, open_record
 from mnemolog.stream_processors.processor import Processor
@@ -34,6 +34,8 @@ from mnemolog.stream_processors.processor import Processor
 # Faults of a store or of its set-up, not of a record: these are retried, and never dead-lettered.
 _OUTAGES = (ServiceUnavailable, SetupRequired, psycopg.ProgrammingError, psycopg.InternalError, MemoryError)
 _CATCH_UP_RECORDS = 10
+_BEHIND_BYTES = 16 * 1024  # a batch of this size takes longer than a waited write
+_EVENTS_AHEAD_AT_ONCE = 16
 _BROKER_CLOCK_SECONDS = 1.0  # how far behind this one it may be
 
 logger = logging.getLogger(__name__)
@@ -47,23 +49,28 @@ class Ingest(Processor):
         self._stores = stores
         self.topics = [stores.kafka.topics.events]
         self._next_offsets: dict[int, int] = {}
-        self._queue, self._lane = Queue(), ThreadPoolExecutor(1, "overtaking")
+        self._lookahead = Lookahead(stores, self._decide_ahead)
 
     def start(self) -> None:
         warm_up()
         self._stores.check_keyring()
 
-    def arrive(self, record: KafkaMessage) -> None:
-        if place := self._queue.join(record):
-            self._lane.submit(self._overtake, place)
+    def assign(self, partitions: Collection[int]) -> None:
+        self._lookahead.partitions = partitions
 
     def handle(self, batch: Sequence[KafkaMessage]) -> None:
         records = self._without_gaps(batch)
         while part := list(islice(records, max(len(batch), _CATCH_UP_RECORDS))):
-            found = [opened for record in part if (opened := open_record(self._stores.keyring, record))]
-            self._commit_or_isolate(found, part)
+            if sum(len(record.value or b"") for record in part) > _BEHIND_BYTES:
+                self._lookahead.wake()
+            found = []
+            for record in part:
+                self._lookahead.give_way()
+                if opened := open_record(self._stores.keyring, record):
+                    found.append(opened)
+            self._commit_or_isolate(self._without_decided(found), part)
             self._next_offsets.update((record.partition, record.offset + 1) for record in part)
-        self._queue.leave(batch)
+            self._lookahead.decided = dict(self._next_offsets)
 
     def _without_gaps(self, batch: Sequence[KafkaMessage]) -> Iterator[KafkaMessage]:
         """Postgres knows how far each partition is decided. Whatever Faust has skipped since, in a
@@ -108,45 +115,53 @@ class Ingest(Processor):
             works += made
             if fault is not None:
                 unreadable.append(UnreadableRecord(opened.record, fault.cause, str(fault), opened.subject))
-        steps = in_stages(works)
+        steps = in_stages(works, self._lookahead.give_way)
         letters = [_dead_letter(one, datetime.now(UTC)) for one in unreadable]
         # Dead letters go out first: a crash before the commit repeats them, and cannot lose them.
         self._publish(letters)
-        self._write(steps, list(zip(letters, map(_refused_hashes, unreadable), strict=True)), records)
+        with self._stores.database.transaction() as connection:
+            statuses = commit_steps(connection, steps, self._lookahead.give_way) if steps else []
+            if letters:
+                add_dead_letters(
+                    connection, list(zip(letters, map(_refused_hashes, unreadable), strict=True))
+                )
+            positions = [(record.partition, record.offset) for record in records]
+            save_offsets(connection, positions, {step.subject.id for step in steps})
+        _count(statuses)
 
-    def _overtake(self, place: QueuedRecord) -> None:
-        """Whatever goes wrong here is met again, and dealt with, in the record's own turn."""
-        try:
-            if not self._queue.may_overtake(place):
-                return
-            with self._stores.database.connection() as connection:
-                if read_offsets(connection).get(place.record.partition, 0) < place.unbroken_from:
-                    return
-            if isinstance(opened := open_record(self._stores.keyring, place.record), Opened):
-                self._write(in_stages(self._steps(opened)[0]), [], [])
-                place.overtook = True
-        except Exception as error:  # noqa: BLE001
-            logger.debug("A record waits for its turn: %s", describe_failure(error))
+    def _decide_ahead(self, records: Sequence[KafkaMessage]) -> Deciding:
+        """As far as the first record that does not open. Dead letters are made only in the topic's order."""
+        opened = []
+        for record in records:
+            if not isinstance(one := open_record(self._stores.keyring, record), Opened):
+                break
+            opened.append(one)
+        works = [work for one in opened for work in self._steps(one)[0]]
+        for start in range(0, len(works), _EVENTS_AHEAD_AT_ONCE):
+            if start:
+                yield
+            steps = in_stages(works[start : start + _EVENTS_AHEAD_AT_ONCE])
+            with self._stores.database.transaction() as connection:
+                statuses = commit_steps(connection, steps)
+                save_offsets(connection, [], {step.subject.id for step in steps})
+            _count(statuses)
+        return len(opened)
+
+    def _without_decided(self, found: list[Opened | UnreadableRecord]) -> list[Opened | UnreadableRecord]:
+        """Spares the work on events that went ahead. Only the log can vouch for that."""
+        ahead = [one for one in found if isinstance(one, Opened) and self._lookahead.went_ahead(one.record)]
+        if not ahead:
+            return found
+        wanted = {id(one): [_log_key(one.subject, entry) for entry in one.entries] for one in ahead}
+        with self._stores.database.connection() as connection:
+            logged = find_logged(connection, [key for keys in wanted.values() for key in keys if key])
+        done = {place for place, keys in wanted.items() if all(key in logged for key in keys)}
+        return [one for one in found if id(one) not in done]
 
     def _steps(self, opened: Opened) -> tuple[list[Staged[Step]], UnreadableEnvelope | None]:
         policies, tenant = self._stores.policies, opened.subject.tenant
         waited = time.time() - (opened.record.timestamp or math.inf) - _BROKER_CLOCK_SECONDS
         return to_steps(opened, policies.get(tenant), policies.now(tenant), timedelta(seconds=max(waited, 0)))
-
-    def _write(
-        self,
-        steps: Sequence[Step],
-        letters: Sequence[tuple[DeadLetter, list[bytes]]],
-        records: Sequence[KafkaMessage],
-    ) -> None:
-        with self._stores.database.transaction() as connection:
-            statuses = commit_steps(connection, steps) if steps else []
-            if letters:
-                add_dead_letters(connection, letters)
-            positions = [(record.partition, record.offset) for record in records]
-            save_offsets(connection, positions, {step.subject.id for step in steps})
-        for status, count in Counter(statuses).items():
-            metrics.events.labels(status).inc(count)
 
     def _publish(self, letters: Sequence[DeadLetter]) -> None:
         kafka = self._stores.kafka
@@ -154,6 +169,15 @@ class Ingest(Processor):
             logger.warning("Dead letter %s: %s (%s)", letter.id, letter.cause, letter.detail)
         records = [cloud_event(DEAD_LETTER_TYPE, d.subject, d.model_dump_json().encode()) for d in letters]
         kafka.publish(kafka.topics.dead_letters, records)
+
+
+def _count(statuses: Sequence[str]) -> None:
+    for status, count in Counter(statuses).items():
+        metrics.events.labels(status).inc(count)
+
+
+def _log_key(subject: Subject, entry: Entry) -> tuple[str, bytes] | None:
+    return None if entry.id is None else (subject.id, event_hash(subject, entry.id))
 
 
 def _halves(found: Sequence[Opened | UnreadableRecord]) -> list[Sequence[Opened | UnreadableRecord]]:

@@ -13,11 +13,11 @@ from mnemolog.perception.guard.verdicts import screen
 from mnemolog.perception.perceive import perceiving
 from mnemolog.perception.rules.parts import without_recalled
 from mnemolog.perception.stages import Staged
-from mnemolog.schemas.envelope import UnreadableEnvelope, entry
+from mnemolog.schemas.envelope import Entry, UnreadableEnvelope, entry
 from mnemolog.schemas.errors import InvalidRequest, NotPermitted
 from mnemolog.schemas.event import Event, fingerprint
 from mnemolog.schemas.event_context import EventContext
-from mnemolog.schemas.fields import MAX_ID_CHARS, parse
+from mnemolog.schemas.fields import parse
 from mnemolog.schemas.outcome import PREDATES_ERASURE
 from mnemolog.schemas.policy import Policy
 from mnemolog.schemas.sealing import Subject
@@ -31,29 +31,25 @@ def to_steps(
     """The work for each step, and a fault if an entry gives none. `waited` is the record's time in Kafka."""
     subject, works, fault, arrived = opened.subject, [], None, now - waited
     for item in opened.entries:
-        fields = (item.event if item.command is None else item.command) or {}
-        id = fields.get("id")
-        if not isinstance(id, str) or not 0 < len(id) <= MAX_ID_CHARS:
+        if (id := item.id) is None:
             fault = UnreadableEnvelope("malformed", "an entry has no event with an id")
             continue
         # A producer whose clock is ahead must not date a value so that it outranks all later ones.
         emitted_at = min(item.emitted_at, arrived)
         seed = rows.event_hash(subject, id)
         context = EventContext(opened.writer, policy, now, emitted_at, seed, subject.user_id)
-        works.append(_step(subject, fields, context, arrived, is_event=item.command is None))
+        works.append(_step(subject, item, context, arrived))
     return works, fault
 
 
-def _step(
-    subject: Subject, fields: dict[str, Any], context: EventContext, arrived: datetime, *, is_event: bool
-) -> Staged[Step]:
+def _step(subject: Subject, item: Entry, context: EventContext, arrived: datetime) -> Staged[Step]:
     try:
-        if is_event:
-            return (yield from _event_step(subject, fields, context, arrived))
-        return _command_step(subject, fields, context)
+        if item.command is None:
+            return (yield from _event_step(subject, item.fields, context, arrived))
+        return _command_step(subject, item.fields, context)
     except InvalidRequest as error:
         rejected = Decision("rejected", reason=str(error))
-        return Step(subject, context, _body_hash(subject, orjson.dumps(fields)), rejected)
+        return Step(subject, context, _body_hash(subject, orjson.dumps(item.fields)), rejected)
 
 
 def _event_step(

@@ -1,14 +1,21 @@
-"""A bulk write holds up neither another user's event nor their vector."""
+"""A bulk write or a flood holds up neither another user's event nor their vector."""
 
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
 from mnemolog import Client
 from mnemolog.infra.wiring import Wiring
+from mnemolog.schemas.envelope import entry
+from mnemolog.schemas.event import Event
+from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.postgres.subjects import read_subjects
 from mnemolog.stream_processors.embed import Embed
 from mnemolog.stream_processors.ingest.processor import Ingest
+from tests.integration.tenancy import Tenant
+
+NOW = datetime.now(UTC)
 
 
 @pytest.fixture
@@ -27,32 +34,52 @@ def notes(user, count):
     return [{"id": f"n{n}", "user_id": user, "key": f"note/{n}", "value": f"shelf {n}"} for n in range(count)]
 
 
-def test_a_live_write_is_decided_ahead_of_a_bulk_and_only_once(stack, wiring, client, user, eventually):
-    kafka, bulk = wiring.stores.kafka, f"{user}-bulk"
+def test_live_writes_are_decided_ahead_of_a_bulk_and_of_a_flood_and_only_once(
+    stack, wiring, client, user, eventually
+):
+    stores, bulk = wiring.stores, f"{user}-bulk"
+    kafka, topic = stores.kafka, stores.kafka.topics.events
     stack.settle()
-    with stack.stopped("ingest"):
-        records = []
-        late = {"id": "late", "user_id": bulk, "key": "note/0", "value": "moved", "expected_version": 1}
-        live = {"id": "live", "user_id": user, "key": "plan", "value": "gold"}
-        for events in (notes(bulk, 200), [late], [live]):
-            starts = kafka.offsets(kafka.topics.events)
-            client.send(events)
-            for partition, end in kafka.offsets(kafka.topics.events).items():
-                if starts[partition] < end:
-                    records += kafka.read(kafka.topics.events, partition, starts[partition], end)
-        ingest = Ingest(wiring.stores)
-        for record in records:
-            ingest.arrive(record)
-        eventually(lambda: client.outcomes(["live"], user_id=user)[0].status == "applied")
-        assert {each.status for each in client.outcomes(["n0", "late"], user_id=bulk)} == {"accepted"}
-        assert wiring.stores.undecided() >= 3
+    with Tenant(stack) as other, stack.stopped("ingest"):
+        loud = wiring.keyring.credentials.authenticate(other.admin_key)
+        flooding = wiring.keyring.subjects.ensure(other.name, [f"u{n}" for n in range(20)])
+        # Greetings, which are stored nowhere and need no vectors.
+        flood = [
+            sent
+            for n in range(40)
+            for each in flooding
+            for sent in stores.send(
+                each, loud.id, [entry(Event(id=f"f{n}", user_id=each.user_id, text="hi").encode(), NOW)]
+            )
+        ]
+        for sent in flood:
+            sent.result()
+        client.send(notes(bulk, 40))
+        client.send(
+            [{"id": "late", "user_id": bulk, "key": "note/0", "value": "moved", "expected_version": 1}]
+        )
+        client.send([{"id": "live", "user_id": user, "key": "plan", "value": "gold"}])
+
+        # A worker that has one batch behind it, and never gets the next.
+        ingest, ends = Ingest(stores), kafka.offsets(topic)
+        with wiring.database.connection() as connection:
+            starts = dict.fromkeys(ends, 0) | read_offsets(connection)
+        longest = max(ends, key=lambda partition: ends[partition] - starts[partition])
+        ingest.assign(set(ends))
+        try:
+            ingest.handle(list(kafka.read(topic, longest, starts[longest], starts[longest] + 60)))
+            eventually(lambda: client.outcomes(["live"], user_id=user)[0].status == "applied")
+            eventually(lambda: client.outcomes(["late"], user_id=bulk)[0].version == 2)
+            last = [other.admin.outcomes(["f39"], user_id=each.user_id)[0].status for each in flooding]
+            assert "accepted" in last
+        finally:
+            ingest.assign(set())
     stack.settle()
-    assert client.outcomes(["late"], user_id=bulk)[0].version == 2
-    [plan] = client.memories(user_id=user).memories
-    assert len(client.history(plan.id)) == 1
-    subject = wiring.keyring.subjects.find("default", user)
+    subjects = [*flooding, *(wiring.keyring.subjects.find("default", each) for each in (bulk, user))]
     with wiring.database.connection() as connection:
-        assert read_subjects(connection, [subject.id])[subject.id].log_position == 1
+        query = "SELECT count(*) FROM log WHERE subject = %s AND op = 'event'"
+        counts = [connection.execute(query, (each.id,)).fetchone()[0] for each in subjects]
+    assert counts == [40] * 20 + [41, 1]
 
 
 def test_a_live_text_is_embedded_at_once_and_a_queued_bulk_outlives_its_worker(stack, wiring, client, user):
