@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -11,7 +12,7 @@ from mnemolog.compliance.audit.read_audit import ReadAudit
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.event import new_id
-from mnemolog.schemas.portability import Header
+from mnemolog.schemas.portability import MAX_LINE_BYTES, Header, short_lines
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.cache.session_state import SessionStateCache
 from mnemolog.sinks.postgres.acts import record_act
@@ -80,12 +81,17 @@ def _chunks(pages: Iterable[Lines]) -> Iterator[list[bytes]]:
     """Ends with one that may be empty, so that a deletion during the last page is noticed too."""
     chunk, size = list[bytes](), 0
     for page in pages:
-        for fields in page:
-            chunk.append(_line(fields))
-            if (size := size + len(chunk[-1])) >= _CHUNK_BYTES:
+        for line in chain.from_iterable(map(_lines, page)):
+            chunk.append(line)
+            if (size := size + len(line)) >= _CHUNK_BYTES:
                 yield chunk
                 chunk, size = [], 0
     yield chunk
+
+
+def _lines(fields: dict[str, Any]) -> Iterable[bytes]:
+    line = _line(fields)
+    return [line] if len(line) <= MAX_LINE_BYTES else map(_line, short_lines(fields))
 
 
 def _line(fields: dict[str, Any]) -> bytes:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, cast, get_args
 
 import msgspec
@@ -18,7 +18,14 @@ from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.event import fingerprint
 from mnemolog.schemas.fields import parse
 from mnemolog.schemas.outcome import Decided, Outcome
-from mnemolog.schemas.portability import EventLine, ExportedChange, Imported, ImportRequest, ReadLine
+from mnemolog.schemas.portability import (
+    EventLine,
+    ExportedChange,
+    Imported,
+    ImportRequest,
+    MoreLine,
+    ReadLine,
+)
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Action, Change, Record
 from mnemolog.schemas.sealing import Subject
@@ -109,13 +116,29 @@ class _Loader:
         self._head = row
         self._now = now
         self._last: dict[str, ExportedChange] = {}
+        self._waiting: list[Line] = []
         self._counts = Imported(status="imported")
 
     def begin(self, event_hash: bytes) -> None:
         """The log says who imported, and when. The export's entries keep their own agents and times."""
         self._append([self._own_entry(event_hash)])
 
-    def load(self, lines: Sequence[Line]) -> None:
+    def load(self, part: Sequence[Line | MoreLine]) -> None:
+        """All but its last line, which the next part may continue."""
+        lines = self._waiting
+        for line in part:
+            if not isinstance(line, MoreLine):
+                lines.append(line)
+            elif not lines or lines[-1].type != line.type:
+                raise InvalidRequest(f"continues: no `{line.type}` line comes just before this one")
+            elif isinstance(last := lines[-1], EventLine):
+                last.changes += line.changes
+            else:
+                last.versions += line.versions
+        self._waiting = lines[-1:]
+        self._load(lines[:-1])
+
+    def _load(self, lines: Sequence[Line]) -> None:
         events = [line for line in lines if isinstance(line, EventLine)]
         for at in range(0, len(events), _ENTRIES_A_WRITE):
             page, seq = events[at : at + _ENTRIES_A_WRITE], self._head.seq
@@ -149,6 +172,7 @@ class _Loader:
         self._counts.reads += len(reads)
 
     def finish(self) -> Imported:
+        self._load(self._waiting)
         if any(change.record is None for change in self._last.values()):
             raise InvalidRequest("lines: a memory's last change is missing; the export is not whole")
         portability.drop_parts(self._connection, self._subject.id)
@@ -231,24 +255,27 @@ def _record_of(change: ExportedChange, when: datetime) -> Record:
     return record
 
 
-def _parsed(lines: Sequence[dict[str, Any]], part: int) -> Iterator[Line]:
+def _parsed(lines: Sequence[dict[str, Any]], part: int) -> Iterator[Line | MoreLine]:
     for index, fields in enumerate(lines):
         try:
-            line: Line = parse(ReadLine, fields) if fields.get("type") == "read" else parse(EventLine, fields)
-            if isinstance(line, EventLine):
-                if (
-                    "id" in line.outcome
-                    or parse(Outcome, line.outcome | {"id": None}).status not in _STATUSES
-                ):
-                    raise InvalidRequest("outcome: is not that of a decided event")
-                for change in line.changes:
-                    _record_of(change, line.recorded_at)
+            line: Line | MoreLine
+            if "continues" in fields:
+                line = parse(MoreLine, fields)
+            else:
+                line = parse(ReadLine, fields) if fields.get("type") == "read" else parse(EventLine, fields)
+            if isinstance(line, EventLine) and (
+                "id" in line.outcome or parse(Outcome, line.outcome | {"id": None}).status not in _STATUSES
+            ):
+                raise InvalidRequest("outcome: is not that of a decided event")
+            for change in () if isinstance(line, ReadLine) else line.changes:
+                _record_of(change, datetime.now(UTC))
         except InvalidRequest as error:
             raise InvalidRequest(f"line {index + 1} of part {part}: {error}") from None
         yield line
 
 
-def _require_later(lines: Sequence[Line], erased_at: datetime | None) -> None:
-    times = (line.recorded_at if isinstance(line, EventLine) else line.time for line in lines)
+def _require_later(lines: Sequence[Line | MoreLine], erased_at: datetime | None) -> None:
+    dated = (line for line in lines if not isinstance(line, MoreLine))
+    times = (line.recorded_at if isinstance(line, EventLine) else line.time for line in dated)
     if erased_at is not None and any(time < erased_at for time in times):
         raise InvalidRequest("user_id: was erased after this export's events, and an erasure is final")

@@ -102,7 +102,7 @@ def decide_in_sight(state: State, perceived: Perceived, context: EventContext) -
         )
     draft = Draft(state, perceived, context)
     turns = [draft.create(draft.compose(event.type, part.text, rule="turn")) for part in perceived.parts]
-    return Decision("applied", tuple(draft.changes), turns[0], "turn")
+    return Decision("applied", draft.stored_changes(), turns[0], "turn")
 
 
 def _repeat_key(perceived: Perceived, concern: Concern | None, context: EventContext) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mnemolog.memory.copies import with_few_copies
 from mnemolog.memory.lifetimes import renewed, with_expiry, with_longer_life
 from mnemolog.memory.state import State
 from mnemolog.perception.lexicon import lexicon
@@ -213,6 +214,10 @@ class Draft:
             if record.repeat_key is not None and action in ("created", "updated"):
                 self._repeats[record.repeat_key] = record.id
         return record
+
+    def stored_changes(self) -> tuple[Change, ...]:
+        event = self.event
+        return with_few_copies(self.changes, event.id, event.metadata, event.entities or ())
 
     def _latest(self, record: Record | None) -> Record | None:
         return None if record is None else self._changed.get(record.id, record)

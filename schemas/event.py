@@ -11,7 +11,6 @@ from pydantic import AfterValidator, AwareDatetime, Field, StrictInt, model_vali
 
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.fields import (
-    MAX_EVENT_BYTES,
     EventType,
     Id,
     Json,
@@ -24,6 +23,7 @@ from mnemolog.schemas.fields import (
     SpeakerRole,
     Text,
     Visibility,
+    within_size_limit,
 )
 
 RULE_KEY_PREFIX = "~"
@@ -136,10 +136,7 @@ class Event(Request):
         fields = self.given()
         if self.valid_until is not None:
             fields["valid_until"] = self.valid_until.astimezone(UTC)
-        encoded = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
-        if len(encoded) > MAX_EVENT_BYTES:
-            raise InvalidRequest(f"the event is {len(encoded)} bytes; the limit is {MAX_EVENT_BYTES}")
-        return encoded
+        return within_size_limit(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS), "the event", self.text)
 
 
 def fingerprint(encoded: bytes) -> str:

@@ -3,12 +3,15 @@
 import math
 from typing import Annotated, Any, Literal, TypeVar
 
+import orjson
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from mnemolog.schemas.errors import InvalidRequest
 
 MAX_TEXT_CHARS = 200_000
 MAX_EVENT_BYTES = 512 * 1024
+# With the further bytes of its text's characters. In base64 this still fits Kafka's default limit of 1 MB.
+MAX_ENCODED_BYTES = 700 * 1024
 MAX_ID_CHARS = 512
 MAX_NESTING = 32
 MAX_BATCH = 1_000
@@ -116,6 +119,16 @@ def check_field_count(data: Any) -> None:
     """Before validation, which would build an error for each unknown field."""
     if isinstance(data, dict) and len(data) > MAX_FIELDS:
         raise InvalidRequest(f"it has {len(data):,} fields; the limit is {MAX_FIELDS:,}")
+
+
+def within_size_limit(encoded: bytes, what: str, text: str | None = None) -> bytes:
+    """`encoded` is JSON that holds `text`. Each of its characters counts once, so that any language fits."""
+    size, limit = len(encoded), MAX_EVENT_BYTES
+    if size > limit and text:
+        limit = min(limit + len(orjson.dumps(text)) - 2 - len(text), MAX_ENCODED_BYTES)
+    if size > limit:
+        raise InvalidRequest(f"{what} is {size} bytes; the limit is {limit}")
+    return encoded
 
 
 def parse(model: type[Model], data: Any) -> Model:

@@ -37,6 +37,9 @@ class Memory(Answer):
     value: Any = Field(None, description="The value under the key.")
     fact: Fact | None = Field(None, description="Subject, predicate and object, for an extracted fact.")
     metadata: dict[str, Any] = Field(description="The caller's own fields.")
+    metadata_in: str | None = Field(
+        None, description="Set if `metadata` and `entities` lack their long entries: the memory that has all."
+    )
     version: int = Field(description="Counts from 1, with no gaps.")
     status: str = Field(description="`active`, `pending`, `quarantined`, `superseded` or `expired`.")
     visibility: str = Field(description="`agent`, `user`, `shared` or `tenant`.")

@@ -1,11 +1,14 @@
 """The export of all that is held about a person, its import, and the feed of changes."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
+import orjson
 from pydantic import Field
 
 from mnemolog.schemas.envelope import HexId, Token
+from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import Moment
 from mnemolog.schemas.fields import MAX_BATCH, Answer, Id, Request, Wrapping
 from mnemolog.schemas.memory import Memory
@@ -13,6 +16,8 @@ from mnemolog.schemas.memory import Memory
 FORMAT = "mnemolog.export"
 VERSION = 1
 MEDIA_TYPE = "application/x-ndjson"
+PART_BYTES = 4 * 1024 * 1024
+MAX_LINE_BYTES = 15 * 1024 * 1024  # so that one fits a request
 
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 
@@ -62,6 +67,30 @@ class ReadLine(Answer):
     op: Token
     request: Wrapping
     versions: list[tuple[HexId, int]]
+
+
+class MoreLine(Answer):
+    """The next `changes` of an event, or `versions` of a read, whose line would be too long."""
+
+    type: Literal["event", "read"]
+    continues: Literal[True]
+    changes: list[ExportedChange] = Field(default_factory=list)
+    versions: list[tuple[HexId, int]] = Field(default_factory=list)
+
+
+def short_lines(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """An `event` or a `read` line, as one with the start of its list and those that continue it."""
+    name = "changes" if fields["type"] == "event" else "versions"
+    if not isinstance(fields.get(name), list):
+        raise InvalidRequest(f"export: a line of over {MAX_LINE_BYTES >> 20} MB has no `{name}`")
+    line: dict[str, Any] = fields | {name: []}
+    size = 0
+    for item in fields[name]:
+        if (size := size + (more := len(orjson.dumps(item)))) > PART_BYTES:
+            yield line
+            line, size = {"type": fields["type"], "continues": True, name: []}, more
+        line[name].append(item)
+    yield line
 
 
 class ImportRequest(Request):

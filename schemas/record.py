@@ -67,6 +67,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     value: Any = None
     fact: Triple | None = None
     metadata: dict[str, Any] = {}
+    metadata_in: str | None = None  # the memory that has all of it; see memory/copies.py
 
     visibility: Visibility = "user"
     shared_with: tuple[str, ...] = ()

@@ -9,7 +9,6 @@ from mnemolog.schemas.envelope import HexId
 from mnemolog.schemas.event import MAX_TTL_SECONDS, Moment
 from mnemolog.schemas.fields import (
     MAX_BATCH,
-    MAX_EVENT_BYTES,
     Answer,
     Id,
     Json,
@@ -17,6 +16,7 @@ from mnemolog.schemas.fields import (
     Request,
     Share,
     Text,
+    within_size_limit,
 )
 from mnemolog.schemas.outcome import Outcome
 
@@ -76,8 +76,7 @@ class SessionStateRequest(SessionRequest):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        if (size := len(orjson.dumps(self.state))) > MAX_EVENT_BYTES:
-            raise ValueError(f"state: is {size} bytes; the limit is {MAX_EVENT_BYTES}")
+        within_size_limit(orjson.dumps(self.state), "state:")
         return self
 
 

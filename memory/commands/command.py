@@ -10,10 +10,9 @@ from pydantic import Field
 from mnemolog.memory.guard.trust import may_see
 from mnemolog.memory.state import Decision, State
 from mnemolog.schemas.envelope import HexId
-from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.event import new_id
 from mnemolog.schemas.event_context import EventContext
-from mnemolog.schemas.fields import MAX_EVENT_BYTES, Id, Request
+from mnemolog.schemas.fields import Id, Request, within_size_limit
 from mnemolog.schemas.read_set import ReadSet
 from mnemolog.schemas.record import Change, Record
 
@@ -31,6 +30,11 @@ class Command(Request):
         """The conversation session whose deletion takes this command's payload with it."""
         return None
 
+    @property
+    def said(self) -> str | None:
+        """The caller's text that it carries."""
+        return None
+
     def add_reads(self, reads: ReadSet) -> None:
         """Name all that `decide` may look at."""
 
@@ -43,10 +47,7 @@ class Command(Request):
 
     def encode(self) -> bytes:
         fields = self.model_dump(mode="json", exclude_unset=True) | {"id": self.id, "op": self.op}
-        encoded = orjson.dumps(fields, option=orjson.OPT_SORT_KEYS)
-        if len(encoded) > MAX_EVENT_BYTES:
-            raise InvalidRequest(f"the change is {len(encoded)} bytes; the limit is {MAX_EVENT_BYTES}")
-        return encoded
+        return within_size_limit(orjson.dumps(fields, option=orjson.OPT_SORT_KEYS), "the change", self.said)
 
 
 class MemoryCommand(Command):

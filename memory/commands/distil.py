@@ -160,6 +160,7 @@ class ConfirmFact(Command):
             agent_id=turn.agent_id,
             session_id=turn.session_id,
             metadata=turn.metadata,
+            metadata_in=turn.metadata_in,
             time=turn.time,
             updated_at=now,
         )

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from mnemolog.memory.commands.command import Command
+from mnemolog.memory.copies import with_few_copies
 from mnemolog.memory.draft import with_support
 from mnemolog.memory.lifetimes import lifetime_of
 from mnemolog.memory.state import Decision, State
@@ -69,7 +70,8 @@ class StoreFindings(Command):
             return SOURCES_GONE
         if checksum(turn.text) != self.text_checksum:
             return SOURCES_GONE
-        changes = [*self._findings(turn, state, context), *self._links(turn, state)]
+        findings = with_few_copies(self._findings(turn, state, context), turn.event_id, turn.metadata)
+        changes = [*findings, *self._links(turn, state)]
         return Decision("applied", tuple(changes), rule=READER) if changes else NOTHING_NEW
 
     def _findings(self, turn: Record, state: State, context: EventContext) -> list[Change]:
@@ -105,6 +107,7 @@ class StoreFindings(Command):
                 inferred=turn.inferred,
                 approved_by=turn.approved_by,
                 metadata=turn.metadata,
+                metadata_in=turn.metadata_in,
                 visibility=turn.visibility,
                 shared_with=turn.shared_with,
                 agent_id=turn.agent_id,

@@ -32,6 +32,10 @@ class PatchMemory(MemoryCommand):
 
     patch: Patch
 
+    @property
+    def said(self) -> str | None:
+        return self.patch.text
+
     def add_reads_on(self, context: EventContext, reads: ReadSet) -> None:
         self.add_reads(reads)
         if self.patch.text is not None:
@@ -151,6 +155,8 @@ class PatchMemory(MemoryCommand):
     def _patched(self, record: Record, context: EventContext) -> Record:
         patch = self.patch
         fields = patch.model_dump(include={"metadata", "importance", "confidence"}, exclude_none=True)
+        if patch.metadata is not None:
+            fields["metadata_in"] = None
         if patch.model_fields_set & {"ttl", "valid_until"}:
             fields |= self._lifetime(record, context)
         if reworded := self._sets_value or patch.text not in (None, record.text):

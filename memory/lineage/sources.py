@@ -103,6 +103,7 @@ def resting_on(record: Record, sources: Sequence[Record], *, inherit: bool) -> R
         session_id=heir.session_id,
         speaker=heir.speaker,
         metadata=heir.metadata,
+        metadata_in=heir.metadata_in,
         intent=None if record.inferred else heir.intent,
         entities=tuple(name for name in record.entities if name in said or name in heir.entities),
     )

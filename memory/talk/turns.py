@@ -29,7 +29,7 @@ def decide_talk(draft: Draft) -> Decision:
     if not kept:
         return Decision("ignored", rule=outcomes[0][1])
     rule = next((rule for _, rule in kept if rule != PLAIN.rule), PLAIN.rule)
-    return Decision("applied", tuple(draft.changes), draft.by_id(kept[0][0].id), rule)
+    return Decision("applied", draft.stored_changes(), draft.by_id(kept[0][0].id), rule)
 
 
 def _decide_part(draft: Draft, part: Part) -> tuple[Record | None, str]:

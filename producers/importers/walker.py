@@ -10,6 +10,7 @@ from mnemolog.producers.arguments import parse_event
 from mnemolog.producers.importers.identity import IdSource
 from mnemolog.producers.importers.mapping import Lineage, Mapping, shipped
 from mnemolog.producers.importers.names import TURN_LISTS, folded
+from mnemolog.producers.importers.pieces import in_pieces
 from mnemolog.producers.importers.rows import (
     BadRow,
     Found,
@@ -175,7 +176,7 @@ class Walker:
 
     def _events(self, events: list[dict[str, Any]], line: int, item: int | None, scope: _Scope) -> Results:
         for fields in events:
-            yield Found(*self._identified(fields, scope), line, item)
+            yield from [Found(*self._identified(piece, scope), line, item) for piece in in_pieces(fields)]
 
     def _identified(self, fields: dict[str, Any], scope: _Scope) -> tuple[Event, int]:
         # A conversation's messages may be numbered from 1, so there an id is only part of the content.

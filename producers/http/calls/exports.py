@@ -10,9 +10,20 @@ from mnemolog.producers.http.base import ClientBase
 from mnemolog.producers.http.plan import Plan, Send, call
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.fields import parse
-from mnemolog.schemas.portability import FORMAT, VERSION, Changes, Header, Imported
+from mnemolog.schemas.portability import (
+    FORMAT,
+    MAX_LINE_BYTES,
+    PART_BYTES,
+    VERSION,
+    Changes,
+    Header,
+    Imported,
+    short_lines,
+)
 
-_PART_BYTES = 4 * 1024 * 1024
+_PART_BYTES = PART_BYTES
+# Release 0.1.0 wrote all of an event's changes on one line, however many there were.
+_MAX_UNCUT_BYTES = 256 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
 # The others say what these give again, or do not last.
 _IMPORTED = ("event", "read")
@@ -33,7 +44,8 @@ def require_whole(export: bytes) -> bytes:
 def read_export(export: bytes | Iterable[bytes]) -> tuple[Header, Iterator[tuple[list[bytes], bool]]]:
     """Its header, and its lines in parts, each with whether it is the last. A file that is cut short or
     damaged raises before the last."""
-    lines = iter(io.BytesIO(export) if isinstance(export, bytes) else export)
+    source = io.BytesIO(export) if isinstance(export, bytes) else export
+    lines = _lines(source) if isinstance(source, io.BufferedIOBase) else iter(source)
     first = next(lines, b"")
     if not isinstance(first, bytes) or not is_export(first):
         raise InvalidRequest("export: must be the bytes that `mnemolog export` wrote, header and all")
@@ -41,6 +53,20 @@ def read_export(export: bytes | Iterable[bytes]) -> tuple[Header, Iterator[tuple
     if fields.get("version") != VERSION:
         raise InvalidRequest(f"export: is not of version {VERSION}; upgrade mnemolog to read it")
     return parse(Header, fields), _parts(lines)
+
+
+def _lines(file: io.BufferedIOBase) -> Iterator[bytes]:
+    """No more is read of a line than any export could have."""
+    for number, start in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+        line, limit = start, MAX_LINE_BYTES
+        if not line.endswith(b"\n") and (b'"changes":[{' in line or b'"versions":[[' in line):
+            limit = _MAX_UNCUT_BYTES
+            line += file.readline(limit + 1 - len(line))
+        if len(line) > limit:
+            raise InvalidRequest(
+                f"export: line {number} is over {limit >> 20} MB; nothing was imported. Export again."
+            )
+        yield line
 
 
 def _parts(lines: Iterator[bytes]) -> Iterator[tuple[list[bytes], bool]]:
@@ -59,11 +85,12 @@ def _parts(lines: Iterator[bytes]) -> Iterator[tuple[list[bytes], bool]]:
             return
         count += 1
         if fields["type"] in _IMPORTED:
-            if part and size + len(line) > _PART_BYTES:
-                yield part, False
-                part, size = [], 0
-            part.append(line)
-            size += len(line)
+            for short in map(orjson.dumps, short_lines(fields)) if len(line) > MAX_LINE_BYTES else [line]:
+                if part and size + len(short) > _PART_BYTES:
+                    yield part, False
+                    part, size = [], 0
+                part.append(short)
+                size += len(short)
     raise InvalidRequest("export: is cut short, with no `end` line; nothing was imported")
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from mnemolog import InvalidRequest, NotPermitted
 from mnemolog.producers.http.calls import exports
+from mnemolog.schemas import portability
 
 EVERY_STATUS = {"status": {"$in": ["active", "pending", "quarantined", "superseded", "expired"]}}
 
@@ -162,3 +163,33 @@ def test_an_export_escapes_what_a_terminal_would_obey(admin):
     admin.remember(user_id="ann", key="note", value=1, metadata={"raw": value})
     text = admin.export(user_id="ann").decode()
     assert text.isascii() and json.loads(text.splitlines()[1])["memory"]["metadata"] == {"raw": value}
+
+
+def test_an_event_of_many_pieces_is_exported_in_short_lines_and_loads(admin, connect, tenant, monkeypatch):
+    text = " ".join(f"Order {number} has shipped." for number in range(1000, 1060))
+    metadata = {"page": "x" * 70_000, "channel": "web"}
+    # Task state gets no vectors, which nothing here needs.
+    outcome = admin.remember(text, user_id="ann", metadata=metadata, kind="working")
+    export = admin.export(user_id="ann")
+    assert export.count(b"x" * 70_000) == 3  # the event, its first change, and that memory as it is now
+    monkeypatch.setattr(exports, "MAX_LINE_BYTES", 100_000)
+    monkeypatch.setattr(exports, "_PART_BYTES", 10_000)
+    monkeypatch.setattr(portability, "PART_BYTES", 8_000)
+    parts = [lines for lines, _ in exports.read_export(export)[1]]
+    assert sum(b'"continues":true' in lines[0] for lines in parts) > 2
+
+    target = connect("operator", "admin", f"new-{tenant}")
+    assert target.import_export(export).memories >= len(outcome.memories) > 20
+    filters = {"metadata.channel": "web", "kind": "working"}
+    memories = list(target.iter_memories(user_id="ann", filters=filters))
+    assert len(memories) == len(outcome.memories)
+    assert {memory.metadata_in for memory in memories} == {None, outcome.memory_id}
+    assert target.get(outcome.memory_id).metadata == metadata
+    lines = map(json.loads, target.export(user_id="ann").splitlines())
+    assert [len(line["changes"]) for line in lines if line.get("op") == "event"] == [len(memories)]
+
+
+def test_the_longest_chinese_text_passes_kafka(admin):
+    text = "记" * 200_000
+    outcome = admin.remember(text, user_id="ann", key="note", kind="working", metadata={"x": "x" * 100_000})
+    assert admin.get(outcome.memory_id).text == text
