@@ -15,6 +15,8 @@ from mnemolog.schemas.memory import Memory
 
 FORMAT = "mnemolog.export"
 VERSION = 1
+EVENT_STREAM = "text/event-stream"
+CURSOR = r"^[0-9]{1,18}$"
 MEDIA_TYPE = "application/x-ndjson"
 PART_BYTES = 4 * 1024 * 1024
 MAX_LINE_BYTES = 15 * 1024 * 1024  # so that one fits a request
@@ -111,7 +113,7 @@ class Imported(Answer):
 
 
 class ChangesQuery(Request):
-    cursor: str | None = Field(None, pattern=r"^[0-9]{1,18}$", description="The last `next_cursor`.")
+    cursor: str | None = Field(None, pattern=CURSOR, description="The last `next_cursor`.")
     limit: int = Field(200, ge=1, le=MAX_BATCH)
 
 
@@ -120,6 +122,7 @@ class Changed(Answer):
     subject: str = Field(description="The user's opaque id, which is all that an `erased` can give.")
     memory_id: str | None = None
     memory: Memory | None = Field(None, description="As it is now.")
+    cursor: str = Field(description="Where to go on after this change.")
 
 
 class Changes(Answer):

@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -17,6 +17,7 @@ TURNS = 8
 MAX_QUEUED = 1_000
 # A request that lasts longer is waiting for something, and gives its turn to the next.
 TURN_SECONDS = 0.5
+MAX_STREAMS = 32
 _REFRESH_SECONDS = 1.0
 
 _end_turn: ContextVar[Callable[[], None] | None] = ContextVar("end_turn", default=None)
@@ -33,6 +34,7 @@ class _Share:
     fresh_until: float = 0.0
     turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(TURNS))
     queued: int = 0
+    streams: int = 0
 
 
 class Limits:
@@ -77,6 +79,19 @@ class Limits:
             timer.cancel()
             end()
             _end_turn.reset(token)
+
+    @contextmanager
+    def stream(self, tenant: str) -> Iterator[None]:
+        """Counts an answer that has no end, in place of its turn."""
+        share = self._shares[tenant]
+        if share.streams >= MAX_STREAMS:
+            raise RateLimited(f"The tenant has {MAX_STREAMS} streams open. Close one.")
+        end_turn()
+        share.streams += 1
+        try:
+            yield
+        finally:
+            share.streams -= 1
 
     def count_events(self, tenant: str, count: int) -> None:
         self._spend(tenant, count, "events")

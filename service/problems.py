@@ -29,6 +29,10 @@ def problem(
         headers["WWW-Authenticate"] = "Bearer"
     elif isinstance(error, RateLimited):
         headers["Retry-After"] = str(math.ceil(error.retry_after))
+    return Response(problem_document(error, status), status, headers, MEDIA_TYPE)
+
+
+def problem_document(error: MnemologError, status: int) -> bytes:
     body = {
         "type": f"urn:mnemolog:problem:{error.code}",
         "title": HTTPStatus(status).phrase,
@@ -37,7 +41,7 @@ def problem(
     }
     if isinstance(error, NotAuthenticated) and error.revoked_offsets:
         body["revoked_offsets"] = {str(partition): end for partition, end in error.revoked_offsets.items()}
-    return Response(orjson.dumps(body), status, headers, MEDIA_TYPE)
+    return orjson.dumps(body)
 
 
 def answer_with_problems(app: FastAPI) -> None:

@@ -4,14 +4,18 @@ import asyncio
 import os
 import ssl
 import time
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing, closing
 from typing import Any, Self, TypeVar
 
 from mnemolog.producers.http.address import Locator
 from mnemolog.producers.http.calls import Calls
+from mnemolog.producers.http.following import SILENCE_SECONDS, Follower
 from mnemolog.producers.http.plan import Pause, Plan, Reply, Send, with_methods
 from mnemolog.producers.http.retry import Attempts
 from mnemolog.producers.http.transport import AsyncTransport, Transport
 from mnemolog.schemas.errors import MnemologError
+from mnemolog.schemas.portability import Changed
 
 T = TypeVar("T")
 
@@ -39,6 +43,22 @@ class Client(Calls):
     ) -> None:
         super().__init__(timeout, retries, fail_open, cache)
         self._transport = Transport(Locator(url, api_key, os.environ), tls)
+
+    def follow(self, cursor: str | None = None) -> Generator[Changed, None, None]:
+        """The changes after a cursor, and then each as it happens, without end. With none it gives all.
+
+        Once connected it waits out any outage, and goes on where it was. A revoked key is raised.
+        """
+        follower = Follower(cursor, self.timeout, self.retries)
+        while True:
+            try:
+                with closing(self._transport.stream(follower.request(), SILENCE_SECONDS)) as pieces:
+                    for piece in pieces:
+                        yield from follower.read(piece)
+                pause = follower.pause_after(None)
+            except MnemologError as error:
+                pause = follower.pause_after(error)
+            time.sleep(pause)
 
     def close(self) -> None:
         """Close the idle connections. A later call opens new ones."""
@@ -92,6 +112,23 @@ class AsyncClient(Calls):
     ) -> None:
         super().__init__(timeout, retries, fail_open, cache)
         self._transport = AsyncTransport(Locator(url, api_key, os.environ), tls)
+
+    async def follow(self, cursor: str | None = None) -> AsyncGenerator[Changed, None]:
+        """The changes after a cursor, and then each as it happens, without end. With none it gives all.
+
+        Once connected it waits out any outage, and goes on where it was. A revoked key is raised.
+        """
+        follower = Follower(cursor, self.timeout, self.retries)
+        while True:
+            try:
+                async with aclosing(self._transport.stream(follower.request(), SILENCE_SECONDS)) as pieces:
+                    async for piece in pieces:
+                        for change in follower.read(piece):
+                            yield change
+                pause = follower.pause_after(None)
+            except MnemologError as error:
+                pause = follower.pause_after(error)
+            await asyncio.sleep(pause)
 
     async def close(self) -> None:
         """Close the idle connections. A later call opens new ones."""

@@ -10,6 +10,7 @@ import ssl
 import sys
 import time
 import urllib.request
+from collections.abc import AsyncGenerator, Generator
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote, unquote, urlencode, urlsplit
@@ -20,8 +21,8 @@ from pydantic import BaseModel
 
 from mnemolog.producers.http.address import Address, Locator, ServiceUrl
 from mnemolog.producers.http.plan import Reply, Send
-from mnemolog.producers.http.retry import NeverSent
-from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
+from mnemolog.producers.http.retry import NeverSent, error_of
+from mnemolog.schemas.errors import InvalidRequest, MnemologError, ServiceUnavailable, SetupRequired
 from mnemolog.schemas.network import is_loopback
 
 MAX_TARGET_CHARS = 65_000
@@ -52,14 +53,19 @@ class _Pools(Generic[Pool]):
         raise NotImplementedError
 
     def _open(self, owner: Any) -> tuple[Address, Pool]:
-        address = self._address = self._address or self._locator.find()
-        url = address.url
-        if (pool := self._pools.get((owner, url))) is None:
-            # Loading the system's certificates takes tens of milliseconds, which plain HTTP can skip.
-            tls = (self._tls or httpcore.default_ssl_context()) if url.scheme == "https" else None
-            made = self._make(ssl_context=tls, proxy=_proxy_for(url), **_LIMITS)
-            pool = self._pools.setdefault((owner, url), made)
+        address = self._find()
+        if (pool := self._pools.get((owner, address.url))) is None:
+            pool = self._pools.setdefault((owner, address.url), self._make(**self._options(address.url)))
         return address, pool
+
+    def _find(self) -> Address:
+        address = self._address = self._address or self._locator.find()
+        return address
+
+    def _options(self, url: ServiceUrl) -> dict[str, Any]:
+        # Loading the system's certificates takes tens of milliseconds, which plain HTTP can skip.
+        tls = (self._tls or httpcore.default_ssl_context()) if url.scheme == "https" else None
+        return {"ssl_context": tls, "proxy": _proxy_for(url), **_LIMITS}
 
     def _take(self, owner: Any) -> list[Pool]:
         taken = (self._pools.pop(key, None) for key in list(self._pools) if key[0] == owner)
@@ -70,6 +76,12 @@ class _Pools(Generic[Pool]):
             self._address = None
         headers = {name.decode().lower(): value.decode("latin-1") for name, value in response.headers}
         return Reply(response.status, headers, response.content)
+
+    def _refusal(self, response: httpcore.Response) -> MnemologError:
+        """Why an answer, which has been read, is not a stream."""
+        return error_of(self._replied(response)) or SetupRequired(
+            "the answer is not a stream: check that the URL names a mnemolog service of this release"
+        )
 
     def _failed(self, address: Address, error: Exception) -> ServiceUnavailable:
         self._address, origin = None, address.url.origin
@@ -90,6 +102,21 @@ class Transport(_Pools[httpcore.ConnectionPool]):
         except _FAULTS as error:
             return self._failed(address, error)
 
+    def stream(self, send: Send, seconds: float) -> Generator[bytes, None, None]:
+        """The body as it arrives, on a connection of its own. Each step may take `seconds`."""
+        address = self._find()
+        try:
+            with (
+                httpcore.ConnectionPool(**self._options(address.url)) as pool,
+                pool.stream(**request_of(address, send), extensions=_each_step(seconds)) as response,
+            ):
+                if not _is_stream(response, send):
+                    response.read()
+                    raise self._refusal(response)
+                yield from response.iter_stream()
+        except _FAULTS as error:
+            raise self._failed(address, error) from None
+
     def close(self) -> None:
         for pool in self._take(os.getpid()):
             pool.close()
@@ -106,6 +133,21 @@ class AsyncTransport(_Pools[httpcore.AsyncConnectionPool]):
                 return self._replied(await pool.request(**request_of(address, send)))
         except _FAULTS as error:
             return self._failed(address, error)
+
+    async def stream(self, send: Send, seconds: float) -> AsyncGenerator[bytes, None]:
+        address = self._find()
+        try:
+            async with (
+                httpcore.AsyncConnectionPool(**self._options(address.url)) as pool,
+                pool.stream(**request_of(address, send), extensions=_each_step(seconds)) as response,
+            ):
+                if not _is_stream(response, send):
+                    await response.aread()
+                    raise self._refusal(response)
+                async for piece in response.aiter_stream():
+                    yield piece
+        except _FAULTS as error:
+            raise self._failed(address, error) from None
 
     async def close(self) -> None:
         for pool in self._take(asyncio.get_running_loop()):
@@ -201,6 +243,15 @@ def _as_json(body: Any) -> bytes:
     if isinstance(body, BaseModel):
         return body.model_dump_json(exclude_unset=True, by_alias=True).encode()
     return orjson.dumps(body)
+
+
+def _each_step(seconds: float) -> dict[str, Any]:
+    return {"timeout": dict.fromkeys(("connect", "write", "read"), seconds)}
+
+
+def _is_stream(response: httpcore.Response, send: Send) -> bool:
+    kinds = (value.decode("latin-1") for name, value in response.headers if name.lower() == b"content-type")
+    return response.status == 200 and next(kinds, "").startswith(send.headers["accept"])
 
 
 def _left(deadline: float) -> float:

@@ -1,4 +1,4 @@
-"""Export and import of a person's data, and the feed of changes."""
+"""Export and import of a person's data."""
 
 import asyncio
 from collections.abc import Generator
@@ -11,10 +11,8 @@ from starlette.types import Receive, Scope, Send
 from mnemolog.compliance.export_user import export_user
 from mnemolog.compliance.import_user import import_part
 from mnemolog.schemas.fields import Id
-from mnemolog.schemas.portability import MEDIA_TYPE, Changed, Changes, ChangesQuery, Imported, ImportRequest
+from mnemolog.schemas.portability import MEDIA_TYPE, Imported, ImportRequest
 from mnemolog.service.context import Admin, Auditor, Wired
-from mnemolog.sinks.postgres.feed import read_feed
-from mnemolog.sinks.postgres.rows import open_record
 
 router = APIRouter(prefix="/v1", tags=["Erasure"])
 
@@ -49,22 +47,3 @@ def export(user_id: Annotated[Id, Query()], auditor: Auditor, context: Wired) ->
 def import_user(request: ImportRequest, admin: Admin, context: Wired) -> Imported:
     """Load an export into a user who has no memories, with its ids, authors and times."""
     return import_part(context.stores, admin, request)
-
-
-@router.get("/changes")
-def get_changes(query: Annotated[ChangesQuery, Query()], auditor: Auditor, context: Wired) -> Changes:
-    """The tenant's memories, of any visibility, that changed after a cursor. With none it gives them all."""
-    stores, after = context.stores, int(query.cursor or 0)
-    with stores.database.connection() as connection:
-        rows, more = read_feed(connection, auditor.tenant, after, query.limit)
-    now, changes = stores.policies.now(auditor.tenant), []
-    for row in rows:
-        if row.number == 0:
-            changes.append(Changed(type="erased", subject=row.subject))
-        elif row.id is not None and (subject := stores.keyring.subjects.by_id(row.subject)):
-            record = open_record(subject, row.id, row.version, row.sealed)
-            memory = None if record.status == "deleted" else record.public(subject.user_id, now)
-            kind = "memory" if memory else "deleted"
-            changes.append(Changed(type=kind, subject=subject.id, memory_id=row.id, memory=memory))
-    context.audit.saw(auditor, "changes", [change.memory for change in changes if change.memory])
-    return Changes(changes=changes, next_cursor=str(rows[-1].position if rows else after), more=more)

@@ -97,6 +97,10 @@ class Credentials:
     def confirm(self, credential: Credential) -> Credential:
         """Read it again, past the cache. Raises if it has just been revoked."""
         self._cached.pop(credential.id, None)
+        return self.check(credential)
+
+    def check(self, credential: Credential) -> Credential:
+        """Raises if it has been revoked since it was admitted."""
         return _unrevoked(self.get(credential.id) or credential)
 
     def drop_cached(self) -> None:

@@ -50,6 +50,16 @@ def test_the_compliance_deletion(python):
     assert alice > 0 and alice_after == 0 and bob_after == bob > 0
 
 
+def test_listing_and_following(python):
+    assert python(ROOT / "examples/follow_changes.py").splitlines()[1:] == [
+        "Sessions: ['tuesday', 'monday']",
+        "Newest of 2: harbour",
+        "Copied: boat = dinghy",
+        "Copied: harbour = Ostend",
+        "Erased; the copy now has 0 users",
+    ]
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/sdk.md", "docs/integrations.md"])
 def test_a_pages_code_runs_from_top_to_bottom(page, python, tmp_path):
     blocks = [

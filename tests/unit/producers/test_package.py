@@ -63,7 +63,7 @@ def test_the_typed_arguments_are_the_schemas_fields():
 @pytest.mark.parametrize("kind", [mnemolog.Client, mnemolog.AsyncClient])
 def test_help_and_mocks_see_the_real_signatures(kind):
     shown = pydoc.render_doc(kind, renderer=pydoc.plaintext)
-    assert "query: str" in shown and "top_k: int" in shown and "Generator" not in shown
+    assert "query: str" in shown and "top_k: int" in shown and "plan.Send" not in shown
     assert inspect.signature(kind.get).return_annotation is mnemolog.Memory
     assert inspect.iscoroutinefunction(kind.recall) == (kind is mnemolog.AsyncClient)
     mock = create_autospec(kind, instance=True)
