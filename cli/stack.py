@@ -70,6 +70,8 @@ def status(as_json: AsJson = False) -> None:
     from mnemolog.infra.stack.report import report
 
     found = report(Stack(os.environ).home)
+    if found.cause and not as_json:
+        typer.echo(f"Not healthy. {found.cause}\n")
     typer.echo(found.model_dump_json(indent=2) if as_json else _table(found))
     raise typer.Exit(0 if found.healthy else 1)
 

@@ -1,32 +1,37 @@
 """Looks at a deployment through its settings, with or without the service, and says what to do."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from mnemolog.compliance.recovery.positions import KAFKA_LOST, KAFKA_LOST_ADVICE, last_act
 from mnemolog.infra.backups import mirrored_store, users_in_no_backup
 from mnemolog.infra.connector import connector_fault
+from mnemolog.infra.disk import disk_health, free_bytes
+from mnemolog.infra.health import vectors_fault, worker_faults
 from mnemolog.infra.settings import Settings
 from mnemolog.infra.stack.home import Home
 from mnemolog.infra.stack.report import report
 from mnemolog.infra.topics import wanted_topics
 from mnemolog.infra.wiring import Wiring, build_cache
-from mnemolog.infra.workers import PROCESSORS, WITH_CHAT_MODEL
+from mnemolog.infra.workers import PROCESSORS
 from mnemolog.producers.http.client import Client
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.sinks.consumer_groups import read_standings
+from mnemolog.sinks.postgres.faults import read_damaged
 from mnemolog.sinks.postgres.migrations import unapplied
 from mnemolog.sinks.postgres.statistics import read_statistics
 
 _MANY_RECORDS = 1_000
 _GIGABYTE = 10**9
-_FULL_BYTES = 20 * 10**6  # Postgres needs 16 MB at a time for its WAL.
+_NAMED = 10
+_REPORTS = "It answers, and reports"
+_LEVELS = ("fault", "warning", "ok")
 _CLOCK_SECONDS = 2.0
 
 Level = Literal["ok", "warning", "fault"]
@@ -41,10 +46,13 @@ class Finding:
 
 
 def examine(settings: Settings) -> list[Finding]:
+    """The faults come first, and each of them before those that it may have caused."""
     disk = _disk(settings.home)
     if disk.level == "fault":  # Every other finding would be its consequence.
         return [disk]
-    return [disk, *_examine_servers(settings)]
+    found = sorted([disk, *_examine_servers(settings)], key=lambda each: _LEVELS.index(each.level))
+    # The service sees the same faults. Its word matters only if it is the first.
+    return found[:1] + [each for each in found[1:] if not each.detail.startswith(_REPORTS)]
 
 
 def _examine_servers(settings: Settings) -> list[Finding]:
@@ -52,11 +60,7 @@ def _examine_servers(settings: Settings) -> list[Finding]:
     if settings.postgres.url is None or (local.parts and not any(part.pid for part in local.parts.values())):
         advice = "Run `mnemolog up --detach`, or name outside servers in the settings."
         return [Finding("stack", "fault", f"Nothing is running in {settings.home}. {advice}")]
-    stopped = [
-        Finding("stack", "fault", f"{name} is {part.state}. {part.detail or '`mnemolog up -d` starts it.'}")
-        for name, part in local.parts.items()
-        if part.state not in (None, "ready")
-    ]
+    stopped = [Finding("stack", "fault", fault) for fault in local.process_faults()]
     with ThreadPoolExecutor(len(_CHECKS)) as pool:
         return stopped + [
             one for found in pool.map(lambda part: _run(part, settings), _CHECKS) for one in found
@@ -89,15 +93,25 @@ def _kafka(wiring: Wiring) -> Findings:
 
 
 def _workers(wiring: Wiring) -> Findings:
-    standings = read_standings(wiring.stores.kafka)
-    for name in PROCESSORS:
-        if name in WITH_CHAT_MODEL and wiring.settings.chat.url is None:
-            continue
-        standing = standings.get(name)
-        if standing is None or standing.workers == 0:
-            yield "fault", f"No worker runs {name}. Start one: `mnemolog worker {name}`."
-        elif standing.lag > _MANY_RECORDS:
+    for fault in worker_faults(wiring):
+        yield "fault", fault
+    for name, standing in read_standings(wiring.stores.kafka).items():
+        if name in PROCESSORS and standing.workers and standing.lag > _MANY_RECORDS:
             yield "warning", f"{name} is {standing.lag:,} records behind. If that lasts, read its log."
+
+
+def _memories(wiring: Wiring) -> Findings:
+    with wiring.database.connection() as connection:
+        damaged = read_damaged(connection)
+    for id, tenant in islice(damaged.items(), _NAMED):
+        yield "fault", f"Subject {id} of {tenant} is set aside. Run `mnemolog replay --tenant {tenant}`."
+    if len(damaged) > _NAMED:
+        yield "fault", f"So are {len(damaged) - _NAMED:,} more."
+
+
+def _vectors(wiring: Wiring) -> Findings:
+    if fault := vectors_fault(wiring):
+        yield "fault", fault
 
 
 def _postgres(wiring: Wiring) -> Findings:
@@ -179,21 +193,25 @@ def _milvus(wiring: Wiring) -> Findings:
 
 def _service(_: Wiring) -> Findings:
     with Client(timeout=8, retries=0) as client:
-        parts = client.status().parts
-    if lost := [name for name, part in parts.items() if not part.healthy]:
-        yield "warning", f"It answers, and reports as unhealthy: {', '.join(lost)}."
+        cause = client.status().cause
+    if cause:
+        yield "fault", f"{_REPORTS} {cause}"
 
 
 def _disk(home: Path) -> Finding:
-    if not home.exists() or (free := shutil.disk_usage(home).free) >= 2 * _GIGABYTE:
-        return Finding("disk", "ok", "")
-    if free < _FULL_BYTES:
+    if not disk_health(home).healthy:
         return Finding("disk", "fault", f"The disk under {home} is full. Free some space, and ask again.")
+    if (free := free_bytes(home)) >= 2 * _GIGABYTE:
+        return Finding("disk", "ok", "")
     advice = "A full disk stops the servers."
     return Finding("disk", "warning", f"Only {free / _GIGABYTE:.1f} GB are free under {home}. {advice}")
 
 
 _CHECKS: dict[str, Callable[[Wiring], Findings]] = {
     check.__name__.removeprefix("_"): check
-    for check in (_kafka, _postgres, _connector, _keyring, _backups, _valkey, _milvus, _workers, _service)
+    for checks in (
+        (_postgres, _kafka, _keyring, _connector, _milvus, _valkey),
+        (_workers, _memories, _vectors, _backups, _service),
+    )
+    for check in checks
 }

@@ -55,7 +55,7 @@ def run_worker(
         if ready_file:
             ready_file.touch()
 
-    uvloop.run(run_processors(processors, broker, ready))
+    uvloop.run(run_processors(processors, broker, wiring.database, ready))
 
 
 def _lower_priority() -> None:

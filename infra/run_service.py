@@ -17,8 +17,7 @@ import uvicorn
 from pydantic import SecretStr
 
 from mnemolog.compliance.audit.read_audit import ReadAudit
-from mnemolog.compliance.erasure.request import erasures_health
-from mnemolog.infra.connector import connector_health
+from mnemolog.infra.health import health_checks
 from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
 from mnemolog.infra.service_processes import CLOSED, READY, Assignment
@@ -29,12 +28,11 @@ from mnemolog.perception.guard.verdicts import concern_in
 from mnemolog.schemas.errors import MnemologError, ServiceUnavailable
 from mnemolog.schemas.lease import KafkaLogin
 from mnemolog.schemas.policy.guard import GuardPolicy
-from mnemolog.schemas.status import Part
 from mnemolog.service.app import create_app
 from mnemolog.service.connections import Connection
 from mnemolog.service.context import Context
 from mnemolog.service.gauges import Gauges
-from mnemolog.service.health import Check, Health
+from mnemolog.service.health import Health
 from mnemolog.service.limits import Limits
 from mnemolog.service.shared import Shared
 from mnemolog.service.writes import Writes
@@ -117,14 +115,7 @@ def serve(given: Assignment) -> None:
 def build_context(wiring: Wiring, shared_file: Path) -> Context:
     settings, stores = wiring.settings, wiring.stores
     audit, cache = ReadAudit(stores), build_cache(wiring)
-    checks: dict[str, Check] = {
-        "connector": partial(connector_health, settings),
-        "valkey": cache.ping,
-        "milvus": wiring.vector_index.ping,
-        "erasures": partial(erasures_health, stores.keyring, wiring.terms),
-        "embedder": partial(_embedder_health, wiring),
-    }
-    health, shared = Health(stores, checks), Shared(shared_file)
+    health, shared = Health(stores, health_checks(wiring, cache)), Shared(shared_file)
     rates = settings.service.requests_per_second, settings.service.events_per_second
     return Context(
         stores=stores,
@@ -151,14 +142,6 @@ def _login(kafka: KafkaSettings, user: str, password: SecretStr | None) -> Kafka
         return None
     shared = kafka.model_dump(include={"security_protocol", "sasl_mechanism"})
     return KafkaLogin(username=user, password=password.get_secret_value(), **shared)
-
-
-def _embedder_health(wiring: Wiring) -> Part:
-    space, configured = wiring.spaces.active(), wiring.settings.embedder
-    if space is None:
-        return Part(healthy=False, detail="no embed worker has started yet")
-    differs = "model" in configured.model_fields_set and configured.model != space.model
-    return Part(healthy=True, detail=space.mismatch(configured.model) if differs else space.model)
 
 
 def _warm_up(wiring: Wiring, context: Context, done: threading.Event) -> None:

@@ -31,7 +31,8 @@ class Pipeline(Answer):
 
 class Status(Answer):
     healthy: bool
-    parts: dict[str, Part]
+    cause: str | None = Field(None, description="The first unhealthy part, and what is wrong with it.")
+    parts: dict[str, Part] = Field(description="Each comes before those that depend on it.")
     pending: Pending
     held: int | None = Field(
         None, description="What waits for a review in the key's tenant, or for an operator in all tenants."

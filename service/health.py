@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from mnemolog.schemas.errors import describe_failure
 from mnemolog.schemas.status import Part, Pending, Status
-from mnemolog.sinks.postgres.log import read_offsets
 from mnemolog.sinks.postgres.reviews import count_held
 from mnemolog.sinks.postgres.vectors import count_pending
 from mnemolog.sinks.stores import Stores
@@ -21,12 +20,13 @@ Check = Callable[[], Part | None]
 class Health:
     def __init__(self, stores: Stores, checks: Mapping[str, Check]) -> None:
         self._stores = stores
-        self._checks = {"postgres": self._postgres, "kafka": self._kafka, "keyring": self._keyring, **checks}
+        self._checks = checks
 
     async def status(self) -> Status:
         parts, pending = await asyncio.gather(asyncio.gather(*map(self.part, self._checks)), self._pending())
-        healthy = all(part.healthy for part in parts)
-        return Status(healthy=healthy, parts=dict(zip(self._checks, parts, strict=True)), pending=pending)
+        named = dict(zip(self._checks, parts, strict=True))
+        cause = next((f"{name}: {part.detail}" for name, part in named.items() if not part.healthy), None)
+        return Status(healthy=cause is None, cause=cause, parts=named, pending=pending)
 
     async def held(self, tenant: str | None) -> int | None:
         """None while Postgres is unavailable."""
@@ -55,17 +55,6 @@ class Health:
     def _pending_vectors(self) -> int:
         with self._stores.database.connection() as connection:
             return count_pending(connection)
-
-    def _postgres(self) -> None:
-        with self._stores.database.connection() as connection:
-            read_offsets(connection)
-
-    def _kafka(self) -> None:
-        self._stores.kafka.offsets(self._stores.kafka.topics.deletes)
-
-    def _keyring(self) -> None:
-        self._stores.keyring.store.get("root")
-        self._stores.check_keyring()
 
 
 async def _attempt(call: Callable[[], Result]) -> Result | str:

@@ -1,6 +1,7 @@
 """Every error as an RFC 9457 problem document."""
 
 import math
+from contextlib import suppress
 from http import HTTPStatus
 
 import orjson
@@ -8,8 +9,16 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from mnemolog.schemas.errors import InvalidRequest, MnemologError, NotAuthenticated, NotFound, RateLimited
+from mnemolog.schemas.errors import (
+    InvalidRequest,
+    MnemologError,
+    NotAuthenticated,
+    NotFound,
+    RateLimited,
+    ServiceUnavailable,
+)
 from mnemolog.schemas.fields import Answer, describe
+from mnemolog.schemas.sealing import BrokenSeal
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -48,6 +57,12 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(MnemologError)
     async def ours(_: Request, error: MnemologError) -> Response:
         return problem(error)
+
+    @app.exception_handler(BrokenSeal)
+    def damaged(request: Request, error: BrokenSeal) -> Response:
+        with suppress(ServiceUnavailable):
+            request.app.state.context.stores.note_damage(error)
+        return problem(MnemologError(f"Stored data is damaged: {error}. `mnemolog replay` mends it."))
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:

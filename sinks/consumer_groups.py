@@ -1,5 +1,9 @@
 """Where each processor's consumer group stands."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
 
 from mnemolog.schemas.errors import ServiceUnavailable
@@ -9,19 +13,20 @@ from mnemolog.sinks.kafka import Kafka
 _TIMEOUT = 2.0
 
 
-def read_standings(kafka: Kafka) -> dict[str, Stage]:
+def count_workers(kafka: Kafka) -> dict[str, int]:
     """By processor, for those that have ever run."""
     prefix = kafka.topics.group("")
-    try:
-        listed = kafka.admin.list_consumer_groups(request_timeout=_TIMEOUT).result()
-        groups = sorted(group.group_id for group in listed.valid if group.group_id.startswith(prefix))
-        # Not the groups of tenants' own sinks and bridges, whose names have the tenant's.
-        groups = [group for group in groups if "." not in group.removeprefix(prefix)]
-        described = kafka.admin.describe_consumer_groups(groups, request_timeout=_TIMEOUT) if groups else {}
+    with _asking():
+        return {group.removeprefix(prefix): len(members) for group, members in _members(kafka).items()}
+
+
+def read_standings(kafka: Kafka) -> dict[str, Stage]:
+    """Likewise."""
+    prefix = kafka.topics.group("")
+    with _asking():
         bounds: dict[str, tuple[dict[int, int], dict[int, int]]] = {}
         standings = {}
-        for group, description in described.items():
-            members = description.result().members
+        for group, members in _members(kafka).items():
             asked = [ConsumerGroupTopicPartitions(group)]
             answer = kafka.admin.list_consumer_group_offsets(asked, request_timeout=_TIMEOUT)[group].result()
             done = {(place.topic, place.partition): place.offset for place in answer.topic_partitions}
@@ -35,6 +40,22 @@ def read_standings(kafka: Kafka) -> dict[str, Stage]:
                 lag += sum(max(0, end - max(starts[p], done.get((topic, p), 0))) for p, end in ends.items())
             handled = sum(max(0, offset) for offset in done.values())
             standings[group.removeprefix(prefix)] = Stage(workers=len(members), handled=handled, lag=lag)
+    return standings
+
+
+def _members(kafka: Kafka) -> dict[str, list[Any]]:
+    prefix = kafka.topics.group("")
+    listed = kafka.admin.list_consumer_groups(request_timeout=_TIMEOUT).result()
+    groups = sorted(group.group_id for group in listed.valid if group.group_id.startswith(prefix))
+    # Not the groups of tenants' own sinks and bridges, whose names have the tenant's.
+    groups = [group for group in groups if "." not in group.removeprefix(prefix)]
+    described = kafka.admin.describe_consumer_groups(groups, request_timeout=_TIMEOUT) if groups else {}
+    return {group: description.result().members for group, description in described.items()}
+
+
+@contextmanager
+def _asking() -> Iterator[None]:
+    try:
+        yield
     except KafkaException as error:
         raise ServiceUnavailable(f"Kafka did not answer ({error.args[0].name()}); retry later.") from error
-    return standings

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mnemolog.compliance.audit.checkpoints import all_tenants, make_checkpoint
+from mnemolog.compliance.recovery.damage import look_again
 from mnemolog.compliance.recovery.positions import note_marks
 from mnemolog.compliance.recovery.reconcile import reconcile_subjects
 from mnemolog.compliance.recovery.republish import republish_snapshots
@@ -18,6 +19,7 @@ from mnemolog.sinks.kafka import KafkaMessage
 from mnemolog.sinks.keyring.credentials import system_credential
 from mnemolog.sinks.keyring.mirror import Mirrored, write_whole
 from mnemolog.sinks.milvus import VectorIndex
+from mnemolog.sinks.postgres import faults
 from mnemolog.sinks.postgres.acts import record_act
 from mnemolog.sinks.postgres.chains import subject_groups
 from mnemolog.sinks.postgres.database import Connection, queries
@@ -26,6 +28,7 @@ from mnemolog.stream_processors.processor import Processor
 
 MARK_SECONDS = 10.0
 MIRROR_SECONDS = 60.0
+FAULT_SECONDS = 30.0
 _RETRY_SECONDS = 30.0
 # Of each tick. Milvus Lite serves one call at a time, so recall waits for each of the reconciler's.
 _RECONCILE_SLICE = 0.1
@@ -56,6 +59,7 @@ class AuditProcessor(Processor):
         self._duties: dict[str, tuple[float, Callable[[str | None], str | None]]] = {
             "mirror": (MIRROR_SECONDS, self._mirror),
             "marks": (MARK_SECONDS, self._mark),
+            "faults": (FAULT_SECONDS, self._look_at_faults),
             "checkpoints": (schedule.checkpoint_seconds, self._sign),
             "reconcile": (schedule.reconcile_seconds, self._reconcile),
         }
@@ -109,8 +113,19 @@ class AuditProcessor(Processor):
         note_marks(self._stores)
         return None
 
+    def _look_at_faults(self, after: str | None) -> str | None:
+        with self._stores.database.connection() as connection:
+            faults.tidy(connection)
+            waiting = [id for id in faults.read_damaged(connection) if id > (after or "")]
+        deadline = time.monotonic() + _RECONCILE_SLICE
+        for id in waiting:
+            look_again(self._stores, id)
+            if time.monotonic() > deadline:
+                return id
+        return None
+
     def _sign(self, _: str | None) -> None:
-        faults = []
+        errors = []
         for tenant in all_tenants(self._stores):
             try:
                 checkpoint = make_checkpoint(self._stores, tenant)
@@ -118,9 +133,9 @@ class AuditProcessor(Processor):
                 if file and not file.exists():
                     write_whole(file, checkpoint.model_dump_json().encode())
             except (MnemologError, OSError) as error:
-                faults.append(error)
-        if faults:
-            raise faults[0]
+                errors.append(error)
+        if errors:
+            raise errors[0]
 
     def _reconcile(self, after: str | None) -> str | None:
         stores, found, deadline = self._stores, Reconciliation(), time.monotonic() + _RECONCILE_SLICE

@@ -10,13 +10,19 @@ from collections.abc import Collection, Sequence
 from uuid import UUID
 
 import orjson
+import psycopg
 
+from mnemolog.schemas.errors import MnemologError, describe_failure
 from mnemolog.schemas.sealing import BrokenSeal, Subject
 from mnemolog.sinks import metrics
 from mnemolog.sinks.kafka import KafkaMessage
+from mnemolog.sinks.postgres.faults import note_damage
 from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.processor import Processor
+
+# Faults of a store or of its set-up, not of a subject: the whole batch is tried again.
+_OUTAGES = (MnemologError, OSError, MemoryError, psycopg.ProgrammingError, psycopg.InternalError)
 
 logger = logging.getLogger(__name__)
 
@@ -41,20 +47,31 @@ class CdcProcessor(Processor):
 
     def catch_up(self, rows: Collection[SubjectRow]) -> None:
         by_id = self.stores.keyring.subjects.by_id
-        live = {row.id: (subject, row) for row in rows if not row.fenced_at and (subject := by_id(row.id))}
-        while live:
-            try:
-                self.follow(list(live.values()))
-                return
-            except BrokenSeal as error:
-                if live.pop(error.subject_id or "", None) is None:
-                    raise
-                self.set_aside(error)
+        self._follow_or_isolate([(s, row) for row in rows if not row.fenced_at and (s := by_id(row.id))])
 
-    def set_aside(self, error: BrokenSeal) -> None:
-        """The subject's cursor stays, so it is tried again at its next change, such as a replay."""
+    def set_aside(self, subject_id: str, error: Exception) -> None:
+        """The subject's cursor stays, so it is tried again at its next change, or once it is found whole."""
         metrics.set_aside.labels(self.name).inc()
-        logger.error("%s passes over a subject until `mnemolog replay` has mended it: %s", self.name, error)
+        detail = error if isinstance(error, BrokenSeal) else describe_failure(error)
+        logger.error("%s sets subject %s aside: %s", self.name, subject_id, detail)
+        with self.stores.database.connection() as connection:
+            note_damage(connection, subject_id)
+
+    def _follow_or_isolate(self, subjects: Sequence[tuple[Subject, SubjectRow]], tries: int = 2) -> None:
+        """A subject is set aside once it has failed twice by itself, since a race fails only once."""
+        try:
+            if subjects:
+                self.follow(subjects)
+        except _OUTAGES:
+            raise
+        except Exception as error:  # noqa: BLE001
+            if middle := len(subjects) // 2:
+                self._follow_or_isolate(subjects[:middle])
+                self._follow_or_isolate(subjects[middle:])
+            elif tries > 1:
+                self._follow_or_isolate(subjects, tries - 1)
+            else:
+                self.set_aside(subjects[0][1].id, error)
 
 
 def _subject_of(record: KafkaMessage) -> str | None:

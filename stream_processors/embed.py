@@ -53,6 +53,7 @@ class Embed(CdcProcessor):
     batches, a page a turn. So a bulk import holds up another user's vector by one page at most."""
 
     name = "embed"
+    patience_seconds = 60.0
 
     def __init__(self, stores: Stores, embedders: Embedders, model: str, url: str | None) -> None:
         super().__init__(stores)
@@ -71,6 +72,9 @@ class Embed(CdcProcessor):
                 add_space(connection, model, url, self._embedders.get(model, url).width)
         elif space.model != model:
             logger.warning(space.mismatch(model))
+
+    def fault(self) -> str | None:
+        return self._reader.fault()
 
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         for space in self.stores.spaces.all(fresh=True):
@@ -144,7 +148,7 @@ class Embed(CdcProcessor):
                         pages.append(_read(connection, space, subject, head, start, room))
                         continue
                     except BrokenSeal as error:
-                        self.set_aside(error)
+                        self.set_aside(id, error)
                 embed_queue.dequeue(connection, space, id)
         if pages:
             self._store(space, pages, queued=True)

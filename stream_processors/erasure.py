@@ -81,6 +81,7 @@ class ErasureProcessor(Processor):
             if run.failure != (failure := describe_failure(error)):
                 logger.warning("Erasure %s will be retried: %s", id, failure)
             run.failure = failure
+            self._stores.note_damage(error)
 
     def _authentic(self, record: KafkaMessage) -> ReceiptRecord | None:
         try:

@@ -98,10 +98,12 @@ class ErasureSink(CdcProcessor):
     def answer_requests(self) -> None:
         """Long work calls it between pages. A request that must wait, or that fails, stays queued."""
         for _ in range(len(self._requests)):
-            answered = self._answer(self._requests[0])
-            request = self._requests.popleft()
-            if not answered:
-                self._requests.append(request)
+            request, answered = self._requests.popleft(), False
+            try:
+                answered = self._answer(request)
+            finally:  # at the back, so that one which keeps failing holds up no other
+                if not answered:
+                    self._requests.append(request)
         if self._deleted and time.monotonic() >= self._gather_until:
             self._send_receipts()
 

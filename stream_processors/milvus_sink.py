@@ -8,7 +8,7 @@ from mnemolog.schemas.access import audience_of
 from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.milvus import VectorIndex, VectorRow
-from mnemolog.sinks.postgres import removals
+from mnemolog.sinks.postgres import faults, removals
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.subjects import (
     SubjectRow,
@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 class MilvusSink(ErasureSink):
     name = "milvus"
+    patience_seconds = 60.0
 
     def __init__(self, stores: Stores, index: VectorIndex) -> None:
         super().__init__(stores)
@@ -121,6 +122,8 @@ class MilvusSink(ErasureSink):
                 begun = [id for id in ids if cursors[id]]
                 touch_subjects(connection, begun)
                 rewind_cursors(connection, [space.milvus_follower], begun)
+                if space.active:
+                    faults.note_refill(connection, begun)
             lost += len(begun)
         if lost:
             logger.warning("Milvus has lost space %d; %d subjects are written again", space.id, lost)

@@ -1,5 +1,6 @@
 """What a processor is: plain, blocking code that Faust feeds with batches."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 
@@ -14,6 +15,7 @@ class Processor(ABC):
     max_batch_records = 500
     max_batch_bytes = 1024 * 1024
     tick_seconds = 1.0
+    patience_seconds = math.inf  # a record or a call that is older than this makes the status red
     behind = False  # while it is set, each tick comes without a pause
 
     def start(self) -> None:  # noqa: B027
@@ -28,6 +30,10 @@ class Processor(ABC):
     @abstractmethod
     def handle(self, batch: Sequence[KafkaMessage]) -> None:
         """The batch is acknowledged when this returns. It mixes partitions, each in order."""
+
+    def fault(self) -> str | None:
+        """What is wrong although its calls succeed, as words after its name. It overlaps other calls."""
+        return None
 
     def tick(self) -> None:  # noqa: B027
         """Called about every `tick_seconds`, between batches."""

@@ -27,7 +27,9 @@ from mnemolog.schemas.network import backoff
 from mnemolog.schemas.topics import Topics
 from mnemolog.sinks import metrics, tracing
 from mnemolog.sinks.kafka import KafkaMessage
+from mnemolog.sinks.postgres.database import Database
 from mnemolog.stream_processors.processor import Processor
+from mnemolog.stream_processors.vitals import Vitals
 
 _MAX_RETRY_SECONDS = 2.0
 _STOP_SECONDS = 3.0
@@ -54,7 +56,7 @@ class Agent:
     """One processor, with a Faust app and so a consumer group of its own."""
 
     def __init__(self, processor: Processor, broker: Broker) -> None:
-        self._processor = processor
+        self._processor, self._vitals = processor, Vitals(processor)
         self._thread = ThreadPoolExecutor(1, processor.name)
         self._queue: asyncio.Queue[_Item] = asyncio.Queue(processor.max_batch_records)
         self._assigned, self._behind = asyncio.Event(), asyncio.Event()
@@ -104,7 +106,8 @@ class Agent:
                 size += items[-1].event.message.serialized_value_size
             messages, started = [item.event.message for item in items], time.time_ns()
             # 1. Commit the effects. 2. Acknowledge. A crash between the two repeats the batch.
-            await self._call(partial(self._processor.handle, [item.record for item in items]))
+            records = [item.record for item in items]
+            await self._call(partial(self._processor.handle, records), records[0].timestamp)
             for stream, event, _ in items:
                 await stream.ack(event)
             self._observe(messages, started)
@@ -120,8 +123,10 @@ class Agent:
                         await self._behind.wait()
             await self._call(self._processor.tick)
 
-    async def watch(self) -> None:
+    async def watch(self, database: Database) -> None:
         while not self.app.crashed:
+            if self._vitals.is_news(fault := self._vitals.fault()):
+                await asyncio.to_thread(self._vitals.report, database, fault)
             await asyncio.sleep(1)
         raise RuntimeError(f"Faust stopped the {self._processor.name} processor")
 
@@ -152,21 +157,24 @@ class Agent:
         self._processor.assign({place.partition for place in self.app.consumer.assignment()})
         self._assigned.set()
 
-    async def _call(self, call: Callable[[], None]) -> None:
+    async def _call(self, call: Callable[[], None], since: float | None = None) -> None:
         """Until it succeeds: an outage of a store must lose nothing."""
-        reported = None
-        for failures in count(1):
-            try:
-                await asyncio.get_running_loop().run_in_executor(self._thread, call)
-                return
-            except Exception as error:  # noqa: BLE001
-                metrics.retries.labels(self._processor.name).inc()
-                if reported != (failure := describe_failure(error)):
-                    logger.warning("%s will retry: %s", self._processor.name, reported := failure)
-            await asyncio.sleep(backoff(failures, first=0.05, most=_MAX_RETRY_SECONDS))
+        with self._vitals.calling(since) as state:
+            for failures in count(1):
+                try:
+                    await asyncio.get_running_loop().run_in_executor(self._thread, call)
+                    return
+                except Exception as error:  # noqa: BLE001
+                    metrics.retries.labels(self._processor.name).inc()
+                    if state.failure != (failure := describe_failure(error)):
+                        logger.warning("%s will retry: %s", self._processor.name, failure)
+                    state.failure = failure
+                await asyncio.sleep(backoff(failures, first=0.05, most=_MAX_RETRY_SECONDS))
 
 
-async def run_processors(processors: Sequence[Processor], broker: Broker, ready: Callable[[], None]) -> None:
+async def run_processors(
+    processors: Sequence[Processor], broker: Broker, database: Database, ready: Callable[[], None]
+) -> None:
     """Until SIGTERM or SIGINT. Raises if Faust crashes, so that the process ends and is started again."""
     agents = [Agent(processor, broker) for processor in processors]
     stopping = asyncio.Event()
@@ -185,7 +193,7 @@ async def run_processors(processors: Sequence[Processor], broker: Broker, ready:
         await stopping.wait()
 
     started = [asyncio.Event() for _ in agents]
-    jobs = [announce(), *map(serve, agents, started), *(agent.watch() for agent in agents)]
+    jobs = [announce(), *map(serve, agents, started), *(agent.watch(database) for agent in agents)]
     tasks = [asyncio.ensure_future(job) for job in jobs]
     done, running = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in running:

@@ -64,6 +64,11 @@ class TurnReader:
             future.result(_SEND_SECONDS)
         return dict(zip(places, vectors, strict=True)) if (space.model, space.url) == (ENCODER, None) else {}
 
+    def fault(self) -> str | None:
+        if self._reader is None and time.monotonic() < self._retry_at:
+            return "cannot load the reader, so turns get no findings. Its log says why"
+        return None
+
     def _commands(self, reader: Reader, subject: Subject, read: list[tuple[Record, Reading]]) -> list[bytes]:
         policies, database = self._stores.policies, self._stores.database
         pending: list[Record] = []

@@ -9,6 +9,7 @@ from mnemolog.sinks.cache.turns import TurnCache, reaching
 from mnemolog.sinks.milvus import VectorIndex
 from mnemolog.sinks.milvus.index import Versions
 from mnemolog.sinks.postgres.database import queries
+from mnemolog.sinks.postgres.faults import clear_damage
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 from mnemolog.sinks.postgres.subjects import (
     SubjectRow,
@@ -64,6 +65,7 @@ def rebuild_indexes(stores: Stores, turns: TurnCache, ids: Sequence[str]) -> Non
         turns.client.delete(*map(turns.key, ids))
     followers = [name for s in stores.spaces.all() for name in (s.embed_follower, s.milvus_follower)]
     with stores.database.connection() as connection:
+        clear_damage(connection, ids)
         rewind_cursors(connection, followers, ids)
         touch_subjects(connection, (h.id for h in read_subjects(connection, ids).values() if not h.fenced_at))
 

@@ -122,11 +122,14 @@ def read_record(file: Path, kind: type[Record]) -> Record | None:
 def write_private(file: Path, text: str) -> None:
     """For the owner alone, and whole or not at all, even in a power cut."""
     descriptor, temporary = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
-    with os.fdopen(descriptor, "w", encoding="utf-8") as content:
-        content.write(text)
-        content.flush()
-        os.fsync(descriptor)
-    Path(temporary).replace(file)
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as content:
+            content.write(text)
+            content.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(file)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
 
 
 @contextmanager

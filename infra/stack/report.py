@@ -3,6 +3,7 @@
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from mnemolog.infra.disk import disk_health
 from mnemolog.infra.stack.home import ClientFile, Home, read_record
 from mnemolog.infra.stack.parts import PartState, read_state
 from mnemolog.schemas.errors import SetupRequired
@@ -23,12 +24,23 @@ class PartReport(BaseModel):
 class Report(BaseModel):
     running: bool
     healthy: bool
+    cause: str | None  # of a stack that runs and is not healthy
     home: str
     url: str | None
     launcher_pid: int | None
     parts: dict[str, PartReport]
     pending: Pending
     held: int | None  # the writes and proposals that wait for a review
+
+    def process_faults(self) -> list[str]:
+        """Connect needs the two servers that it stands between, so it comes after them."""
+        return [
+            f"{name} is {part.state}. {part.detail or '`mnemolog up --detach` starts it.'}"
+            for name, part in sorted(
+                self.parts.items(), key=lambda each: each[0] not in ("kafka", "postgres")
+            )
+            if part.state not in (None, "ready")
+        ]
 
 
 def client_file(home: Home) -> ClientFile:
@@ -48,8 +60,11 @@ def report(home: Home) -> Report:
             part = parts.setdefault(name, PartReport(healthy=True))
             part.healthy &= health.healthy
             part.detail = part.detail or health.detail
-    return Report(
+    if not (disk := disk_health(home.root)).healthy:
+        parts["disk"] = PartReport(healthy=False, detail=disk.detail)
+    found = Report(
         running=running,
+        cause=None,
         healthy=running
         and state is not None
         and state.started
@@ -61,6 +76,13 @@ def report(home: Home) -> Report:
         pending=status.pending,
         held=status.held,
     )
+    causes = [
+        disk.detail and f"disk: {disk.detail}",
+        *(found.process_faults() if running else ()),
+        status.cause,
+    ]
+    found.cause = next(filter(None, causes), None)
+    return found
 
 
 def _describe(part: PartState, supervised: bool) -> PartReport:
@@ -88,4 +110,6 @@ def _ask_service(client: ClientFile, unknown: Status) -> Status:
         detail = "It does not answer."
     except ValidationError:
         detail = f"/v1/status answered {answer.status_code}."
-    return unknown.model_copy(update={"parts": {"service": Part(healthy=False, detail=detail)}})
+    return unknown.model_copy(
+        update={"parts": {"service": Part(healthy=False, detail=detail)}, "cause": f"service: {detail}"}
+    )

@@ -41,6 +41,7 @@ class Supervisor:
         self._shutdown = shutdown
         self._lock = threading.Lock()
         self._done: dict[str, bool] = {}
+        self._unsaved = False
         self._closing = {True: threading.Event(), False: threading.Event()}  # For clients, and for the rest.
         self._threads: dict[bool, list[threading.Thread]] = {True: [], False: []}
 
@@ -83,8 +84,11 @@ class Supervisor:
             self._state.started = bool(self._done) and all(self._done.values())
             try:
                 write_private(self._home.state, self._state.model_dump_json(indent=1))
+                self._unsaved = False
             except OSError as error:  # A full disk must not keep parts from being restarted or stopped.
-                log.error("Cannot write %s: %s", self._home.state, error.strerror)
+                if not self._unsaved:
+                    log.error("Cannot write %s: %s", self._home.state, error.strerror)
+                self._unsaved = True
 
     def _spawn(self, work: Callable[..., None], subject: PartSpec | SetupStep) -> threading.Thread:
         def guarded() -> None:
@@ -158,6 +162,9 @@ class Supervisor:
             while not closing.wait(_pause(state)) and not self._home.stop_marker(part.name).exists():
                 if (code := child.poll()) is not None:
                     return f"it ended with code {code}" if code >= 0 else f"it was ended by signal {-code}"
+                if self._unsaved:
+                    with self._changing():
+                        pass
                 if state.phase == "ready":
                     continue
                 if part.is_ready():

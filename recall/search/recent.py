@@ -73,8 +73,12 @@ def _cached(
         return None
     try:
         sealed = cache.read(subject.id, session, seq)
-        records = [rows.open_record(subject, *turn) for turn in sealed or ()]
-    except (ServiceUnavailable, BrokenSeal):
+        try:
+            records = [rows.open_record(subject, *turn) for turn in sealed or ()]
+        except BrokenSeal:
+            cache.discard(subject.id)
+            return None
+    except ServiceUnavailable:
         progress.degrade("valkey")
         return None
     allowed = [

@@ -44,6 +44,7 @@ logger = logging.getLogger(__name__)
 class Ingest(Processor):
     name = "ingest"
     max_batch_bytes = 128 * 1024
+    patience_seconds = 60.0
 
     def __init__(self, stores: Stores) -> None:
         self._stores = stores
@@ -103,6 +104,7 @@ class Ingest(Processor):
                 self._commit_or_isolate(halves[1], records)
             else:
                 detail = describe_failure(error)
+                self._stores.note_damage(error)
                 self._commit(
                     records, [UnreadableRecord(f.record, "failed", detail, f.subject) for f in found]
                 )

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from mnemolog.schemas.errors import describe_failure
-from mnemolog.schemas.sealing import Subject
+from mnemolog.schemas.sealing import BrokenSeal, Subject
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres import upkeep_plans as plans
@@ -103,6 +103,8 @@ class Upkeep(CdcProcessor):
         except Exception as error:  # noqa: BLE001
             logger.warning("Upkeep of %s will be tried again: %s", id, describe_failure(error))
             if id != _USE:
+                if isinstance(error, BrokenSeal):
+                    self.set_aside(id, error)
                 with self.stores.database.connection() as connection:
                     plans.pause(connection, id, _PAUSE)
         else:

@@ -37,7 +37,7 @@ def test_a_toml_file_replaces_every_server_but_connect(home):
         guest.settle()
         assert "Mochi" in memory.recall("我的狗叫什么名字", user_id="alice").context
         assert memory.erase(user_id="alice").status == "purged"
-        guest.cli("status")
+        guest.await_health()
     finally:
         guest.stop()
         print(guest.log_ends())

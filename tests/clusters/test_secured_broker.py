@@ -99,7 +99,7 @@ def test_a_memory_is_written_recalled_and_erased(login, home, monkeypatch):
     assert memory.dead_letters() == []
     assert memory.erase(user_id="alice").status == "purged"
     stack.cli("prepare")
-    stack.cli("status")
+    stack.await_health()
     assert not any(PASSWORDS["mnemolog"] in log.read_text() for log in (home / "logs").iterdir())
 
     agent = admin_client(KafkaSettings(**login("agent")))

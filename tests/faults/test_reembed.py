@@ -50,7 +50,7 @@ def test_a_changed_embedder_names_the_command_and_drops_no_write(stack, model):
     stack.start()
 
     with Client(stack.url, stack.api_key, timeout=30) as client, closing(Wiring(stack.settings)) as wiring:
-        assert "mnemolog reembed narrow" in stack.cli("status").stdout
+        assert "mnemolog reembed narrow" in stack.cli("status", check=False).stdout
         assert client.remember("The kettle broke", user_id="u0").status == "applied"
         stack.settle()
         assert client.recall("dog", user_id="u0").memories[0].id == puppy
@@ -97,4 +97,4 @@ def test_a_changed_embedder_names_the_command_and_drops_no_write(stack, model):
         assert stored == {new.id: wanted}
         live = wiring.keyring.subjects.find("default", "live")
         assert len(wiring.vector_index.versions(new.id, live.id)) >= len(seen)
-        assert "mnemolog reembed" not in stack.cli("status").stdout
+        assert "mnemolog reembed" not in stack.cli("status", check=False).stdout

@@ -132,6 +132,13 @@ class Stack:
 
         eventually(settled, timeout)
 
+    def await_health(self, timeout=120):
+        def healthy():
+            assert (status := self.status()).get("healthy"), status
+            return True
+
+        eventually(healthy, timeout)
+
     def key(self, tenant="default", agent="tester", role="writer", *extra_args):
         if extra_args:
             options = ("--tenant", tenant, "--agent", agent, "--role", role)

@@ -105,4 +105,4 @@ def test_the_home_is_locked_and_its_role_is_no_longer_a_superuser(upgraded):
         assert connection.info.parameter_status("is_superuser") == "off"
         owners = "SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE relnamespace = %s::regnamespace"
         assert connection.execute(owners, ["public"]).fetchall() == [("mnemolog",)]
-    stack.cli("status")
+    stack.await_health()

@@ -24,6 +24,7 @@ WITH p AS (DELETE FROM payloads WHERE subject = %(subject)s RETURNING 1),
      q AS (DELETE FROM embed_queue WHERE subject = %(subject)s),
      w AS (DELETE FROM milvus_rewrites WHERE subject = %(subject)s),
      o AS (DELETE FROM snapshots WHERE subject = %(subject)s),
+     x AS (DELETE FROM subject_faults WHERE cause IN ('damaged', 'refill') AND subject = %(subject)s),
      f AS (DELETE FROM cursors WHERE subject = %(subject)s)
 SELECT count(*) FROM (
     TABLE p UNION ALL TABLE c UNION ALL TABLE m UNION ALL TABLE v UNION ALL TABLE r UNION ALL TABLE d) deleted;

@@ -96,7 +96,9 @@ WHERE slot_name = %s AND database = current_database();
 
 -- name: start_followers_again
 -- Milvus and the archive are filled anew from Postgres. The trim's place in the WAL was another database's.
-WITH looked AS (UPDATE upkeep SET seq = 0, changed_at = now()), trimmed AS (DELETE FROM marks WHERE name = 'trim')
+WITH looked AS (UPDATE upkeep SET seq = 0, changed_at = now()), trimmed AS (DELETE FROM marks WHERE name = 'trim'),
+     noted AS (INSERT INTO subject_faults SELECT 'refill', id, seq FROM subjects WHERE fenced_at IS NULL AND seq > 0
+               ON CONFLICT (cause, subject) DO UPDATE SET seq = excluded.seq)
 DELETE FROM cursors WHERE follower LIKE 'milvus/%';
 
 -- name: tables

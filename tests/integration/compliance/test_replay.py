@@ -83,7 +83,8 @@ def test_a_damaged_row_holds_up_only_its_own_user_until_a_replay(stack, tenant, 
             eventually(lambda: tenant.sql("SELECT 1 FROM vectors WHERE subject = %s", ann))
         tenant.sql("UPDATE memories SET sealed = 'x' WHERE subject = %s AND number = %s", ann, count)
     log = stack.home / f"logs/{part}.log"
-    eventually(lambda: f"has mended it: a row of subject {ann}" in log.read_text())
+    eventually(lambda: f"aside: a row of subject {ann}" in log.read_text())
+    eventually(lambda: not stack.status()["parts"]["memories"]["healthy"])
     eventually(lambda: indexed(tenant, "bob"))
     assert tenant.admin.replay(user_id="ann").ok
     stack.settle()

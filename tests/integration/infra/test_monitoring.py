@@ -60,12 +60,22 @@ def test_metrics_need_an_operators_key(stack):
     assert httpx.get(f"{stack.url}/metrics", headers=foreign).status_code == 403
 
 
-def test_the_doctor_names_a_stopped_server(stack):
+def test_a_stopped_server_is_named_first(stack, eventually):
     with stack.stopped("valkey"):
-        done = stack.cli("doctor", "--json", check=False)
-    faults = {each["part"] for each in json.loads(done.stdout)["findings"] if each["level"] == "fault"}
-    assert (done.returncode, faults) == (1, {"stack", "valkey"})
-    assert "fault" not in stack.cli("doctor").stdout
+        done, status, answer = (
+            stack.cli("doctor", "--json", check=False),
+            stack.cli("status", check=False),
+            stack.status(),
+        )
+    first, *others = (each for each in json.loads(done.stdout)["findings"] if each["level"] == "fault")
+    assert done.returncode == status.returncode == 1 and "valkey" in {each["part"] for each in others}
+    assert (
+        first["detail"].startswith("valkey is stopped")
+        and "valkey is stopped" in status.stdout.splitlines()[0]
+    )
+    assert not answer["healthy"] and not answer["parts"]["valkey"]["healthy"] and answer["cause"]
+    stack.await_health()
+    eventually(lambda: "fault" not in stack.cli("doctor").stdout)
 
 
 def test_the_doctor_says_how_to_start(stack, tmp_path):

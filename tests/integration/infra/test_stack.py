@@ -39,7 +39,7 @@ def test_up_and_prepare_change_nothing_on_a_running_stack(stack):
 
 def test_status_and_env_describe_it(stack, eventually):
     stack.settle()
-    status = json.loads(stack.cli("status", "--json").stdout)
+    status = eventually(lambda: json.loads(stack.cli("status", "--json").stdout), 60)
     assert {name for name, part in status["parts"].items() if part["pid"]} == PARTS
     assert status["parts"]["connector"]["healthy"]
     assert stack.url.endswith(f":{status['parts']['service']['port']}")
