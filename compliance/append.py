@@ -45,7 +45,8 @@ def append(
     `locked` comes from `lock_subjects`, and is advanced. A write is skipped if its subject is fenced, or if
     its event is in the log already.
     """
-    seen = set(find_logged(connection, [(write.subject.id, write.event_hash) for write in writes]))
+    keys = [(write.subject.id, write.event_hash) for write in writes if locked[write.subject.id].log_position]
+    seen = set(find_logged(connection, keys))
     queues: defaultdict[str, deque[Write]] = defaultdict(deque)
     for write in writes:
         id = write.subject.id
@@ -70,10 +71,11 @@ def _next_run(queue: deque[Write]) -> list[Write]:
 def _append_runs(
     connection: Connection, locked: Mapping[str, SubjectRow], runs: Mapping[Subject, Sequence[Write]]
 ) -> list[NewEntry]:
-    reads = {subject: ReadSet() for subject in runs}
-    for subject, run in runs.items():
-        for write in run:
-            write.add_reads(reads[subject])
+    # A new subject has nothing to read.
+    reads = {subject: ReadSet() for subject in runs if locked[subject.id].log_position}
+    for subject, needed in reads.items():
+        for write in runs[subject]:
+            write.add_reads(needed)
     loaded = load_working_set(connection, reads)
     writer, entries = LogWriter(), []
     for subject, run in runs.items():

@@ -26,7 +26,7 @@ from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.schemas.writes import DEFAULT_WAIT_SECONDS
 from mnemolog.service.limits import end_turn
-from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post, settle_refused
+from mnemolog.sinks.commands import LOOK_SECONDS, Ticket, look_up, post, settle_noticed, settle_refused
 from mnemolog.sinks.keyring.subjects import OTHER_USER, reaches
 from mnemolog.sinks.stores import Stores
 
@@ -64,7 +64,15 @@ class Writes:
     ) -> list[Outcome]:
         loop, decided = asyncio.get_running_loop(), asyncio.Event()
         ids = (ticket.subject.id for ticket in tickets if ticket.subject)
-        with self._stores.database.commits.watching(ids, lambda: loop.call_soon_threadsafe(decided.set)):
+        notices: list[str] = []
+
+        def notice(text: str) -> None:
+            notices.append(text)
+            decided.set()
+
+        with self._stores.database.commits.watching(
+            ids, lambda text: loop.call_soon_threadsafe(notice, text)
+        ):
             end_turn()
             for acknowledgement in sent:
                 await asyncio.wrap_future(acknowledgement)
@@ -76,7 +84,10 @@ class Writes:
                     async with asyncio.timeout(min(left, LOOK_SECONDS)):
                         await decided.wait()
                 decided.clear()
-                await self._look(tickets, max(left, LOOK_SECONDS))
+                settle_noticed(tickets, notices)
+                notices.clear()
+                if any(ticket.outcome is None for ticket in tickets):
+                    await self._look(tickets, max(left, LOOK_SECONDS))
         return [ticket.result() for ticket in tickets]
 
     async def _look(self, tickets: Sequence[Ticket], seconds: float) -> None:

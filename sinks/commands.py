@@ -6,7 +6,7 @@ Whoever waits has a `Ticket`, is woken by the commit listener, and calls `look_u
 
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from mnemolog.schemas.outcome import PREDATES_ERASURE, Outcome
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.dead_letters import find_refused
-from mnemolog.sinks.postgres.log import find_logged
+from mnemolog.sinks.postgres.log import find_logged, read_notices
 from mnemolog.sinks.postgres.memories import owners_of
 from mnemolog.sinks.stores import Stores
 
@@ -72,7 +72,7 @@ def sending(stores: Stores, subject: Subject, command: Sendable) -> Generator[No
     ticket, decided = Ticket(command.id, subject), threading.Event()
     if _is_decided(stores, subject, ticket):
         return None
-    with stores.database.commits.watching([subject.id], decided.set):
+    with stores.database.commits.watching([subject.id], lambda _: decided.set()):
         sent, deadline = post(stores, subject, command), time.monotonic() + _TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             decided.wait(LOOK_SECONDS)
@@ -112,6 +112,18 @@ def look_up(stores: Stores, tickets: Sequence[Ticket], seconds: float | None = N
                 ticket.outcome = outcome
             else:
                 ticket.settle("rejected", "id: was already used by another agent")
+
+
+def settle_noticed(tickets: Sequence[Ticket], notices: Iterable[str]) -> None:
+    """With no I/O, settle the tickets whose outcomes these notices bring. Any doubt is left to `look_up`."""
+    logged = read_notices(notices)
+    for ticket in tickets if logged else ():
+        subject, id, asker = ticket.subject, ticket.id, ticket.asker
+        if ticket.outcome is None and subject and id and ticket.fingerprint and asker:
+            found = logged.get((subject.id, rows.event_hash(subject, id)))
+            sent = asker.agent, rows.body_hash(subject, ticket.fingerprint)
+            if found and (found.agent, found.body_hash) == sent:
+                ticket.outcome = found.outcome(subject, id)
 
 
 def settle_refused(stores: Stores, tickets: Sequence[Ticket]) -> None:

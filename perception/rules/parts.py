@@ -42,6 +42,7 @@ _QUANTITY = re.compile(r"\d|[一二两三四五六七八九十百千][十百千�
 _CODE = re.compile(
     r"(?<!\S)--?[A-Za-z]|[/\\_=`*<>|{}\[\]]|[A-Za-z]\.[A-Za-z]{2}|(?<!\S)[.~]+[\w/]|\w\(|\$[A-Za-z]"
 )
+_CODE_MARK = re.compile(r"[-/\\_=`*<>|{}\[\]~($.](?:(?<!\.)|\S)")  # in each match of that, and quickly found
 _IDLE_MARKS = re.compile(r"[.,!;。，！；、~](?:(?!\d)|(?<=[^\d .].))")
 
 MAX_FILLER_CHARS = 160
@@ -147,7 +148,7 @@ def read_part(text: str, passage: Passage, event: Event, tenant: TenantWords, no
 
 def wording_of(text: str) -> str:
     """In prose, letter case, spacing and commas make no difference. Any word, number or sign does."""
-    if _CODE.search(text):
+    if _CODE_MARK.search(text) and _CODE.search(text):
         return text.strip()
     return " ".join(_IDLE_MARKS.sub(" ", plain(text)).casefold().split()).replace("？", "?")
 

@@ -146,13 +146,13 @@ class CommitListener:
 
     def __init__(self, postgres_url: str) -> None:
         self._url = postgres_url
-        self._waiters: defaultdict[str, set[Callable[[], object]]] = defaultdict(set)
+        self._waiters: defaultdict[str, set[Callable[[str], object]]] = defaultdict(set)
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._listen, name="commit-listener", daemon=True)
 
     @contextmanager
-    def watching(self, subject_ids: Iterable[str], wake: Callable[[], object]) -> Iterator[None]:
-        """`wake` is called on the listener's thread, and must not block."""
+    def watching(self, subject_ids: Iterable[str], wake: Callable[[str], object]) -> Iterator[None]:
+        """`wake` is given each notice on the listener's thread, and must not block."""
         ids = set(subject_ids)
         with self._lock:
             if self._thread.ident is None:
@@ -183,7 +183,7 @@ class CommitListener:
                 logger.debug("Postgres is unavailable (%s); listening again soon", type(error).__name__)
                 self._closed.wait(_PAUSE_SECONDS)
 
-    def _wake(self, subject_id: str) -> None:
+    def _wake(self, notice: str) -> None:
         with self._lock:
-            for wake in self._waiters.get(subject_id, ()):
-                wake()
+            for wake in self._waiters.get(notice.partition(" ")[0], ()):
+                wake(notice)

@@ -138,9 +138,22 @@ def find_logged(
     connection: Connection, wanted: Sequence[tuple[str, bytes]]
 ) -> dict[tuple[str, bytes], Logged]:
     """Those of these (subject id, event hash) pairs that are decided."""
+    if not wanted:
+        return {}
     parameters = (array(subject for subject, _ in wanted), array(hashed for _, hashed in wanted))
     found = connection.execute(queries("log")["outcomes"], parameters, binary=True)
     return {(subject, hashed): Logged(*rest) for subject, hashed, *rest in found}
+
+
+def read_notices(notices: Iterable[str]) -> dict[tuple[str, bytes], Logged]:
+    """What `find_logged` would give for the entries that these notices of `save_offsets` bring."""
+    whole = (fields for notice in notices if len(fields := notice.split(" ")) == 6)
+    return {
+        (subject, bytes.fromhex(event)): Logged(
+            bytes.fromhex(body), int(position), bytes.fromhex(sealed), agent
+        )
+        for subject, event, body, position, sealed, agent in whole
+    }
 
 
 class LogWriter:

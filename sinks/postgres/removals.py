@@ -10,7 +10,7 @@ from mnemolog.schemas.record import Change
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres import rows
 from mnemolog.sinks.postgres.chains import FIRST
-from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.database import Connection, array, queries
 from mnemolog.sinks.postgres.reads import scan_reads
 
 _PAGE = 2_000
@@ -57,7 +57,7 @@ def add_barrier(connection: Connection, deletion: Deletion) -> None:
 
 def read_barriers(connection: Connection, tenants: Mapping[str, str]) -> list[Barrier]:
     """Those that bear on these subjects (id to tenant)."""
-    found = connection.execute(queries("removals")["barriers"], (list(tenants), list(set(tenants.values()))))
+    found = connection.execute(queries("removals")["barriers"], (array(tenants), list(set(tenants.values()))))
     return [Barrier(*row) for row in found]
 
 

@@ -26,8 +26,12 @@ def lock_subjects(connection: Connection, tenants: Mapping[str, str]) -> dict[st
     sql = queries("subjects")
     if len(ids) == 1 and (row := connection.execute(sql["lock_one"], ids, binary=True).fetchone()):
         return {row[0]: SubjectRow(*row)}
-    connection.execute(sql["create"], (ids, [tenants[id] for id in ids]))
-    return {row[0]: SubjectRow(*row) for row in connection.execute(sql["lock"], (ids,), binary=True)}
+    rows = connection.execute(
+        sql["create"], (array(ids), [tenants[id] for id in ids]), binary=True
+    ).fetchall()
+    if len(rows) < len(ids):  # A new row is this transaction's already.
+        rows = connection.execute(sql["lock"], (array(ids),), binary=True).fetchall()
+    return {row[0]: SubjectRow(*row) for row in rows}
 
 
 def read_subjects(connection: Connection, ids: Iterable[str]) -> dict[str, SubjectRow]:

@@ -40,9 +40,14 @@ SELECT publish(%b);
 DELETE FROM vectors WHERE subject = %s AND space = ANY (ARRAY(SELECT id FROM spaces)) AND number = %s;
 
 -- name: save_offsets
+-- A notice brings the subject's last outcome, still sealed, if it is short. Most often that is the awaited one.
 WITH saved AS (INSERT INTO offsets AS o SELECT * FROM unnest(%s::integer[], %s::bigint[])
                ON CONFLICT (partition) DO UPDATE SET next_offset = greatest(o.next_offset, excluded.next_offset))
-SELECT pg_notify('mnemolog_decided', id) FROM unnest(%s::text[]) AS id;
+SELECT pg_notify('mnemolog_decided', concat_ws(' ', id, (
+    SELECT CASE WHEN length(outcome) <= 2000 THEN concat_ws(
+        ' ', encode(event_hash, 'hex'), encode(body_hash, 'hex'), position, encode(outcome, 'hex'), agent) END
+    FROM log WHERE subject = id::uuid ORDER BY position DESC LIMIT 1)))
+FROM unnest(%s::text[]) AS id;
 
 -- name: offsets
 SELECT partition, next_offset FROM offsets;

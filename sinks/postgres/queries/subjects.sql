@@ -1,7 +1,8 @@
 -- name: create
 INSERT INTO subjects (id, tenant)
 SELECT id, tenant FROM unnest(%s::uuid[], %s::text[]) AS new (id, tenant) ORDER BY id
-ON CONFLICT DO NOTHING;
+ON CONFLICT DO NOTHING
+RETURNING id, tenant, seq, memory_seq, last_number, log_position, chain_head, fenced_at, erasure_id;
 
 -- name: lock
 -- The ids come sorted, and are locked in that order, so that writers cannot deadlock.
