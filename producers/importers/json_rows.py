@@ -98,6 +98,7 @@ class _Parser:
         self.line = 1
         self.fault: BadRow | None = None
         self._size = 0  # of the values read so far, roughly in characters
+        self._size_before = 0  # likewise, without the last token
         # A value that ijson would refuse or alter is set aside, and this string stands in its place.
         self._stand_in, self._cut = os.urandom(16).hex(), os.urandom(16).hex()
         self._set_aside: deque[str] = deque()
@@ -141,7 +142,7 @@ class _Parser:
 
     def row(self, token: Token | None, room: int | None = None) -> Row | BadRow | None:
         """The value that starts with this token. None if a fault cuts it short."""
-        line, end, depth = self.line, self._size + (MAX_ROW_CHARS if room is None else room), 0
+        line, end, depth = self.line, self._size_before + (MAX_ROW_CHARS if room is None else room), 0
         builder, cause = ijson.ObjectBuilder(), None
         while token:
             depth += _DEPTH_CHANGE.get(token[0], 0)
@@ -188,7 +189,7 @@ class _Parser:
             whole = rest[:end].rstrip(", \t\n")
             yield whole
             rest = rest[len(whole) :]
-            if len(rest) > MAX_ROW_CHARS:
+            if len(rest) > MAX_ROW_CHARS or self._cut in rest:
                 # Most of a very long string is dropped, and its row is then too long.
                 before, quote, string = rest.partition('"')
                 escaped = (len(string) - len(string.rstrip("\\"))) % 2
@@ -205,6 +206,7 @@ class _Parser:
 
     def _restored(self, token: Token) -> Token:
         kind, value = token
+        self._size_before = self._size
         if value == self._stand_in:
             value = _DECODER.decode(self._set_aside.popleft())
         if isinstance(value, str):

@@ -38,6 +38,7 @@ class Lookahead:
         self._queue = FairQueue({})
         self._thread = threading.Thread()
         self._awake_until = self._credit = self._gave_way_at = 0.0
+        self._reported: str | None = None
         self._idle = threading.Event()
         self._idle.set()
 
@@ -66,7 +67,9 @@ class Lookahead:
         try:
             self._follow(self.partitions)
         except Exception as error:  # noqa: BLE001
-            logger.warning("Records wait for their place in the topic: %s", describe_failure(error))
+            if self._reported != (failure := describe_failure(error)):
+                logger.warning("Records wait for their place in the topic: %s", failure)
+            self._reported = failure
             time.sleep(_LINGER_SECONDS)
         finally:
             self._queue = FairQueue({})

@@ -10,6 +10,8 @@ import pytest
 from mnemolog import InvalidRequest, read_events
 from mnemolog.memory.commands.patch import PatchMemory
 from mnemolog.producers.http.calls import exports
+from mnemolog.producers.importers import json_rows
+from mnemolog.producers.importers import text as text_file
 from mnemolog.schemas import portability
 from mnemolog.schemas.envelope import entry, pack
 from mnemolog.schemas.event import Event
@@ -82,6 +84,18 @@ def test_a_row_that_is_too_long_for_one_event_is_read_as_several(text, named):
     assert len({event.id for event in events}) == len(events) > 1
     assert events == list(read_events(io.BytesIO(row)))
     assert not named or [event.id for event in events[:2]] == ["call-7", "call-7#2"]
+
+
+@pytest.mark.parametrize("length", [50_001, 75_000, 400_000])
+@pytest.mark.parametrize("layout", ["{0}\n{1}\n", "{1}\n{0}\n", "[{0},{1}]"])
+def test_a_row_past_the_limit_is_refused_whole_and_the_next_is_read(monkeypatch, layout, length):
+    monkeypatch.setattr(text_file, "PIECE_BYTES", 16_384)
+    for module in (json_rows, text_file):
+        monkeypatch.setattr(module, "MAX_ROW_CHARS", 50_000)
+    content, bad = layout.format(*(json.dumps({"text": text}) for text in ('x"\\' * length, "next"))), []
+    events = read_events(io.BytesIO(content.encode()), user_id="u", on_bad_row=bad.append)
+    assert [event.text for event in events] == ["next"]
+    assert [row.cause for row in bad] == [json_rows.TOO_LONG]
 
 
 def test_an_endless_line_of_an_export_is_refused_unread():
