@@ -168,7 +168,8 @@ def newer_first(hits: list[Hit], ranking: Ranking, records: Iterable[Record]) ->
     in_passing = (alike >= PASSING_ALIKE) & (coverage >= PASSING_COVERAGE) & (rows["length"] >= LONG_TERMS)
     restates = later & covers & (outright | (in_passing & (said > said[:, None])))
     in_period = ranking.lexical.features["time.period"][places]
-    restates &= (exact >= exact[:, None]) & (in_period >= in_period[:, None] - 0.01)
+    as_timely = in_period >= in_period[:, None] - 0.01
+    restates &= (exact >= exact[:, None]) & as_timely
     for column in (rows["speaker_first"], rows["by_assistant"], rows["status"], ranking.rows.source[places]):
         restates &= column == column[:, None]
     restates &= rows["confidence"] >= rows["confidence"][:, None]
@@ -184,8 +185,9 @@ def newer_first(hits: list[Hit], ranking: Ranking, records: Iterable[Record]) ->
             for older, other in enumerate(each.record for each in head):
                 rests_on_them = other.key and other.origins and ids.issuperset(other.origins)
                 if older != newer and (other.id in ids or rests_on_them):
-                    if exact[newer] < exact[older] and exact_ids(hit.record.text) and not hit.record.corrects:
-                        continue  # it speaks of another id than the one asked about
+                    of_another_id = exact[newer] < exact[older] and exact_ids(hit.record.text)
+                    if (of_another_id or not as_timely[older, newer]) and not hit.record.corrects:
+                        continue  # it speaks of another thing, or another time, than the one asked about
                     restates[older, newer], restates[newer, older] = True, False
 
     order = list(range(len(head)))

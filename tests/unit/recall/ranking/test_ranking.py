@@ -110,6 +110,12 @@ def test_what_may_replace_a_result_stays_below_it_if_it_has_another_id_than_the_
     assert numbers([said, memory(2, "That pump is due Friday", follows=(said.id,))], "pump dt7821")[0] == 2
 
 
+def test_what_may_replace_a_result_stays_below_it_if_it_is_from_another_time_than_the_query():
+    said = memory(1, "Dinner was soup", time=NOW - timedelta(1))
+    both = [said, memory(2, "Dinner was rice", follows=(said.id,))]
+    assert [numbers(both, query)[0] for query in ("What was dinner yesterday?", "What was dinner?")] == [1, 2]
+
+
 def test_links_move_nothing():
     trunk = memory(1, "The main branch is called trunk.", time=NOW - timedelta(1))
     other = memory(2, "Actually the CI cache key was wrong.", type="correction", links=(trunk.id,))
