@@ -56,6 +56,7 @@ bench: install
 	$(BIN)/python -m benchmarks.peers $(DATA) --plot docs/images/peers.svg
 	$(BIN)/python -m benchmarks.clients $(DATA)
 	$(BIN)/python -m benchmarks.flood $(DATA)
+	$(BIN)/python -m benchmarks.users $(DATA) --plot docs/images/users.svg
 	$(BIN)/python -m benchmarks.load $(DATA)
 
 # Needs Chromium.
