@@ -24,6 +24,8 @@ from mnemolog.stream_processors.processor import Processor
 from mnemolog.stream_processors.runtime import Broker, run_processors
 
 _NICENESS = 15
+# A key takes 3 kB. Unlike the service, a worker keeps nothing beside it that is costly to load again.
+_KEYS = 4_000
 
 
 def run_worker(
@@ -43,6 +45,7 @@ def run_worker(
     start_monitoring(settings, "worker")
     expose(settings, metrics.PROCESS, metrics_port)
     wiring, kafka = Wiring(settings, usable_cores() if in_background else None), settings.kafka
+    wiring.keyring.subjects.cache.capacity = _KEYS
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
     if "audit" in names:

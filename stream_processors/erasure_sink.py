@@ -27,7 +27,7 @@ from mnemolog.stream_processors.cdc import CdcProcessor
 # After a compaction a sink gathers requests for a multiple of the time that it took. So compaction takes a
 # tenth of the store's time, and a burst of erasures shares a few.
 _GATHER_FACTOR = 9
-_MOST_GATHER_SECONDS = 30.0
+_MOST_GATHER_SECONDS = 15.0
 
 logger = logging.getLogger(__name__)
 

@@ -88,7 +88,10 @@ def serve(folder: str, port: int, token: str) -> None:
     server = grpc.server(
         thread,
         interceptors=[TokenCheck(token)],
-        options=[(f"grpc.max_{way}_message_length", _MESSAGE_BYTES) for way in ("receive", "send")],
+        options=[
+            *((f"grpc.max_{way}_message_length", _MESSAGE_BYTES) for way in ("receive", "send")),
+            ("grpc.http2.max_ping_strikes", 0),  # pymilvus pings an idle connection every ten seconds
+        ],
     )
     with closing(MilvusLite(folder)) as database:
         thread.submit(_check_files, database)  # before any call, but the port opens meanwhile

@@ -30,6 +30,10 @@ POSTGRES_SETTINGS = {
 MILVUS_LITE_ENVIRONMENT = {
     # With the default, flushing the memtable stalls an upsert for seconds.
     "MILVUS_LITE_MEMTABLE_MEMORY_LIMIT_BYTES": str(4 << 20),
+    # By default most of what a merge of files has freed is kept, which triples what a vector takes.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_ARENA_MAX": "2",
+    "MALLOC_MMAP_THRESHOLD_": str(256 << 10),
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }

@@ -37,6 +37,7 @@ class KeyCache:
     """A process's copies of subjects' keys, which an erasure outlasts."""
 
     def __init__(self, being_erased: Callable[[], Iterable[str]]) -> None:
+        self.capacity = _MAX_SUBJECTS
         self._being_erased = being_erased
         self._lock = threading.RLock()
         self._used: dict[str, tuple[Subject, float]] = {}  # least recently used first
@@ -110,7 +111,7 @@ class KeyCache:
                 return list(self._used)
             outlived: list[str] = []
             for subject_id, (_, used_at) in self._used.items():
-                if now - used_at < _IDLE_SECONDS and len(self._used) - len(outlived) <= _MAX_SUBJECTS:
+                if now - used_at < _IDLE_SECONDS and len(self._used) - len(outlived) <= self.capacity:
                     break
                 outlived.append(subject_id)
             return outlived

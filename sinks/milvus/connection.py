@@ -12,26 +12,26 @@ from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.sinks.milvus.layouts import TIMEOUT
 
 if TYPE_CHECKING:
-    from mnemolog.sinks.milvus.searcher import Searcher
+    from mnemolog.sinks.milvus.calls import Calls
 
 
 class Connection:
     def __init__(self, url: str, token: str | None, lite: bool) -> None:
         self._url, self._token, self._lite = url, token, lite
-        self._searcher: Searcher | None = None
+        self._calls: Calls | None = None
         self._client: Any = None
         # Two locks, so that a search never waits for the client to import or connect.
-        self._searcher_lock = threading.Lock()
+        self._calls_lock = threading.Lock()
         self._client_lock = threading.Lock()
 
     @property
-    def searcher(self) -> Searcher:
-        with self._searcher_lock:
-            if self._searcher is None:
-                from mnemolog.sinks.milvus.searcher import Searcher
+    def calls(self) -> Calls:
+        with self._calls_lock:
+            if self._calls is None:
+                from mnemolog.sinks.milvus.calls import Calls
 
-                self._searcher = Searcher(self._url, self._token, self._lite)
-            return self._searcher
+                self._calls = Calls(self._url, self._token, self._lite)
+            return self._calls
 
     @contextmanager
     def client(self) -> Iterator[Any]:
@@ -47,16 +47,16 @@ class Connection:
             raise ServiceUnavailable(f"Milvus did not answer ({error.code().name})") from None
 
     def close(self) -> None:
-        with self._searcher_lock, self._client_lock:
-            for each in (self._searcher, self._client):
+        with self._calls_lock, self._client_lock:
+            for each in (self._calls, self._client):
                 if each is not None:
                     each.close()
-            self._searcher = self._client = None
+            self._calls = self._client = None
 
     def _connect(self) -> Any:
         from pymilvus import MilvusClient
 
-        from mnemolog.sinks.milvus.searcher import channel_options
+        from mnemolog.sinks.milvus.calls import channel_options
 
         with self._client_lock:
             if self._client is None:

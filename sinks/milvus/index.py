@@ -92,7 +92,12 @@ class VectorIndex:
             together = [entity for id in ids for entity in entities[id]]
             with self._writing(partition, len(together)) as client:
                 for at in range(0, len(together), most):
-                    self._layout.write(client, collection, partition, together[at : at + most])
+                    if self.lite:  # Its insert replaces a row of the same id; its upsert first reads each.
+                        self._connection.calls.insert(
+                            collection, partition, together[at : at + most], TIMEOUT
+                        )
+                    else:
+                        client.upsert(collection, together[at : at + most], timeout=TIMEOUT)
 
     def delete(self, space: int, subject_id: str, numbers: Collection[int]) -> None:
         collection = self._collection(space)
@@ -112,7 +117,7 @@ class VectorIndex:
         clauses = columns.conditions(subject, where)
         if clauses is None or limit < 1:
             return []
-        hits = self._connection.searcher.search(
+        hits = self._connection.calls.search(
             self._collection(space),
             names(self._layout.partition(subject.id)),
             " and ".join([scope([subject.id]), *clauses]),
@@ -162,7 +167,7 @@ class VectorIndex:
             return
         for collection in filter(self._open, self._collections()):
             for partition in by_partition(self._layout, subject_ids):
-                if not self._connection.searcher.compact(collection, partition):
+                if not self._connection.calls.compact(collection, partition):
                     logger.warning("Milvus Lite could not compact %s, which is dropped instead", collection)
                     self._drop(collection)
                     break
@@ -190,7 +195,7 @@ class VectorIndex:
     def ping(self, timeout: float = 2.0) -> None:
         """Raises `ServiceUnavailable` unless Milvus answers. It also readies the first search."""
         # Not `CheckHealth`, which fails when any collection of the server lags, ours or not.
-        self._connection.searcher.has_collection(self._collection(0), timeout)
+        self._connection.calls.has_collection(self._collection(0), timeout)
 
     def close(self) -> None:
         self._connection.close()
@@ -250,7 +255,7 @@ class VectorIndex:
 
     def _exists(self, collection: str) -> bool:
         """Also fails at once if Milvus is down, where the client would retry for all of its time-out."""
-        return self._connection.searcher.has_collection(collection, TIMEOUT)
+        return self._connection.calls.has_collection(collection, TIMEOUT)
 
     def _require(self, collection: str) -> int:
         if (width := self._open(collection)) is None:

@@ -38,10 +38,6 @@ class LiteLayout:
                     raise  # else another process made it first
         client.load_collection(collection, timeout=TIMEOUT)
 
-    def write(self, client: Any, collection: str, partition: str, entities: list[dict[str, Any]]) -> None:
-        # Lite's insert replaces a row of the same id; its upsert also reads each old row first.
-        client.insert(collection, entities, partition_name=partition, timeout=TIMEOUT)
-
 
 class ServerLayout:
     """The subject is the partition key, by which a server prunes."""
@@ -75,9 +71,6 @@ class ServerLayout:
                 index.add_index(field, **options)
                 client.create_index(collection, index, timeout=TIMEOUT)
         client.load_collection(collection, timeout=TIMEOUT)
-
-    def write(self, client: Any, collection: str, partition: str, entities: list[dict[str, Any]]) -> None:
-        client.upsert(collection, entities, timeout=TIMEOUT)
 
 
 def by_partition(layout: LiteLayout | ServerLayout, subject_ids: Iterable[str]) -> dict[str, list[str]]:

@@ -1,7 +1,8 @@
-"""Searches, health checks and Lite's compaction, sent as single gRPC calls made of pymilvus's own messages.
+"""The frequent calls, and Lite's compaction, each sent as one gRPC call made of pymilvus's own messages.
 
 `MilvusClient` will not do on the read path: its import brings pandas and Arrow into the service, which
-takes 105 MB where this takes 32. The messages are not public, so pyproject.toml bounds pymilvus's version.
+takes 105 MB where this takes 32. It also packs an insert value by value, in Python. The messages are not
+public, so pyproject.toml bounds pymilvus's version.
 """
 
 import base64
@@ -36,7 +37,7 @@ def channel_options(lite: bool) -> dict[str, int]:
     }
 
 
-class Searcher:
+class Calls:
     def __init__(self, url: str, token: str | None, lite: bool) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
@@ -54,7 +55,11 @@ class Searcher:
         }
         self._headers = tuple((name, value) for name, value in headers.items() if value)
         messages = _load_messages()
-        self._milvus, self._common = messages.milvus_pb2, messages.common_pb2
+        self._milvus, self._common, self._schema = (
+            messages.milvus_pb2,
+            messages.common_pb2,
+            messages.schema_pb2,
+        )
         self._stub = messages.milvus_pb2_grpc.MilvusServiceStub(self._channel)
 
     def has_collection(self, collection: str, timeout: float) -> bool:
@@ -97,6 +102,24 @@ class Searcher:
             raise ServiceUnavailable("Milvus is loading its collection")
         _check(status)
         return list(zip(answer.results.ids.str_id.data, answer.results.scores, strict=True))
+
+    def insert(self, collection: str, partition: str, rows: Sequence[dict[str, Any]], timeout: float) -> None:
+        request = self._milvus.InsertRequest(
+            collection_name=collection, partition_name=partition, num_rows=len(rows)
+        )
+        for name, first in rows[0].items():
+            column, values = request.fields_data.add(field_name=name), [row[name] for row in rows]
+            if isinstance(first, int):
+                column.type = self._schema.Int64
+                column.scalars.long_data.data.extend(values)
+            elif isinstance(first, str):
+                column.type = self._schema.VarChar
+                column.scalars.string_data.data.extend(values)
+            else:
+                column.type, column.vectors.dim = self._schema.FloatVector, len(first)
+                for vector in values:
+                    column.vectors.float_vector.data.extend(vector)
+        _check(self._call(self._stub.Insert, request, timeout).status)
 
     def compact(self, collection: str, partition: str) -> bool:
         """For the Milvus Lite that mnemolog starts. Lite's own server does nothing, and names no plan."""
