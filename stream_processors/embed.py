@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ from mnemolog.sinks.postgres.subjects import (
     read_subjects,
     save_subjects,
 )
-from mnemolog.sinks.postgres.vectors import Unembedded, read_unembedded, store_vectors
+from mnemolog.sinks.postgres.vectors import NewVectors, Unembedded, read_unembedded, store_vectors
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.machine_load import Crowding
@@ -32,7 +33,6 @@ from mnemolog.stream_processors.turn_reader import TurnReader
 
 _TEXTS_A_CALL = 192
 _LIVE_TEXTS = 24  # of one subject
-_SUBJECTS_A_CALL = 64
 _YIELD_SECONDS = 3.0
 _REST_SECONDS = 10.0
 
@@ -97,21 +97,26 @@ class Embed(CdcProcessor):
     ) -> list[_Page]:
         """The pages of the subjects that are nearly up to date."""
         pages: list[_Page] = []
-        later, room = [], _TEXTS_A_CALL if space.active else 0
+        room = _TEXTS_A_CALL if space.active else 0
         with self.stores.database.connection() as connection:
             cursors = embed_queue.unqueued(connection, space, (head.id for _, head in subjects))
-            changed = [
-                (s, head) for s, head in subjects if cursors.get(s.id, head.memory_seq) < head.memory_seq
-            ]
-            for subject, head in sorted(changed, key=lambda each: each[1].memory_seq - cursors[each[1].id]):
-                page = (
-                    _read(connection, space, subject, head, cursors[head.id], _LIVE_TEXTS) if room else None
-                )
-                if page is not None and page.end == head.memory_seq:
-                    pages.append(page)
-                    room = max(room - len(page.memories), 0)
-                else:
-                    later.append(head.id)
+            behind = {
+                head.id: head.memory_seq - cursors.get(head.id, head.memory_seq) for _, head in subjects
+            }
+            changed = sorted(
+                (one for one in subjects if behind[one[1].id] > 0), key=lambda one: behind[one[1].id]
+            )
+            left = changed
+            while left and room > 0:
+                # As many as surely fit. Not every change has a new text, so there may be room for more.
+                most = accumulate(min(behind[head.id], _LIVE_TEXTS) for _, head in left)
+                count = max(sum(texts <= room for texts in most), 1)
+                for page in _read(connection, space, left[:count], cursors, _LIVE_TEXTS):
+                    if page.end == page.row.memory_seq:
+                        pages.append(page)
+                        room -= len(page.memories)
+                left = left[count:]
+            later = {head.id for _, head in changed} - {page.subject.id for page in pages}
             embed_queue.enqueue(connection, space, later)
         self.behind |= bool(later)
         return pages
@@ -133,23 +138,25 @@ class Embed(CdcProcessor):
             self._rest_until = time.monotonic() + _REST_SECONDS
 
     def _take_turn(self, space: EmbeddingSpace) -> None:
-        """A page from the front of the queue, and more if that one is short."""
-        pages: list[_Page] = []
+        """A page from the front of the queue: of one subject, or of several that have few texts."""
+        by_id = self.stores.keyring.subjects.by_id
         with self.stores.database.connection() as connection:
-            for _ in range(_SUBJECTS_A_CALL):
-                room = _TEXTS_A_CALL - sum(len(page.memories) for page in pages)
-                if room < _TEXTS_A_CALL // 2 or (id := embed_queue.claim(connection, space)) is None:
+            if not (ids := embed_queue.claim(connection, space, _TEXTS_A_CALL)):
+                return
+            self.behind = True
+            heads = read_subjects(connection, ids)
+            cursors = read_cursors(connection, space.embed_follower, ids)
+            live = {id: (s, head) for id, head in heads.items() if not head.fenced_at and (s := by_id(id))}
+            while True:
+                try:
+                    pages = _read(connection, space, list(live.values()), cursors, _TEXTS_A_CALL)
                     break
-                self.behind = True
-                head = read_subjects(connection, [id]).get(id)
-                if head and not head.fenced_at and (subject := self.stores.keyring.subjects.by_id(id)):
-                    start = read_cursors(connection, space.embed_follower, [id])[id]
-                    try:
-                        pages.append(_read(connection, space, subject, head, start, room))
-                        continue
-                    except BrokenSeal as error:
-                        self.set_aside(id, error)
-                embed_queue.dequeue(connection, space, id)
+                except BrokenSeal as error:
+                    if (damaged := error.subject_id) not in live:
+                        raise
+                    self.set_aside(damaged, error)
+                    del live[damaged]
+            embed_queue.dequeue(connection, space, set(ids) - live.keys())
         if pages:
             self._store(space, pages, queued=True)
 
@@ -175,30 +182,33 @@ class Embed(CdcProcessor):
             heads = lock_subjects(connection, {page.subject.id: page.subject.tenant for page in pages})
             moves = {page.subject.id: (page.start, page.end) for page in pages}
             cursors = move_cursors(connection, space.embed_follower, moves)
-            changed, unfinished, first = [], [], 0
-            for page in pages:
-                head, last = heads[page.subject.id], first + len(page.memories)
-                finished = True
-                if head.fenced_at is None:
+            ends = list(accumulate(len(page.memories) for page in pages))
+            new, unfinished = [], set()
+            for page, own in zip(pages, np.split(vectors, ends[:-1]), strict=True):
+                if (head := heads[page.subject.id]).fenced_at is None:
                     if page.memories:
-                        store_vectors(
-                            connection, page.subject, head, space, page.memories, vectors[first:last]
-                        )
-                        changed.append(head)
+                        new.append(NewVectors(page.subject, head, page.memories, own))
                     # Changes to a queued subject are passed over, so it leaves only if none has come.
-                    finished = cursors[head.id] >= (head.memory_seq if queued else page.end)
-                if not finished:
-                    unfinished.append(head.id)
-                elif queued:
-                    embed_queue.dequeue(connection, space, head.id)
-                first = last
+                    if cursors[head.id] < (head.memory_seq if queued else page.end):
+                        unfinished.add(head.id)
+            store_vectors(connection, space, new)
+            embed_queue.dequeue(connection, space, heads.keys() - unfinished if queued else ())
             embed_queue.enqueue(connection, space, unfinished)
-            save_subjects(connection, changed)
+            save_subjects(connection, [each.row for each in new])
         self.behind |= bool(unfinished)
 
 
 def _read(
-    connection: Connection, space: EmbeddingSpace, subject: Subject, head: SubjectRow, start: int, size: int
-) -> _Page:
-    found = read_unembedded(connection, subject, space, start, size)
-    return _Page(subject, found, start, found[-1].seq if len(found) == size else head.memory_seq, head)
+    connection: Connection,
+    space: EmbeddingSpace,
+    subjects: Sequence[tuple[Subject, SubjectRow]],
+    cursors: Mapping[str, int],
+    size: int,
+) -> list[_Page]:
+    found = read_unembedded(
+        connection, space, {subject: cursors[subject.id] for subject, _ in subjects}, size
+    )
+    return [
+        _Page(subject, own, cursors[head.id], own[-1].seq if len(own) == size else head.memory_seq, head)
+        for (subject, head), own in zip(subjects, found.values(), strict=True)
+    ]

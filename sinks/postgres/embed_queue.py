@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 
-from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.database import Connection, array, queries
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 
 _CLAIM = timedelta(seconds=15)
@@ -11,7 +11,7 @@ _CLAIM = timedelta(seconds=15)
 
 def unqueued(connection: Connection, space: EmbeddingSpace, ids: Iterable[str]) -> dict[str, int]:
     """The embed cursors of those of these subjects that are not in the queue."""
-    parameters = {"subjects": list(ids), "space": space.id, "follower": space.embed_follower}
+    parameters = {"subjects": array(ids), "space": space.id, "follower": space.embed_follower}
     return dict(connection.execute(queries("embed_queue")["unqueued"], parameters).fetchall())
 
 
@@ -20,11 +20,13 @@ def enqueue(connection: Connection, space: EmbeddingSpace, ids: Collection[str])
         connection.execute(queries("embed_queue")["enqueue"], {"subjects": sorted(ids), "space": space.id})
 
 
-def claim(connection: Connection, space: EmbeddingSpace) -> str | None:
-    """The subject that has waited longest. Other workers skip it for a while."""
-    found = connection.execute(queries("embed_queue")["claim"], {"space": space.id, "period": _CLAIM})
-    return next((id for (id,) in found), None)
+def claim(connection: Connection, space: EmbeddingSpace, room: int) -> list[str]:
+    """The subject that has waited longest, and the next ones while all have at most `room` changes to go.
+    Other workers skip them for a while."""
+    parameters = {"space": space.id, "follower": space.embed_follower, "room": room, "period": _CLAIM}
+    return [id for (id,) in connection.execute(queries("embed_queue")["claim"], parameters)]
 
 
-def dequeue(connection: Connection, space: EmbeddingSpace, subject_id: str) -> None:
-    connection.execute(queries("embed_queue")["dequeue"], {"subject": subject_id, "space": space.id})
+def dequeue(connection: Connection, space: EmbeddingSpace, ids: Collection[str]) -> None:
+    if ids:
+        connection.execute(queries("embed_queue")["dequeue"], {"subjects": array(ids), "space": space.id})

@@ -44,6 +44,11 @@ class Ending(NamedTuple):
     at: datetime
 
 
+class NewFacts(NamedTuple):
+    any_unembedded: bool
+    any_embedded: bool
+
+
 class Embedded(NamedTuple):
     ids: list[str]
     is_new: NDArray[np.bool_]
@@ -87,6 +92,8 @@ class MemoryReader:
         before = None
         while page := self.page(statuses, before, _PAGE):
             yield page
+            if len(page) < _PAGE:
+                return
             before = page[-1].number
 
     def derived(
@@ -117,11 +124,8 @@ class MemoryReader:
         """Their numbers, by id."""
         return dict(self._rows("past_budget", start=start, end=end, budget=budget))
 
-    def has_unembedded_facts(self, space: EmbeddingSpace, after: int) -> bool:
-        return bool(self._rows("unembedded", space=space.id, after=after))
-
-    def has_new_facts(self, space: EmbeddingSpace, after: int) -> bool:
-        return bool(self._rows("any_new_fact", space=space.id, after=after)[0][0])
+    def new_facts(self, space: EmbeddingSpace, after: int) -> NewFacts:
+        return NewFacts(*self._rows("new_facts", space=space.id, after=after)[0])
 
     def embedded(self, space: EmbeddingSpace, kind: str, limit: int, after: int = 0) -> Embedded:
         """Oldest first. A memory is new if both it and its vector came after the seq `after`."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from datetime import date, datetime, timedelta
 from typing import Any, NamedTuple
 
 import psycopg
 
-from mnemolog.sinks.postgres.database import Connection, queries
+from mnemolog.sinks.postgres.database import Connection, array, queries
+from mnemolog.sinks.postgres.subjects import SubjectRow
 
 _LOCK = 0x75706B65  # any number that all upkeep workers share
 
@@ -36,7 +37,7 @@ class RecallRow(NamedTuple):
 
 
 def mark_changed(connection: Connection, ids: Iterable[str]) -> None:
-    connection.execute(queries("upkeep")["mark"], (list(ids),))
+    connection.execute(queries("upkeep")["mark"], (array(ids),))
 
 
 def read_due(connection: Connection, settled: timedelta, limit: int) -> list[str]:
@@ -45,9 +46,10 @@ def read_due(connection: Connection, settled: timedelta, limit: int) -> list[str
     return [subject for subject, _ in found]
 
 
-def read_plan(connection: Connection, subject_id: str) -> Plan | None:
-    row = connection.execute(queries("upkeep")["plan"], (subject_id,)).fetchone()
-    return Plan(*row) if row else None
+def read_plan(connection: Connection, subject_id: str) -> tuple[SubjectRow, Plan] | None:
+    row = connection.execute(queries("upkeep")["plan"], (subject_id,), binary=True).fetchone()
+    start = len(fields(SubjectRow))
+    return (SubjectRow(*row[:start]), Plan(*row[start:])) if row else None
 
 
 def save_plan(connection: Connection, subject_id: str, plan: Plan, head_seq: int) -> None:

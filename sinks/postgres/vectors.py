@@ -22,6 +22,13 @@ class Unembedded(NamedTuple):
     text_hash: bytes
 
 
+class NewVectors(NamedTuple):
+    subject: Subject
+    row: SubjectRow
+    memories: Sequence[Unembedded]
+    vectors: NDArray[np.float32]
+
+
 class Vectored(NamedTuple):
     record: Record
     seq: int
@@ -42,34 +49,33 @@ def count_live_subjects(connection: Connection) -> int:
 
 
 def read_unembedded(
-    connection: Connection, subject: Subject, space: EmbeddingSpace, after: int, limit: int
-) -> list[Unembedded]:
-    parameters = {"subject": subject.id, "space": space.id, "after": after, "limit": limit}
-    found = connection.execute(queries("vectors")["unembedded"], parameters, binary=True)
-    return [
-        Unembedded(rows.open_record(subject, id, version, sealed), seq, text_hash)
-        for id, version, sealed, seq, text_hash in found
-    ]
+    connection: Connection, space: EmbeddingSpace, after: Mapping[Subject, int], limit: int
+) -> dict[Subject, list[Unembedded]]:
+    """Up to `limit` of each subject's, after its seq."""
+    return {
+        subject: [
+            Unembedded(rows.open_record(subject, id, version, sealed), seq, text_hash)
+            for id, version, sealed, seq, text_hash in found
+        ]
+        for subject, found in _read_after(connection, "unembedded", space, after, limit).items()
+    }
 
 
-def store_vectors(
-    connection: Connection,
-    subject: Subject,
-    subject_row: SubjectRow,
-    space: EmbeddingSpace,
-    memories: Sequence[Unembedded],
-    vectors: NDArray[np.float32],
-) -> None:
-    """Advances `subject_row`, which the caller has locked and will save."""
-    numbers = [memory.record.number for memory in memories]
-    sealed = [
-        subject.seal(vector.tobytes(), f"vector/{space.id}/{number}")
-        for number, vector in zip(numbers, vectors.astype(_STORED), strict=True)
-    ]
-    hashes = [memory.text_hash for memory in memories]
-    parameters = {"subject": subject.id, "space": space.id, "seq": subject_row.seq, "numbers": numbers}
-    connection.execute(queries("vectors")["store"], parameters | {"hashes": hashes, "sealed": sealed})
-    subject_row.seq += len(memories)
+def store_vectors(connection: Connection, space: EmbeddingSpace, batch: Iterable[NewVectors]) -> None:
+    """Advances each subject's row, which the caller has locked and will save."""
+    new = []
+    for subject, row, memories, vectors in batch:
+        for memory, vector in zip(memories, vectors.astype(_STORED), strict=True):
+            row.seq += 1
+            number = memory.record.number
+            sealed = subject.seal(vector.tobytes(), f"vector/{space.id}/{number}")
+            new.append((subject.id, number, row.seq, memory.text_hash, sealed))
+    if new:
+        *columns, blobs = zip(*new, strict=True)
+        parameters = dict(zip(("subjects", "numbers", "seqs", "hashes"), map(array, columns), strict=True))
+        connection.execute(
+            queries("vectors")["store"], {**parameters, "space": space.id, "sealed": list(blobs)}
+        )
 
 
 def resend_vectors(connection: Connection, seen: SubjectRow, space: int, numbers: Sequence[int]) -> None:
@@ -95,11 +101,18 @@ def read_changed(
     connection: Connection, space: EmbeddingSpace, after: Mapping[Subject, int], limit: int
 ) -> dict[Subject, VectorChanges]:
     """Up to `limit` changes of each subject, after its seq."""
+    found = _read_after(connection, "changed", space, after, limit)
+    return {subject: _changes(subject, space, own, limit) for subject, own in found.items()}
+
+
+def _read_after(
+    connection: Connection, query: str, space: EmbeddingSpace, after: Mapping[Subject, int], limit: int
+) -> dict[Subject, list[Any]]:
     found: dict[str, list[Any]] = {subject.id: [] for subject in after}
     parameters = {"subjects": array(found), "space": space.id, "after": array(after.values()), "limit": limit}
-    for id, *row in connection.execute(queries("vectors")["changed"], parameters, binary=True).fetchall():
+    for id, *row in connection.execute(queries("vectors")[query], parameters, binary=True).fetchall():
         found[id].append(row)
-    return {subject: _changes(subject, space, found[subject.id], limit) for subject in after}
+    return {subject: found[subject.id] for subject in after}
 
 
 def _changes(subject: Subject, space: EmbeddingSpace, found: Sequence[Any], limit: int) -> VectorChanges:

@@ -32,7 +32,9 @@ def follow_changes(run: UpkeepRun, archive: Archive, head: SubjectRow, plan: Pla
         yield from _sync_archive(run, archive, page)
         _schedule(run, head, plan, page)
         yield from _refresh_derived(run, page)
-        yield from _confirm_guesses(run, page)
+        # A page that has all of the subject's memories shows whether a guess is among them.
+        if len(page) < head.last_number or any(row.status == "pending" for row in page):
+            yield from _confirm_guesses(run, page)
         yield from _undo_decay(run, page)
         yield from keep_to_budget(run, [row for row in page if row.number > counted])
         plan.number = max(plan.number, *(row.number for row in page))

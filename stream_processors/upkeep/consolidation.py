@@ -42,9 +42,9 @@ def compare_facts(run: UpkeepRun, head: SubjectRow, plan: Plan) -> Steps:
         plan.facts_seq = head.memory_seq
         return
     # While a backlog is being embedded, its facts are left to be compared all at once.
-    if run.memories.has_unembedded_facts(space, after):
+    if (new := run.memories.new_facts(space, after)).any_unembedded:
         return
-    if run.memories.has_new_facts(space, after):
+    if new.any_embedded:
         merged, flagged = set[str](), set[str]()
         for pairs in _near_pairs(
             run.memories.embedded(space, "semantic", LATEST_FACTS, after), policy.similarity

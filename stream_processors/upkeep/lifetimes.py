@@ -22,8 +22,9 @@ def apply_lifetimes_to_all(run: UpkeepRun) -> Steps:
 
 
 def apply_lifetimes(run: UpkeepRun, records: Sequence[Record]) -> Steps:
+    turns = {record.id: record for record in records}
     quoted = (id for record in records if record.intent == FINDING for id in record.origins)
-    turns = {turn.id: turn for turn in run.memories.by_ids(quoted)}
+    turns |= {turn.id: turn for turn in run.memories.by_ids(id for id in quoted if id not in turns)}
     policy, now = run.whole_policy, run.now
     wrong = [record for record in records if retimed(record, turns.get, policy, now) != record]
     # The first release kept neither whose ttl it was nor which fields were the writer's. Their events do.

@@ -15,7 +15,7 @@ from mnemolog.schemas.sealing import BrokenSeal, Subject
 from mnemolog.sinks.archive import Archive
 from mnemolog.sinks.commands import SubjectErased
 from mnemolog.sinks.postgres import upkeep_plans as plans
-from mnemolog.sinks.postgres.subjects import SubjectRow, read_subjects
+from mnemolog.sinks.postgres.subjects import SubjectRow
 from mnemolog.sinks.stores import Stores
 from mnemolog.stream_processors.cdc import CdcProcessor
 from mnemolog.stream_processors.upkeep.changes import follow_changes
@@ -33,7 +33,7 @@ _BUSY_RECORDS = 2  # undecided, of the events topic
 _BUSY_SECONDS = 3.0  # since a backlog was last seen
 _GATHER_SECONDS = 0.2
 _AT_ONCE = 4  # so that one large subject blocks no other
-_DUE_AT_ONCE = 50
+_DUE_AT_ONCE = 250
 _RECALLS_AT_ONCE = 2_000
 _PAUSE = timedelta(seconds=15)
 _USE = "use"
@@ -112,9 +112,10 @@ class Upkeep(CdcProcessor):
 
     def _run(self, id: str) -> Steps:
         with self.stores.database.connection() as connection:
-            head, plan = read_subjects(connection, [id]).get(id), plans.read_plan(connection, id)
-        if not head or not plan or head.fenced_at or not (subject := self.stores.keyring.subjects.by_id(id)):
+            found = plans.read_plan(connection, id)
+        if not found or found[0].fenced_at or not (subject := self.stores.keyring.subjects.by_id(id)):
             raise SubjectErased
+        head, plan = found
         # The clock before the policy, so that a date that a new policy set is never due under the old one.
         began, grew = self.stores.policies.now(subject.tenant), plan.seq < head.memory_seq
         run = UpkeepRun(self.stores, subject)
@@ -128,7 +129,7 @@ class Upkeep(CdcProcessor):
         if retime := is_due(plan.lifetimes_at):
             yield from apply_lifetimes_to_all(run)
             plan.lifetimes_at = None
-        if swept := retime or is_due(plan.sweep_at):
+        if swept := (retime and run.has_sent) or is_due(plan.sweep_at):
             plan.sweep_at = earliest((yield from sweep(run, head.last_number)), plan.lifetimes_at)
         if grew or swept:
             yield from keep_to_quota(run)

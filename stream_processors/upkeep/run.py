@@ -29,6 +29,7 @@ class UpkeepRun:
         self.whole_policy = stores.policies.get(subject.tenant)
         self.policy = self.whole_policy.upkeep
         self.memories = MemoryReader(stores.database, subject)
+        self.has_sent = False
 
     @property
     def now(self) -> datetime:
@@ -43,6 +44,7 @@ class UpkeepRun:
         self, step: str, command: Command, count: int | None = None
     ) -> Generator[None, None, Outcome | None]:
         """If it takes effect, it is reported as `step`, with `count` or the number of memories it touched."""
+        self.has_sent = True
         outcome = yield from sending(self.stores, self.subject, command)
         if outcome is not None and outcome.memories:
             count = len(outcome.memories) if count is None else count

@@ -29,13 +29,18 @@ WITH found AS (
 SELECT subject, changed_at FROM found ORDER BY changed_at NULLS FIRST;
 
 -- name: plan
-SELECT seq, facts_seq, number, sweep_at, age_at, survey_at, lifetimes_at, stamp FROM upkeep WHERE subject = %s;
+-- With the row of its subject.
+SELECT s.id, s.tenant, s.seq, memory_seq, last_number, log_position, chain_head, fenced_at, erasure_id,
+       u.seq, facts_seq, number, sweep_at, age_at, survey_at, lifetimes_at, stamp
+FROM (SELECT * FROM upkeep WHERE subject = %s) u, LATERAL (SELECT * FROM subjects WHERE id = u.subject LIMIT 1) s;
 
 -- name: save_plan
--- A subject that changed during its run stays marked, and so do the dates of a new policy.
+-- A subject that changed during its run stays marked, unless it only got vectors that no fact waits for. The
+-- dates of a new policy stay too.
 UPDATE upkeep SET
     seq = %(seq)s, facts_seq = %(facts_seq)s, number = %(number)s, paused_to = NULL,
-    changed_at = CASE WHEN (SELECT seq FROM subjects WHERE id = %(subject)s) > %(head)s THEN now() END,
+    changed_at = (SELECT now() FROM subjects s
+                  WHERE id = %(subject)s AND s.seq > %(head)s AND s.memory_seq > %(facts_seq)s),
     sweep_at = CASE WHEN stamp = %(stamp)s THEN %(sweep_at)s::timestamptz ELSE sweep_at END,
     age_at = CASE WHEN stamp = %(stamp)s THEN %(age_at)s::timestamptz ELSE age_at END,
     survey_at = CASE WHEN stamp = %(stamp)s THEN %(survey_at)s::timestamptz ELSE survey_at END,
@@ -153,22 +158,15 @@ WHERE subject = %(subject)s AND time >= %(start)s AND time < %(end)s
   AND kind = 'episodic' AND key_hash IS NULL AND origins = '{}' AND status <> 'deleted'
 ORDER BY number OFFSET %(budget)s;
 
--- name: unembedded
--- A fact after a seq whose vector is still to come.
-SELECT seq FROM memories m
-WHERE subject = %(subject)s AND seq > %(after)s AND kind = 'semantic' AND status = 'active'
-  AND text_hash IS NOT NULL
-  AND text_hash IS DISTINCT FROM
-      (SELECT text_hash FROM vectors WHERE subject = %(subject)s AND space = %(space)s AND number = m.number)
-ORDER BY seq DESC LIMIT 1;
-
--- name: any_new_fact
--- One whose vector is new too: a fact that was only reinforced has been compared before.
-SELECT EXISTS (
-    SELECT FROM memories m
-    WHERE subject = %(subject)s AND seq > %(after)s AND kind = 'semantic' AND status = 'active'
-      AND (SELECT seq FROM vectors WHERE subject = %(subject)s AND space = %(space)s AND number = m.number)
-          > %(after)s);
+-- name: new_facts
+-- Of the facts after a seq: whether one's vector is still to come, and whether one's vector is new too. A fact
+-- that was only reinforced has been compared before.
+SELECT coalesce(bool_or(m.text_hash IS NOT NULL AND m.text_hash IS DISTINCT FROM v.text_hash), false),
+       coalesce(bool_or(v.seq > %(after)s), false)
+FROM memories m
+LEFT JOIN LATERAL (SELECT * FROM vectors
+                   WHERE subject = %(subject)s AND space = %(space)s AND number = m.number LIMIT 1) v ON true
+WHERE m.subject = %(subject)s AND m.seq > %(after)s AND m.kind = 'semantic' AND m.status = 'active';
 
 -- name: vectors
 -- Of the newest active memories of one kind.

@@ -16,20 +16,23 @@ WITH gone AS (DELETE FROM vectors WHERE space = %(space)s),
 DELETE FROM spaces WHERE id = %(space)s;
 
 -- name: unembedded
-SELECT m.id, m.version, m.sealed, m.seq, m.text_hash FROM memories m
-WHERE m.subject = %(subject)s AND m.seq > %(after)s AND m.text_hash IS NOT NULL
-  AND m.text_hash IS DISTINCT FROM
-      (SELECT text_hash FROM vectors
-       WHERE subject = %(subject)s AND space = %(space)s AND number = m.number AND NOT unread)
-ORDER BY m.seq LIMIT %(limit)s;
+SELECT wanted.id, m.id, m.version, m.sealed, m.seq, m.text_hash
+FROM unnest(%(subjects)s::uuid[], %(after)s::bigint[]) AS wanted (id, after),
+     LATERAL (SELECT * FROM memories m
+              WHERE m.subject = wanted.id AND m.seq > wanted.after AND m.text_hash IS NOT NULL
+                AND m.text_hash IS DISTINCT FROM
+                    (SELECT text_hash FROM vectors
+                     WHERE subject = wanted.id AND space = %(space)s AND number = m.number AND NOT unread)
+              ORDER BY m.seq LIMIT %(limit)s) m
+ORDER BY m.seq;
 
 -- name: store
 -- A vector is stored only if its text is still the memory's, and its space is still there.
 INSERT INTO vectors (subject, space, number, seq, text_hash, sealed)
-SELECT %(subject)s, %(space)s, new.number, %(seq)s + new.ordinal, new.text_hash, new.sealed
-FROM unnest(%(numbers)s::integer[], %(hashes)b::bytea[], %(sealed)b::bytea[])
-     WITH ORDINALITY AS new (number, text_hash, sealed, ordinal)
-WHERE new.text_hash = (SELECT text_hash FROM memories WHERE subject = %(subject)s AND number = new.number)
+SELECT new.subject, %(space)s, new.number, new.seq, new.text_hash, new.sealed
+FROM unnest(%(subjects)s::uuid[], %(numbers)s::integer[], %(seqs)s::bigint[], %(hashes)s::bytea[],
+            %(sealed)b::bytea[]) AS new (subject, number, seq, text_hash, sealed)
+WHERE new.text_hash = (SELECT text_hash FROM memories WHERE subject = new.subject AND number = new.number)
   AND EXISTS (SELECT FROM spaces WHERE id = %(space)s)
 ON CONFLICT (subject, space, number) DO UPDATE
 SET seq = excluded.seq, text_hash = excluded.text_hash, sealed = excluded.sealed, unread = false;
