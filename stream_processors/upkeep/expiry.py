@@ -17,6 +17,7 @@ from mnemolog.stream_processors.upkeep.run import COMMAND_SIZE, Steps, UpkeepRun
 SWEEP_SIZE = 5_000
 # A sweep reads all of a subject's rows, so a large subject is swept less often. Reads never wait for one.
 _PAUSE_PER_MEMORY = timedelta(milliseconds=2)
+_RETRY = timedelta(seconds=10)
 
 # A user at the quota is taken this share below it, so that not every write needs a ranking of all.
 _SLACK = 0.02
@@ -32,6 +33,8 @@ def sweep(run: UpkeepRun, size: int) -> Generator[None, None, datetime | None]:
     expiring, going = [each.id for each in due if not each.goes], [each.id for each in due if each.goes]
     yield from run.send_all("expired", expiring, lambda ids: Expire(memory_ids=ids, cause="lifetime"))
     yield from run.send_all("deleted", going, lambda ids: DeleteExpired(memory_ids=ids))
+    if not run.touched.issuperset(each.id for each in due):
+        return now + _RETRY  # Ingest decides by its own clock, which may be behind.
     if len(ending) == len(due):
         return None
     rest = timedelta() if len(due) == SWEEP_SIZE else size * _PAUSE_PER_MEMORY

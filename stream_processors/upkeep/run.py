@@ -30,6 +30,7 @@ class UpkeepRun:
         self.policy = self.whole_policy.upkeep
         self.memories = MemoryReader(stores.database, subject)
         self.has_sent = False
+        self.touched: set[str] = set()  # the memories that its commands have changed
 
     @property
     def now(self) -> datetime:
@@ -47,6 +48,7 @@ class UpkeepRun:
         self.has_sent = True
         outcome = yield from sending(self.stores, self.subject, command)
         if outcome is not None and outcome.memories:
+            self.touched.update(each.id for each in outcome.memories)
             count = len(outcome.memories) if count is None else count
             with self.stores.database.connection() as connection:
                 add_count(connection, self.subject.tenant, self.now.date(), step, count)
