@@ -211,6 +211,9 @@ class ChatSettings(Section):
     model: str | None = Field(None, description="The model's name at that endpoint.")
     api_key: SecretStr | None = Field(None, description="For that endpoint.")
     timeout: float = Field(60.0, gt=0, description="Seconds to wait for an answer.")
+    context_tokens: int = Field(
+        4096, ge=4096, description="The context that the endpoint gives the model. No prompt exceeds it."
+    )
 
 
 class ServiceSettings(Section):

@@ -97,7 +97,9 @@ class Wiring:
             return None
         if chat.model is None:
             raise SetupRequired("chat.url is set, so chat.model must name a model at that endpoint.")
-        return ChatModel(chat.url, chat.model, revealed(chat.api_key), chat.timeout)
+        return ChatModel(
+            chat.url, chat.model, revealed(chat.api_key), chat.timeout, context_tokens=chat.context_tokens
+        )
 
     @cached_property
     def archive(self) -> "Archive":

@@ -9,6 +9,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from mnemolog.language.endpoint import Endpoint, EndpointFault
+from mnemolog.language.tokens import count_tokens
 from mnemolog.schemas.errors import MnemologError
 from mnemolog.schemas.network import backoff
 
@@ -20,13 +21,14 @@ _LARGEST_ANSWER = 4_000_000
 _MALFORMED_REQUEST = (400, 422)
 # A reasoning model's thoughts count against `max_tokens`. One that ran out before it answered gets this more.
 _THINKING_TOKENS = 4096
+_TEMPLATE_TOKENS = 50  # for the marks that a server puts around the messages
 
 
 class ModelFailed(MnemologError):
     """The model gave no usable answer. Go on without it, or try again later.
 
     `cause` is `timeout`, `unreachable`, `rate-limited`, `server-error`, `refused`, `bad-answer`,
-    `broken-json` or `cut-off`.
+    `broken-json`, `cut-off` or `too-long`.
     """
 
     code = "model-failed"
@@ -41,6 +43,7 @@ class ChatModel:
     """`url` is the API's base, such as `http://127.0.0.1:11434/v1`. Safe to share between threads.
 
     `timeout` here bounds each attempt. A call's own `timeout` bounds the call, with all of its retries.
+    A prompt that does not fit `context_tokens` with its answer is not sent: Ollama would cut it in silence.
     """
 
     def __init__(
@@ -50,10 +53,11 @@ class ChatModel:
         api_key: str | None = None,
         timeout: float = 60.0,
         *,
+        context_tokens: int = 4096,
         attempts: int = 3,
         backoff: float = 0.5,
     ) -> None:
-        self.model = model
+        self.model, self._context_tokens = model, context_tokens
         self._timeout, self._attempts, self._backoff = timeout, attempts, backoff
         self._endpoint = Endpoint(url, api_key, _LARGEST_ANSWER)
         # What earlier calls learned of the server.
@@ -76,24 +80,25 @@ class ChatModel:
         timeout: float | None = None,
     ) -> Shape:
         """An answer that was cut off is asked for again with twice the `max_tokens`."""
-        shape = schema.model_json_schema()
-        # Also in the prompt, for servers that ignore `response_format` or refuse it.
-        system += f"\n\nAnswer with only a JSON object of this JSON Schema: {orjson.dumps(shape).decode()}"
-        request = self._request(system, user, max_tokens)
+        request = self._request(with_schema(system, schema), user, max_tokens)
         request["response_format"] = {
             "type": "json_schema",
-            "json_schema": {"name": "answer", "schema": shape},
+            "json_schema": {"name": "answer", "schema": schema.model_json_schema()},
         }
         return self._ask(request, lambda text, cut: _read_json(text, cut, schema), timeout)
+
+    def room(self, system: str, max_tokens: int) -> int:
+        """The tokens that are left for the user's message."""
+        return self._context_tokens - _TEMPLATE_TOKENS - count_tokens(system) - max_tokens
 
     def close(self) -> None:
         self._endpoint.close()
 
     def _request(self, system: str, user: str, max_tokens: int) -> dict[str, Any]:
-        turns = {"system": system, "user": user}
-        messages = [
-            {"role": role, "content": turns[role].encode(errors="replace").decode()} for role in turns
-        ]
+        system, user = (text.encode(errors="replace").decode() for text in (system, user))
+        if count_tokens(user) > self.room(system, max_tokens):
+            raise ModelFailed("too-long")
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
         return {"model": self.model, "messages": messages, "max_tokens": max_tokens, "temperature": 0}
 
     def _ask(
@@ -140,6 +145,12 @@ class ChatModel:
         if cut and not text:
             self._thinking_tokens = _THINKING_TOKENS
         return text, cut
+
+
+def with_schema(system: str, schema: type[BaseModel]) -> str:
+    """For servers that ignore `response_format`, or refuse it."""
+    shape = orjson.dumps(schema.model_json_schema()).decode()
+    return f"{system}\n\nAnswer with only a JSON object of this JSON Schema: {shape}"
 
 
 def _read_text(text: str, cut: bool) -> str:

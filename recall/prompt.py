@@ -9,6 +9,7 @@ from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from mnemolog.language.terms import terms
+from mnemolog.language.tokens import count_tokens
 from mnemolog.recall.query import Query
 from mnemolog.recall.ranking.results import Hit
 
@@ -42,8 +43,6 @@ _TAG = re.compile(
 _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 # A sentence or a line. One that goes on is cut at a space, and failing that anywhere.
 _PIECE = re.compile(r".{0,200}?(?:[.!?]\s|[。！？\n]|\Z)|.{1,200}\s|.{1,200}", re.DOTALL)
-# Quarters of a token for each byte of UTF-8.
-_COSTS = bytes(2 if code > 127 else 1 if chr(code).isalpha() or code == 32 else 3 for code in range(256))
 
 
 class Field(NamedTuple):
@@ -77,12 +76,6 @@ class Contents:
 class Prompt(NamedTuple):
     text: str
     given: list[Hit]  # every memory of which it has a word
-
-
-def count_tokens(text: str) -> int:
-    """An estimate on the high side: 4 letters, 1.3 digits or signs, or 0.7 Chinese characters a token."""
-    costs = text.encode().translate(_COSTS)
-    return -(-(len(costs) + costs.count(2) + 2 * costs.count(3)) // 4)
 
 
 def one_line(text: str) -> str:

@@ -123,7 +123,7 @@ class Distil(CdcProcessor):
         policies, memories = self.stores.policies, MemoryReader(self.stores.database, subject)
         with self.stores.database.connection() as connection:
             turns = distillations.read_turns(connection, subject, claim.session_hash, None)
-        parts = prompt.parts_of(turns, policies.now(subject.tenant))
+        parts = prompt.parts_of(turns, policies.now(subject.tenant), prompt.part_tokens(self._model))
         for part in sorted(parts, key=lambda part: part[-1].number):
             if part[-1].number <= claim.number:
                 continue

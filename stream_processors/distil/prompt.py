@@ -8,12 +8,14 @@ from typing import Annotated, Any
 import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from mnemolog.language.chat import ChatModel, with_schema
 from mnemolog.language.terms import terms
+from mnemolog.language.tokens import count_tokens
 from mnemolog.memory.upkeep.derived import Audience, audience
 from mnemolog.schemas.record import Record
 
-# A longer session is read in parts. With the prompt and the answer, one fits a context of 8,000 tokens.
-PART_BYTES, PART_TURNS = 12_000, 60
+# A longer session is read in parts, which are shorter still if the model's context is small.
+PART_TOKENS, PART_TURNS = 6_000, 60
 MOST_FACTS = 20
 ANSWER_TOKENS = 1_500
 # Of distinct keywords: in a turn that answers no question, and in all that the user says in a part.
@@ -72,14 +74,18 @@ class ModelAnswer(_Lenient):
     summary: str = ""
 
 
-def parts_of(turns: Sequence[Record], now: datetime) -> Iterator[list[Record]]:
+def part_tokens(model: ChatModel) -> int:
+    return min(PART_TOKENS, model.room(with_schema(INSTRUCTIONS, ModelAnswer), ANSWER_TOKENS))
+
+
+def parts_of(turns: Sequence[Record], now: datetime, tokens: int) -> Iterator[list[Record]]:
     """The stretches that are worth the model's time. Each audience has its own, so nothing private leaks."""
     audiences: defaultdict[Audience, list[Record]] = defaultdict(list)
     for turn in turns:
         if turn.status_at(now) == "active" and turn.role != "system":
             audiences[audience(turn)].append(turn)
     for own in audiences.values():
-        for part in _cut(_informative(own)):
+        for part in _cut(_informative(own), tokens):
             said = {term for turn in part if is_user(turn) for term in terms(turn.text)}
             if len(said) >= _LEAST_IN_PART:
                 yield part
@@ -111,12 +117,14 @@ def _informative(turns: Sequence[Record]) -> Iterator[Record]:
         asked = "?" in turn.text or "？" in turn.text
 
 
-def _cut(turns: Iterator[Record]) -> Iterator[list[Record]]:
+def _cut(turns: Iterator[Record], tokens: int) -> Iterator[list[Record]]:
     part: list[Record] = []
     size = 0
     for turn in turns:
-        length = len(turn.text.encode())
-        if part and (size + length > PART_BYTES or len(part) == PART_TURNS):
+        # The end of its line, and a second digit of its number.
+        if (length := count_tokens(transcript([turn]) + "\n0")) > tokens:
+            continue
+        if part and (size + length > tokens or len(part) == PART_TURNS):
             yield part
             part, size = [], 0
         part.append(turn)

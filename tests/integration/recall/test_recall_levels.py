@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mnemolog.infra.wiring import build_cache
-from mnemolog.recall.prompt import count_tokens
+from mnemolog.language.tokens import count_tokens
 from mnemolog.schemas.errors import InvalidRequest, VersionConflict
 from tests.integration.recalling import Tenant, days_ago, source_of
 

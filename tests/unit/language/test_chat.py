@@ -38,6 +38,14 @@ def model(server, waits):
     return ChatModel(server.url, "small", "key-1")
 
 
+def test_a_prompt_that_the_server_would_cut_is_not_sent(server, model):
+    with pytest.raises(ModelFailed, match="too-long"):
+        model.complete("s", "word " * 3000, max_tokens=500)
+    assert server.requests == []
+    server.script("done")
+    assert ChatModel(server.url, "small", context_tokens=8192).complete("s", "word " * 3000) == "done"
+
+
 def test_sends_the_prompt_and_the_key(server, model):
     server.script(" 你好 ")
     assert model.complete("be brief", "hello \ud800", max_tokens=9) == "你好"

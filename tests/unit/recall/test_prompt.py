@@ -3,8 +3,9 @@ import re
 
 import pytest
 
+from mnemolog.language.tokens import count_tokens
 from mnemolog.perception.rules.parts import without_recalled
-from mnemolog.recall.prompt import CLOSING, OPENING, Contents, Standing, count_tokens, render, safe_text
+from mnemolog.recall.prompt import CLOSING, OPENING, Contents, Standing, render, safe_text
 from mnemolog.recall.ranking.results import Hit
 from tests.unit.recall.given import SUBJECT, context_of, memory, query_of
 

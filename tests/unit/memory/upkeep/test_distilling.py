@@ -1,9 +1,12 @@
 import pytest
 
+from mnemolog.language.chat import ChatModel
+from mnemolog.language.tokens import count_tokens
 from mnemolog.memory.commands.distil import may_confirm
 from mnemolog.memory.commands.overviews import RefreshDerived
 from mnemolog.stream_processors.distil import prompt
 from mnemolog.stream_processors.distil.grounding import commands_of
+from tests.scripted_model import ScriptedModel
 
 
 def commands(world, part, statement, value, summary="", **more):
@@ -83,11 +86,26 @@ def test_a_fact_keeps_its_sources_audience_and_lifetime(world):
     assert (fact.visibility, fact.shared_with, fact.agent_id, fact.ttl) == ("shared", ("music",), "tutor", 60)
 
 
-def test_a_long_session_is_read_whole_in_bounded_parts(world):
-    turns = [world.say(f"The expedition reached waypoint w{n} " + "ridge " * n) for n in range(150)]
-    parts = list(prompt.parts_of(turns, world.now))
-    assert [turn for part in parts for turn in part] == turns
-    assert all(sum(len(turn.text) for turn in part) <= prompt.PART_BYTES for part in parts)
+def test_a_long_session_is_read_whole_in_parts_that_fit_the_models_context(world):
+    turns = [
+        world.say(f"The expedition reached waypoint w{n} " + "ridge 山脊 " * (n // 2)) for n in range(150)
+    ]
+    counts = []
+    for context in (4096, 32_000):
+        with ScriptedModel() as server:
+            server.on_chat = lambda _: '{"facts": []}'
+            model = ChatModel(server.url, "small", context_tokens=context)
+            parts = list(prompt.parts_of(turns, world.now, prompt.part_tokens(model)))
+            for part in parts:
+                asked = prompt.INSTRUCTIONS, prompt.transcript(part), prompt.ModelAnswer
+                model.complete_json(*asked, max_tokens=prompt.ANSWER_TOKENS)
+        assert [turn for part in parts for turn in part] == turns
+        for sent in (request.json for request in server.requests):
+            assert (
+                sum(count_tokens(each["content"]) for each in sent["messages"]) + sent["max_tokens"] < context
+            )
+        counts.append(len(parts))
+    assert counts[0] > 2 * counts[1]
 
 
 def test_a_short_answer_stays_with_its_question(world):
@@ -98,7 +116,7 @@ def test_a_short_answer_stays_with_its_question(world):
         world.say("The crew trains at dawn daily"),
         world.say("Meh", type="decision"),
     ]
-    assert list(prompt.parts_of(turns, world.now)) == [turns[:3]]
+    assert list(prompt.parts_of(turns, world.now, prompt.PART_TOKENS)) == [turns[:3]]
 
 
 @pytest.mark.parametrize(("confidence", "rule"), [(1, "strict.policy"), (0.1, "distil.unsure+strict.policy")])
