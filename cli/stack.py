@@ -130,12 +130,24 @@ def env(
 
 def prepare(
     wait: Annotated[float, typer.Option(min=1, help="Seconds to wait for each server.")] = 60.0,
+    print_connector: Annotated[
+        bool,
+        typer.Option(
+            "--print-connector", help="Print the connector's settings as JSON, and do not register it."
+        ),
+    ] = False,
 ) -> None:
     """Create the topics, migrate the schema and register the connector, on the servers in the settings."""
+    from mnemolog.infra.connector import connector_config
     from mnemolog.infra.prepare import prepare_servers
     from mnemolog.infra.settings import load_settings
 
-    prepare_servers(load_settings(), wait, typer.echo)
+    settings = load_settings()
+    prepare_servers(
+        settings, wait, lambda line: typer.echo(line, err=print_connector), connector=not print_connector
+    )
+    if print_connector:
+        print_json(connector_config(settings))
 
 
 def register(app: typer.Typer) -> None:

@@ -58,6 +58,7 @@ def postgres_parameters(settings: Settings) -> dict[str, str]:
 def connector_config(settings: Settings) -> dict[str, str]:
     prefix = settings.kafka.prefix
     return {
+        "name": prefix,
         "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
         "tasks.max": "1",
         **_database(settings),
@@ -132,7 +133,9 @@ def _routes(settings: Settings) -> dict[str, str]:
 
 def register_connector(settings: Settings) -> None:
     """Idempotent. An unchanged config is not sent again, since that would restart the task."""
-    wanted = connector_config(settings) | {"name": settings.kafka.prefix}
+    if settings.connect.managed:
+        return
+    wanted = connector_config(settings)
     if _call(settings, "GET", "config", timeout=30) == wanted:
         revive_connector(settings)
     elif _call(settings, "PUT", "config", body=wanted, timeout=60) is None:
@@ -163,7 +166,7 @@ def watch_connector(settings: Settings) -> None:
 
 def remove_connector(settings: Settings) -> None:
     """With its place in the WAL, which would outlive it. The next one starts with a snapshot."""
-    if _call(settings, "PUT", "stop", timeout=60) is None:
+    if settings.connect.managed or _call(settings, "PUT", "stop", timeout=60) is None:
         return
     deadline = time.monotonic() + 60
     while True:
@@ -191,9 +194,16 @@ def connector_health(settings: Settings) -> Part:
 def connector_fault(settings: Settings) -> str | None:
     """Why changes do not flow. Connect says RUNNING while Postgres is down, so more is checked."""
     try:
-        return _task_fault(settings) or _slot_fault(settings) or _heartbeat_fault(settings)
+        if not settings.connect.managed:
+            return _task_fault(settings) or _slot_fault(settings) or _heartbeat_fault(settings)
+        fault = _slot_fault(settings) or _heartbeat_fault(settings)
+        return fault and f"{fault} Does the connector of `mnemolog prepare --print-connector` run?"
     except MnemologError as error:
         return str(error)
+
+
+def slot_is_read(settings: Settings) -> bool:
+    return _slot_fault(settings) is None
 
 
 def _task_fault(settings: Settings) -> str | None:

@@ -20,6 +20,9 @@ from mnemolog.sinks.kafka import Kafka
 
 Result = TypeVar("Result")
 
+# The first whose `pgoutput` passes on logical messages, which carry the published log.
+OLDEST_POSTGRES = 14
+
 
 class Preparation:
     def __init__(
@@ -75,12 +78,18 @@ class Preparation:
         try:
             with psycopg.connect(postgres_url(self._settings), connect_timeout=5) as connection:
                 level = connection.execute("SHOW wal_level").fetchone()
+                release = connection.info.server_version // 10_000
         except psycopg.OperationalError as error:
             # libpq gives no SQLSTATE for a failed connection.
             refusal = SetupRequired if "authentication failed" in str(error) else ServiceUnavailable
             raise refusal(f"Cannot connect to Postgres: {error}") from None
+        if release < OLDEST_POSTGRES:
+            raise SetupRequired(f"mnemolog needs Postgres {OLDEST_POSTGRES} or newer, and this is {release}.")
         if level != ("logical",):
-            raise SetupRequired("Debezium needs `wal_level = logical`. Set it, and restart Postgres.")
+            raise SetupRequired(
+                "Debezium needs `wal_level = logical` (on RDS, `rds.logical_replication = 1`). "
+                "Set it, and restart Postgres."
+            )
 
     def _check_data(self) -> None:
         from mnemolog.sinks.postgres.database import Database
@@ -107,7 +116,9 @@ class Preparation:
                     raise
 
 
-def prepare_servers(settings: Settings, wait_seconds: float, done: Callable[[str], None]) -> None:
+def prepare_servers(
+    settings: Settings, wait_seconds: float, done: Callable[[str], None], *, connector: bool
+) -> None:
     preparation = Preparation(settings, wait_seconds)
     preparation.topics()
     done("The topics exist.")
@@ -115,5 +126,6 @@ def prepare_servers(settings: Settings, wait_seconds: float, done: Callable[[str
     done("The schema is current.")
     if notice := preparation.positions():
         done(notice)
-    preparation.connector()
-    done("The connector is streaming.")
+    if connector:
+        preparation.connector()
+        done("The connector is streaming.")

@@ -11,7 +11,7 @@ from mnemolog.compliance.audit.checkpoints import all_tenants, allow_older, make
 from mnemolog.compliance.recovery.positions import KAFKA_LOST, last_act, notice_lost_kafka
 from mnemolog.compliance.recovery.recover import Losses, Recovered, recover
 from mnemolog.infra.backups import Source, check_source
-from mnemolog.infra.connector import postgres_url, remove_connector, slot_name
+from mnemolog.infra.connector import postgres_url, remove_connector, slot_is_read, slot_name
 from mnemolog.infra.prepare import Preparation
 from mnemolog.infra.settings import Settings, load_settings
 from mnemolog.infra.stack.control import Stack
@@ -80,6 +80,8 @@ def _recover(
     """`begin` marks the database as not to be served. Only the last step here lifts that."""
     stack, local = Stack(environ), local_servers(load_settings(environ, resolved=False))
     was_running, sql = stack.running() is not None, queries("recovery")
+    if (before := load_settings(environ)).connect.managed and slot_is_read(before):
+        raise SetupRequired("Delete the managed connector first: it still reads the old database.")
     with servers_only(environ, progress) as settings:
         preparation = Preparation(settings, _WAIT_SECONDS)
         preparation.topics()
@@ -106,9 +108,11 @@ def _recover(
                     make_checkpoint(stores, tenant)
             with stores.database.connection() as connection:
                 connection.execute(sql["finish"])
-        if not local:
+        if not local and not settings.connect.managed:
             preparation.connector()
-    if was_running:
+    if settings.connect.managed:
+        progress("Create the connector again, with no offsets from before. Then start mnemolog.")
+    elif was_running:
         progress("Starting the stack.")
         stack.up(lambda _: None)
     return recovered

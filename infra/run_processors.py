@@ -10,6 +10,7 @@ from pathlib import Path
 
 import faust
 import uvloop
+from faust.auth import Credentials, OAuthCredentials
 
 from mnemolog.infra.interpreter import tune_for_serving
 from mnemolog.infra.monitoring import expose, start_monitoring
@@ -48,7 +49,7 @@ def run_worker(
     wiring.keyring.subjects.cache.capacity = _KEYS
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
     broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
-    if "audit" in names:
+    if "audit" in names and not settings.connect.managed:
         from mnemolog.infra.connector import watch_connector
 
         threading.Thread(target=watch_connector, args=(settings,), name="connector", daemon=True).start()
@@ -124,7 +125,7 @@ def _build(wiring: Wiring, name: str) -> Processor:
     raise AssertionError(name)
 
 
-def _credentials(kafka: KafkaSettings) -> faust.SASLCredentials | faust.SSLCredentials | None:
+def _credentials(kafka: KafkaSettings) -> Credentials | None:
     context = None
     if kafka.security_protocol.endswith("SSL"):
         context = ssl.create_default_context(cafile=kafka.ca_file)
@@ -133,6 +134,10 @@ def _credentials(kafka: KafkaSettings) -> faust.SASLCredentials | faust.SSLCrede
     if kafka.security_protocol.startswith("SASL"):
         if is_loopback(f"//{kafka.servers}"):  # Else it warns of this at every connection.
             logging.getLogger("aiokafka.conn").addFilter(lambda record: "in the clear" not in str(record.msg))
+        if kafka.sasl_mechanism == "OAUTHBEARER":
+            from mnemolog.infra.kafka_tokens import TokenProvider
+
+            return OAuthCredentials(oauth_cb=TokenProvider(kafka), ssl_context=context)
         return faust.SASLCredentials(
             username=kafka.username,
             password=revealed(kafka.password),

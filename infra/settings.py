@@ -6,23 +6,34 @@ Each has a dotted name (`kafka.servers`). No message repeats a value.
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic.fields import FieldInfo
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
+    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
 )
 
 from mnemolog.schemas.errors import SetupRequired
 from mnemolog.schemas.home import home_of
-from mnemolog.schemas.topics import Topics
+from mnemolog.schemas.topics import DELIVERY_PROPERTIES, Topics
 
 RESOLVED_FILE = "resolved.json"
 
@@ -40,6 +51,30 @@ def _scheme(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _client_properties(given: Any) -> Any:
+    """TOML makes `client.rack = "a"` a table in a table, and librdkafka takes every value as text."""
+    given = json.loads(given) if isinstance(given, str) else given
+    if not isinstance(given, dict):
+        return given
+    flat: Values = {}
+    for name, value in given.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": each for inner, each in _client_properties(value).items()}
+        else:
+            flat[name] = json.dumps(value) if isinstance(value, int | float) else value
+    for name in flat:
+        if _NAMED_PROPERTY.fullmatch(name):
+            raise ValueError(f"{name} has a setting of its own under `kafka`, which every part reads")
+        if name in _FIXED_PROPERTIES:
+            raise ValueError(f"{name} cannot be changed, since no write may be lost or reordered")
+    return flat
+
+
+_NAMED_PROPERTY = re.compile(
+    r"bootstrap\.servers|metadata\.broker\.list|security\.protocol|sasl\.(mechanisms?|username|password)"
+    r"|ssl\.(ca|certificate|key)\.location"
+)
+_FIXED_PROPERTIES = (*DELIVERY_PROPERTIES, "enable.auto.commit", "auto.offset.reset")
 HttpUrl = Annotated[str, _scheme("http", "https"), AfterValidator(lambda url: url.rstrip("/"))]
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 _VAULT_PATH = r"^[A-Za-z0-9_-][A-Za-z0-9_.-]*(/[A-Za-z0-9_-][A-Za-z0-9_.-]*)*$"
@@ -69,11 +104,20 @@ class KafkaSettings(Section):
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
         "PLAINTEXT", description="How to reach an outside cluster."
     )
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = Field(
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = Field(
         "PLAIN", description="With a SASL protocol."
     )
-    username: str | None = Field(None, description="For SASL.")
-    password: SecretStr | None = Field(None, description="For SASL.")
+    username: str | None = Field(None, description="For SASL. With `OAUTHBEARER`, the client's id.")
+    password: SecretStr | None = Field(None, description="For SASL. With `OAUTHBEARER`, its secret.")
+    token_url: Annotated[str, _scheme("http", "https")] | None = Field(
+        None, description="With `OAUTHBEARER`: the identity provider's token endpoint."
+    )
+    token_scope: str | None = Field(None, description="The scope to ask it for.")
+    token_extensions: str | None = Field(
+        None,
+        pattern=r"^[A-Za-z]+=[^,]+(,[A-Za-z]+=[^,]+)*$",
+        description="SASL extensions to send with the token, as `name=value,name=value`.",
+    )
     agent_password: SecretStr | None = Field(
         None, description="Of the SASL user `agent`. If set, a `Producer` gets that login with its leases."
     )
@@ -83,6 +127,23 @@ class KafkaSettings(Section):
     ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the brokers.")
     cert_file: FullPath | None = Field(None, description="PEM: a client certificate.")
     key_file: FullPath | None = Field(None, description="PEM: its key, as unencrypted PKCS #8.")
+    client: Annotated[dict[str, SecretStr], NoDecode, BeforeValidator(_client_properties)] = Field(
+        default_factory=dict, description="More of librdkafka's properties: a table, or a JSON object."
+    )
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.sasl_mechanism == "OAUTHBEARER":
+            if not (self.token_url and self.username and self.password):
+                raise ValueError("OAUTHBEARER needs kafka.token_url, kafka.username and kafka.password")
+            if self.agent_password or self.compliance_password:
+                raise ValueError("with OAUTHBEARER there are no logins to hand to agents or sinks")
+        return self
+
+    @property
+    def extensions(self) -> dict[str, str]:
+        pairs = self.token_extensions.split(",") if self.token_extensions else ()
+        return dict(pair.split("=", 1) for pair in pairs)
 
     @property
     def topics(self) -> Topics:
@@ -93,10 +154,17 @@ class KafkaSettings(Section):
         config = {"bootstrap.servers": self.servers, "security.protocol": self.security_protocol}
         if self.security_protocol.startswith("SASL"):
             config["sasl.mechanism"] = self.sasl_mechanism
-            config["sasl.username"] = self.username
-            config["sasl.password"] = self.password.get_secret_value() if self.password else None
+            secret = self.password.get_secret_value() if self.password else None
+            if self.sasl_mechanism == "OAUTHBEARER":
+                oauth = {"method": "oidc", "client.id": self.username, "client.secret": secret}
+                oauth |= {"token.endpoint.url": self.token_url, "scope": self.token_scope}
+                oauth["extensions"] = self.token_extensions
+                config |= {f"sasl.oauthbearer.{name}": value for name, value in oauth.items()}
+            else:
+                config |= {"sasl.username": self.username, "sasl.password": secret}
         files = {"ca": self.ca_file, "certificate": self.cert_file, "key": self.key_file}
         config |= {f"ssl.{name}.location": str(path) for name, path in files.items() if path}
+        config |= {name: value.get_secret_value() for name, value in self.client.items()}
         return {name: value for name, value in config.items() if value is not None}
 
 
@@ -108,6 +176,9 @@ class PostgresSettings(Section):
 
 class ConnectSettings(Section):
     url: HttpUrl | None = Field(None, description="Kafka Connect's REST API. Unset, `up` starts a worker.")
+    managed: bool = Field(
+        False, description="A service with no REST API runs the connector, and you register it there."
+    )
     username: str | None = Field(None, description="For basic authentication.")
     password: SecretStr | None = Field(None, description="For basic authentication.")
     ca_file: FullPath | None = Field(None, description="PEM: the authority that signed the API.")
@@ -326,7 +397,7 @@ def load_settings(environ: Mapping[str, str] | None = None, *, resolved: bool = 
         faults = []
         for fault in error.errors():
             name = ".".join(map(str, fault["loc"][:2]))
-            origin = f"`{name}` in {file if name in from_file else stack_file}"
+            origin = f"`{name}` in {file if name in from_file else stack_file}" if name in values else name
             cause = fault["msg"].removeprefix("Value error, ")
             faults.append(f"{variable(name) if name in from_environment else origin}: {cause}")
         raise SetupRequired("Correct this setting. " + "; ".join(faults) + ".") from None

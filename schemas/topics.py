@@ -13,6 +13,14 @@ PRODUCER_CONFIG: dict[str, str | int | bool] = {
     "socket.nagle.disable": True,
     "enable.metrics.push": False,
 }
+# What the order of a user's events, and the meaning of an acknowledgement, rest on.
+DELIVERY_PROPERTIES = (
+    "enable.idempotence",
+    "acks",
+    "request.required.acks",
+    "partitioner",
+    "delivery.report.only.error",
+)
 
 
 @dataclass(frozen=True, slots=True)

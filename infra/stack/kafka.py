@@ -15,6 +15,7 @@ from mnemolog.infra.topics import AGENT, COMPLIANCE
 
 PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
 USER = "mnemolog"
+_SECURITY = "org.apache.kafka.common.security"
 _BASIC_AUTH = "org.apache.kafka.connect.rest.basic.auth.extension"
 
 
@@ -61,7 +62,7 @@ def broker_logins(identity: Identity) -> str:
     }
     accepted = " ".join(f'user_{user}="{password}"' for user, password in passwords.items())
     own = f'username="{USER}" password="{identity.kafka_password}"'
-    return f"org.apache.kafka.common.security.plain.PlainLoginModule required {own} {accepted};"
+    return f"{_SECURITY}.plain.PlainLoginModule required {own} {accepted};"
 
 
 def _broker_security(identity: Identity) -> dict[str, object]:
@@ -148,9 +149,12 @@ def connect(home: Home, software: Software, identity: Identity, settings: Settin
             write_private(folder / name, text)
 
     main = "org.apache.kafka.connect.cli.ConnectDistributed"
+    options = ["-Djava.security.auth.login.config=jaas.conf"]
+    if settings.kafka.token_url:
+        options.append(f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={settings.kafka.token_url}")
     return PartSpec(
         "connect",
-        java(software, "-Djava.security.auth.login.config=jaas.conf", main, "worker.properties"),
+        java(software, *options, main, "worker.properties"),
         lambda: answers(port, "/health", login=f"{USER}:{identity.connect_password}"),
         folder,
         port,
@@ -166,16 +170,19 @@ def java_security(kafka: KafkaSettings) -> dict[str, str]:
     """The TLS and SASL settings, as Java's clients spell them."""
     config = {"security.protocol": str(kafka.security_protocol)}
     if kafka.security_protocol.startswith("SASL"):
+        user, secret = kafka.username or "", kafka.password.get_secret_value() if kafka.password else ""
         module = "plain.Plain" if kafka.sasl_mechanism == "PLAIN" else "scram.Scram"
-        secret = kafka.password.get_secret_value() if kafka.password else ""
-        user, secret = (
-            each.replace("\\", "\\\\").replace('"', '\\"') for each in (kafka.username or "", secret)
-        )
+        options = {"username": user, "password": secret}
+        if kafka.sasl_mechanism == "OAUTHBEARER":
+            module, options = "oauthbearer.OAuthBearer", {"clientId": user, "clientSecret": secret}
+            options |= {"scope": kafka.token_scope} if kafka.token_scope else {}
+            options |= {f"extension_{name}": value for name, value in kafka.extensions.items()}
+            config["sasl.login.callback.handler.class"] = f"{_SECURITY}.{module}LoginCallbackHandler"
+            config["sasl.oauthbearer.token.endpoint.url"] = str(kafka.token_url)
+        escaped = {name: value.replace("\\", "\\\\").replace('"', '\\"') for name, value in options.items()}
+        listed = " ".join(f'{name}="{value}"' for name, value in escaped.items())
         config["sasl.mechanism"] = kafka.sasl_mechanism
-        config["sasl.jaas.config"] = (
-            f"org.apache.kafka.common.security.{module}LoginModule "
-            f'required username="{user}" password="{secret}";'
-        )
+        config["sasl.jaas.config"] = f"{_SECURITY}.{module}LoginModule required {listed};"
     if kafka.ca_file:
         config |= {"ssl.truststore.type": "PEM", "ssl.truststore.location": str(kafka.ca_file)}
     if kafka.cert_file and kafka.key_file:

@@ -33,7 +33,7 @@ class StackPlan:
 def local_servers(given: Settings) -> list[str]:
     outside = {
         "kafka": given.kafka.servers,
-        "connect": given.connect.url,
+        "connect": given.connect.managed or given.connect.url,
         "postgres": given.postgres.url,
         "valkey": given.valkey.url,
         "milvus": given.milvus.url,
@@ -48,6 +48,8 @@ def stated(model: BaseModel) -> dict[str, object]:
         value = getattr(model, name)
         if isinstance(value, BaseModel):
             values |= {f"{name}.{key}": each for key, each in stated(value).items()}
+        elif isinstance(value, dict):
+            values[name] = {key: each.get_secret_value() for key, each in value.items()}
         else:
             values[name] = value.get_secret_value() if isinstance(value, SecretStr) else value
     return values

@@ -5,7 +5,7 @@ from typing import Any
 
 from mnemolog.schemas.errors import InvalidRequest
 from mnemolog.schemas.lease import KafkaLogin
-from mnemolog.schemas.topics import PRODUCER_CONFIG
+from mnemolog.schemas.topics import DELIVERY_PROPERTIES, PRODUCER_CONFIG
 
 _VARIABLES = {
     "MNEMOLOG_KAFKA_SECURITY_PROTOCOL": "security.protocol",
@@ -24,14 +24,12 @@ _DEFAULTS = {
     # Only what is critical: other faults are logged once each, as the cause of a delay.
     "log_level": 2,
 }
-# What the order of a user's events, and the meaning of an acknowledgement, rest on.
-_FIXED = ("enable.idempotence", "acks", "request.required.acks", "partitioner", "delivery.report.only.error")
 
 
 def kafka_config(extra: Mapping[str, Any] | None, environ: Mapping[str, str]) -> dict[str, Any]:
     """`bootstrap.servers` is left out unless `extra` has it: a lease names the brokers."""
     config: dict[str, Any] = {**PRODUCER_CONFIG, **_DEFAULTS}
-    for name in _FIXED:
+    for name in DELIVERY_PROPERTIES:
         if extra and name in extra and extra[name] != config.get(name):
             raise InvalidRequest(f"kafka: {name} cannot be changed, since delivery in order depends on it")
     config |= {name: environ[variable] for variable, name in _VARIABLES.items() if environ.get(variable)}

@@ -15,8 +15,8 @@ from tests.integration.harness import eventually
 class Brokers:
     """Each node is a broker and a controller. `configure(port, controller)` gives more settings for one."""
 
-    def __init__(self, folder, count, configure=lambda *_: {}):
-        self._folder, self._configure = folder, configure
+    def __init__(self, folder, count, configure=lambda *_: {}, java_options=()):
+        self._folder, self._configure, self._java_options = folder, configure, java_options
         self._software = install(load_settings(resolved=False))
         self._claims = Claims()
         self._ports = {node: (self._claims.pick([]), self._claims.pick([])) for node in range(1, count + 1)}
@@ -63,5 +63,5 @@ class Brokers:
     def _run(self, node, *arguments):
         folder = self._folder / str(node)
         with (folder / "kafka.log").open("ab") as log:
-            command = java(self._software, *arguments, "server.properties")
+            command = java(self._software, *self._java_options, *arguments, "server.properties")
             self._processes[node] = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)

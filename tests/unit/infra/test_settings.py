@@ -5,6 +5,7 @@ import pytest
 from mnemolog.infra.connector import connector_config, slot_name
 from mnemolog.infra.settings import KafkaSettings, Settings, fields, find_home, load_settings
 from mnemolog.infra.stack.kafka import java_security, properties
+from mnemolog.infra.stack.plan import stated
 from mnemolog.infra.topics import wanted_topics
 from mnemolog.schemas.errors import SetupRequired
 
@@ -35,6 +36,35 @@ def test_an_outside_server_inherits_nothing_from_the_local_one(load):
 
 def test_a_file_saved_on_windows_is_read(load):
     assert load('\ufeff[kafka]\r\nprefix = "file"\r\n').kafka.prefix == "file"
+
+
+def test_any_property_reaches_the_kafka_clients_and_outlives_a_start(load, tmp_path):
+    wanted = {"client.rack": "a", "socket.keepalive.enable": "true", "socket.timeout.ms": "9000"}
+    from_json = load(
+        KAFKA_CLIENT='{"client.rack": "a", "socket.keepalive.enable": true, "socket.timeout.ms": 9000}'
+    )
+    given = load(
+        '[kafka.client]\n"client.rack" = "a"\nsocket.keepalive.enable = true\nsocket.timeout.ms = 9000'
+    )
+    restarted = load("", {name: value for name, value in stated(given).items() if name != "cache"})
+    for settings in (from_json, given, restarted):
+        assert settings.kafka.client_config().items() >= wanted.items() and "9000" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"KAFKA_CLIENT": '{"acks": "walrus"}'}, "acks cannot be changed"),
+        ({"KAFKA_CLIENT": '{"sasl.password": "walrus"}'}, "a setting of its own"),
+        ({"KAFKA_CLIENT": "ssl.key.password=walrus"}, "MNEMOLOG_KAFKA_CLIENT"),
+        ({"KAFKA_CLIENT": '{"debug": ["walrus"]}'}, "MNEMOLOG_KAFKA_CLIENT"),
+        ({"KAFKA_SASL_MECHANISM": "OAUTHBEARER", "KAFKA_PASSWORD": "walrus"}, r"\. kafka: OAUTHBEARER needs"),
+    ],
+)
+def test_kafka_settings_that_cannot_work_are_named(load, variables, cause):
+    with pytest.raises(SetupRequired, match=cause) as refused:
+        load(**variables)
+    assert "walrus" not in str(refused.value)
 
 
 def test_folders_follow_xdg(tmp_path):
