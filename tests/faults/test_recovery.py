@@ -16,6 +16,7 @@ from mnemolog.sinks.keyring.mirror import Mirror
 from mnemolog.sinks.postgres.log import LogEntry, read_published
 from tests.integration.auditing import Tenant, everything, random_history, superuser
 from tests.integration.harness import Stack, eventually
+from tests.integration.rehearsal import rest
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -99,6 +100,8 @@ def test_a_log_older_than_the_retention_is_refused_until_a_backup_covers_it(home
     tenant.admin.remember("I live in Lisbon", user_id="ann")
     tenant.admin.delete(doomed)
     tenant.admin.erase(user_id="eve")
+    stack.settle()
+    rest(tenant.wiring, tenant.name)
     stack.settle()
     digest = tenant.admin.replay(dry_run=True).log_digest
     for deleted in kafka.admin.delete_records(aged).values():
