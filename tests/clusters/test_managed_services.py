@@ -48,7 +48,7 @@ def kafka(tmp_path):
                 "TOKEN_URL": provider.url,
                 "TOKEN_SCOPE": identity_provider.SCOPE,
                 "TOKEN_EXTENSIONS": "logicalCluster=one",
-                "CLIENT": '{"client.id": "ours", "compression.type": "zstd"}',
+                "CLIENT": '{"client.id": "ours", "socket.keepalive.enable": true}',
             }
             yield {f"MNEMOLOG_KAFKA_{name}": value for name, value in given.items()}
 

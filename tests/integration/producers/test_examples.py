@@ -1,5 +1,6 @@
 """The examples, and the Python in the README and the manual, run as a user would run them."""
 
+import os
 import re
 import subprocess
 import sys
@@ -58,6 +59,13 @@ def test_listing_and_following(python):
         "Copied: harbour = Ostend",
         "Erased; the copy now has 0 users",
     ]
+
+
+def test_the_coding_agent(python, tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = python(ROOT / "examples/coding_agent.py", PATH=path, HOME=str(tmp_path))
+    started, _, asked = printed.partition("With a prompt:")
+    assert "deploy.sh" in started and "never from main" in asked
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/sdk.md", "docs/integrations.md"])
