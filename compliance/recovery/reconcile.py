@@ -100,7 +100,9 @@ def _reconcile(
     report.extra = len(extra)
     lagging = written < subject_row.seq or embedded < subject_row.memory_seq
     if not dry_run and (report.differences or lagging):
-        index.delete(space.id, subject_row.id, extra)
+        if extra:  # It may be of an erased memory.
+            index.delete(space.id, subject_row.id, extra)
+            index.compact_subjects([subject_row.id])
         with stores.database.transaction() as connection:
             # The sink stays the only writer of rows. The extra ones are sent too: one may have got its
             # vector just before it was deleted here.
