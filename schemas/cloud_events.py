@@ -1,13 +1,14 @@
 """From a CloudEvent, version 1.0, to the fields of an event: the same over HTTP and from a topic."""
 
 import base64
+import hashlib
 from contextlib import suppress
 from typing import Any, get_args
 
 import orjson
 
 from mnemolog.schemas.errors import InvalidRequest
-from mnemolog.schemas.fields import EventType
+from mnemolog.schemas.fields import MAX_ID_CHARS, EventType
 
 
 def fields_of(cloud: Any, place: int) -> Any:
@@ -24,10 +25,16 @@ def fields_of(cloud: Any, place: int) -> Any:
         except (TypeError, ValueError):
             raise InvalidRequest(f"CloudEvent {place}: data_base64 is not JSON or text in base64") from None
     fields = data if isinstance(data, dict) else {"text": data}
-    attributes = {"id": cloud["id"], "user_id": cloud.get("subject"), "time": cloud.get("time")}
+    attributes = {"id": event_id(cloud), "user_id": cloud.get("subject"), "time": cloud.get("time")}
     if (kind := cloud["type"].rpartition(".")[2]) in get_args(EventType):
         attributes["type"] = kind
     return {name: value for name, value in attributes.items() if value is not None} | fields
+
+
+def event_id(cloud: dict[str, Any]) -> str:
+    """An id is unique only within its source. `#` parts them, as it would in a URI."""
+    id = f"{cloud['source'].replace('%', '%25').replace('#', '%23')}#{cloud['id']}"
+    return id if len(id) <= MAX_ID_CHARS else hashlib.sha256(ascii(id).encode()).hexdigest()
 
 
 def read_data(raw: bytes) -> Any:

@@ -7,7 +7,7 @@ import orjson
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mnemolog.schemas.cloud_events import fields_of, read_data, read_json
+from mnemolog.schemas.cloud_events import event_id, fields_of, read_data, read_json
 from mnemolog.schemas.errors import InvalidRequest
 
 STRUCTURED = "application/cloudevents+json"
@@ -23,7 +23,9 @@ class CloudEvents:
             request = Request(scope, receive)
             media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
             if media_type in (STRUCTURED, BATCH) or "ce-specversion" in request.headers:
-                events = [fields_of(each, n) for n, each in enumerate(await _read(request, media_type))]
+                clouds = await _read(request, media_type)
+                events = [fields_of(each, n) for n, each in enumerate(clouds)]
+                request.state.former_ids = {event_id(each): each["id"] for each in clouds}
                 options = {k: v for k, v in request.query_params.items() if k in ("wait", "timeout")}
                 receive = _replaying(orjson.dumps({"events": events, **options}), receive)
         await self._app(scope, receive, send)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -38,10 +38,18 @@ class Writes:
         self._stores = stores
 
     async def events(
-        self, writer: Credential, items: Sequence[Any], wait: float, written_at: datetime | None = None
+        self,
+        writer: Credential,
+        items: Sequence[Any],
+        wait: float,
+        written_at: datetime | None = None,
+        former_ids: Mapping[str, str] | None = None,
     ) -> list[Outcome]:
-        """Waits up to `wait` seconds for the decisions. A resend gets its first outcome even with 0."""
-        tickets, sent = await asyncio.to_thread(self._send_events, writer, items, written_at)
+        """Waits up to `wait` seconds for the decisions. A resend gets its first outcome even with 0.
+
+        `former_ids` has, by an event's id, the one under which release 0.1.0 would have stored it.
+        """
+        tickets, sent = await asyncio.to_thread(self._send_events, writer, items, written_at, former_ids)
         return await self._finish(tickets, sent, wait)
 
     async def command(self, writer: Credential, subject: Subject, command: Command) -> Outcome:
@@ -97,10 +105,14 @@ class Writes:
                 await asyncio.to_thread(look_up, self._stores, tickets, seconds)
 
     def _send_events(
-        self, writer: Credential, items: Sequence[Any], written_at: datetime | None
+        self,
+        writer: Credential,
+        items: Sequence[Any],
+        written_at: datetime | None,
+        former_ids: Mapping[str, str] | None,
     ) -> tuple[list[Ticket], list[Future[None]]]:
         now, subjects = datetime.now(UTC), self._stores.keyring.subjects
-        tickets, valid = [], []
+        tickets, valid, former = [], [], []
 
         @cache
         def erased_at(user_id: str | None) -> datetime | None:
@@ -132,6 +144,11 @@ class Writes:
                 ticket.settle("erased", _UNDATED)
                 continue
             valid.append((ticket, event.user_id, body))
+            if former_ids and event.id in former_ids:
+                former.append((ticket, event.model_copy(update={"id": former_ids[event.id]})))
+        if former:
+            self._settle_stored(writer, former)
+            valid = [each for each in valid if each[0].outcome is None]
         entries: defaultdict[Subject, list[bytes]] = defaultdict(list)
         found = subjects.ensure(writer.tenant, [user_id for _, user_id, _ in valid])
         for (ticket, _, body), subject in zip(valid, found, strict=True):
@@ -140,6 +157,18 @@ class Writes:
         return tickets, [
             sent for s, group in entries.items() for sent in self._stores.send(s, writer.id, group)
         ]
+
+    def _settle_stored(self, writer: Credential, former: list[tuple[Ticket, Event]]) -> None:
+        """Gives a ticket the outcome of its former self. Other content under that id was another source's."""
+        find = self._stores.keyring.subjects.find
+        earlier = [
+            Ticket(event.id, find(writer.tenant, event.user_id), fingerprint(event.encode()), asker=writer)
+            for _, event in former
+        ]
+        look_up(self._stores, earlier)
+        for (ticket, _), found in zip(former, earlier, strict=True):
+            if found.outcome and found.outcome.status != "rejected":
+                ticket.outcome = found.outcome
 
 
 def took_effect(outcome: Outcome) -> Outcome:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from mnemolog.schemas.access import Credential
 from mnemolog.schemas.event import new_id
@@ -18,11 +18,14 @@ router = APIRouter(prefix="/v1", tags=["Events"])
 
 
 @router.post("/events")
-async def send_events(request: EventsRequest, writer: Writer, context: Wired) -> Results:
+async def send_events(request: EventsRequest, writer: Writer, context: Wired, http: Request) -> Results:
     """Write up to 1,000 events. The outcomes come in their order, and a bad event is rejected alone."""
     context.limits.count_events(writer.tenant, len(request.events))
     wait = request.timeout if request.wait else 0
-    return Results(results=await context.writes.events(writer, request.events, wait, request.written_at))
+    former_ids = getattr(http.state, "former_ids", {})
+    return Results(
+        results=await context.writes.events(writer, request.events, wait, request.written_at, former_ids)
+    )
 
 
 @router.post("/outcomes")
