@@ -102,6 +102,10 @@ def import_command(
                 progress.update(bar, completed=reader.text.bytes_read)
 
         report = Importer(None if dry_run else client, window, watch, allow_erased=allow_erased).run(reader)
+    if reader.unmet and mapping and Path(mapping).is_file():
+        print(
+            f"--map: no row has anything for {', '.join(reader.unmet)}. Check the spelling.", file=sys.stderr
+        )
     if erased := report.outcomes.get("erased"):
         hint = "" if allow_erased else " If rows with no time are newer than that, add --allow-erased."
         print(f"{erased:,} event(s) were refused because of an erasure.{hint}", file=sys.stderr)

@@ -63,11 +63,18 @@ def csv_rows(text: TextFile, decimal: Decimal | None, mapping: Mapping | None) -
 def _find_header(head: str, mapping: Mapping | None) -> _Header:
     """The line that names the most fields, text or key among them. What lies above it is a title."""
     best: _Header | None = None
+    first_full: dict[tuple[str, int], list[str]] = {}  # by delimiter and width
     for number, line in enumerate(head.split("\n", HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES], 1):
         for delimiter in DELIMITERS:
             names = [
                 _trim(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
             ]
+            if _is_data(names, first_full.get((delimiter, len(names)))):
+                continue
+            if len(names) > 2 and all(names):
+                first_full.setdefault((delimiter, len(names)), names)
+            if mapping:
+                names = _as_spelled_in(mapping, names)
             fields = {name: name for name in names if name in mapping.names} if mapping else assign(names)
             if (mapping or {"text", "key"} & set(fields.values())) and len(fields) > (
                 len(best.fields) if best else 0
@@ -81,6 +88,17 @@ def _find_header(head: str, mapping: Mapping | None) -> _Header:
             "`content`) or `key`. For a table with other columns, name them with --map"
         )
     return best
+
+
+def _is_data(cells: list[str], above: list[str] | None) -> bool:
+    """A row may hold words such as `user` and `text`. `above` is an earlier full line of its width."""
+    return above is not None and (bool(assign(above)) or any(cell[:1].isdigit() for cell in cells))
+
+
+def _as_spelled_in(mapping: Mapping, names: list[str]) -> list[str]:
+    """A column that the mapping names in another case, or with other spaces, takes that name."""
+    missing = {folded(name): name for name in sorted(mapping.names - set(names)) if folded(name)}
+    return [name if name in mapping.names else missing.get(folded(name), name) for name in names]
 
 
 def _records(

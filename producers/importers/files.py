@@ -51,6 +51,11 @@ class FileReader:
         return self._walker.skipped if self._walker else 0
 
     @property
+    def unmet(self) -> list[str]:
+        """The fields of the named mapping that were null in every row so far, as a misspelt one is."""
+        return self._walker.unmet if self._walker else []
+
+    @property
     def written_at(self) -> datetime | None:
         """When the file was last modified. A stream or a pipe has no such time."""
         if isinstance(self._file, str | os.PathLike) and (path := Path(self._file)).is_file():

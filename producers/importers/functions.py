@@ -10,6 +10,7 @@ from jmespath import functions
 from jmespath.functions import signature
 
 from mnemolog.producers.importers.rows import UnknownShape, Unreadable
+from mnemolog.producers.importers.spans import Span, read_spans
 
 
 class Functions(functions.Functions):
@@ -28,10 +29,7 @@ class Functions(functions.Functions):
     @signature({"types": []})
     def _func_from_json(self, text: Any) -> Any:
         """What a string of JSON holds. Any other value stays as it is."""
-        try:
-            return json.loads(text) if isinstance(text, str) else text
-        except ValueError:
-            raise Unreadable("from_json() was given text that is not JSON") from None
+        return from_json(text)
 
     @signature({"types": ["string", "null"]})
     def _func_from_html(self, html: str | None) -> str:
@@ -61,17 +59,37 @@ class Functions(functions.Functions):
     @signature({"types": []}, {"types": []})
     def _func_turns(self, prompt: Any, reply: Any) -> list[Any]:
         """The messages of one call to a model, from its input and its output."""
-        asked, answered = _messages(prompt, "user"), _messages(reply, "assistant")
-        # A graph's output is its whole state, which starts with the input.
-        repeated = [one.get("content") for one in answered[: len(asked)]] == [
-            one.get("content") for one in asked
-        ]
-        return answered if repeated and len(answered) > len(asked) else asked + answered
+        return turns_of_call(prompt, reply)[0]
+
+    @signature({"types": ["object"]})
+    def _func_spans(self, export: dict[str, Any]) -> list[Span]:
+        """The spans in an export of OTLP JSON."""
+        return read_spans(export)
+
+
+def from_json(text: Any) -> Any:
+    try:
+        return json.loads(text) if isinstance(text, str) else text
+    except (ValueError, RecursionError):
+        raise Unreadable("has text that should be JSON, and is not or is cut short") from None
+
+
+def turns_of_call(prompt: Any, reply: Any) -> tuple[list[dict[str, Any]], int]:
+    """The messages, and how many of them are the input."""
+    asked, answered = _messages(prompt, "user"), _messages(reply, "assistant")
+    # A graph's output is its whole state, which starts with the input.
+    if len(answered) > len(asked) and _contents(answered[: len(asked)]) == _contents(asked):
+        return answered, len(asked)
+    return asked + answered, len(asked)
+
+
+def _contents(messages: list[dict[str, Any]]) -> list[Any]:
+    return [one.get("content", one.get("parts")) for one in messages]
 
 
 def _messages(given: Any, role: str) -> list[dict[str, Any]]:
     if isinstance(given, str) and given.startswith(("[{", '{"')):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             given = json.loads(given)
     if isinstance(given, dict) and isinstance(choices := given.get("choices"), list) and choices:
         given = choices[0].get("message") if isinstance(choices[0], dict) else choices

@@ -57,7 +57,10 @@ def json_lines(text: TextFile) -> Iterator[Row | BadRow]:
         if line is None:
             yield BadRow(number, TOO_LONG)
         elif (content := line.strip(_PADDING).removesuffix(",")) and not content.startswith(ASIDES):
-            yield parse_row(number, content)
+            row = parse_row(number, content)
+            if isinstance(row, BadRow):
+                row = parse_row(number, _LOOSE.sub(lambda found: found["value"] or "", content))
+            yield row
 
 
 def json_document(text: TextFile) -> Iterator[Row | BadRow]:

@@ -52,7 +52,7 @@ class Mapping:
             for name in ("when", "skip", "trace")
             if (source := getattr(document, name))
         }
-        self._when_names = _names(self._tests["when"]) if "when" in self._tests else set()
+        self._when_names = _first_names(self._tests["when"].parsed) if "when" in self._tests else set()
         self._fields: dict[str, ParsedResult] = {}
         for field, source in document.event.items():
             if field not in Event.model_fields or (isinstance(source, dict) and field != "metadata"):
@@ -89,11 +89,15 @@ class Mapping:
         return bool(self._rows)
 
     @property
+    def field_names(self) -> list[str]:
+        return list(self._fields)
+
+    @property
     def repeats_history(self) -> bool:
         return "trace" in self._tests
 
     def recognises(self, value: dict[str, Any]) -> bool:
-        """Whether it applies unasked. Most rows have none of the fields that its `when` looks at."""
+        """Whether it applies unasked. Most rows have none of the fields that its `when` starts from."""
         return not self._when_names.isdisjoint(value) and self.accepts(value)
 
     def accepts(self, value: Any) -> bool:
@@ -102,14 +106,22 @@ class Mapping:
         except Unreadable:
             return False
 
-    def groups(self, value: Any) -> list[list[Lineage]]:
-        """The rows, grouped by the value that they were found in: a conversation, as a rule."""
-        groups: list[list[Lineage]] = [[(value,)]]
+    def groups(self, whole: Lineage) -> list[list[Lineage] | Unreadable]:
+        """The rows, grouped by the value that they were found in: a conversation, as a rule. In the place
+        of one that cannot be read is its fault."""
+        groups: list[list[Lineage] | Unreadable] = [[whole]]
         for level in self._rows:
-            found = [(row, _search("rows", level, row)) for group in groups for row in group]
+            faults = [group for group in groups if isinstance(group, Unreadable)]
+            found = [
+                (row, _rows_in(level, row)) for group in groups if isinstance(group, list) for row in group
+            ]
             if found and all(rows is None for _, rows in found):
                 raise UnknownShape("has nothing where the mapping's `rows` looks")
-            groups = [[(*row, inner) for inner in _listed(rows)] for row, rows in found]
+            groups = [*faults]
+            for row, rows in found:
+                groups.append(
+                    rows if isinstance(rows, Unreadable) else [(*row, one) for one in _listed(rows)]
+                )
         return groups
 
     def skips(self, row: Lineage) -> bool:
@@ -130,7 +142,8 @@ class Mapping:
         try:
             expression = jmespath.compile(source)
         except (JMESPathError, RecursionError) as error:
-            raise InvalidRequest(f"--map: {name} is not a JMESPath expression: {error}") from None
+            hint = "a name with spaces or letters beyond ASCII goes in double quotes, within single ones"
+            raise InvalidRequest(f"--map: {name} is not a JMESPath expression ({hint}): {error}") from None
         self.names |= _names(expression)
         for node in _nodes(expression.parsed):
             if node["type"] == "function_expression" and node["value"] not in Functions.FUNCTION_TABLE:
@@ -157,6 +170,15 @@ def _search(name: str, expression: ParsedResult, row: Lineage) -> Any:
         raise Unreadable(f"{name}: the mapping's expression does not fit this row") from None
 
 
+def _rows_in(level: ParsedResult, row: Lineage) -> Any:
+    try:
+        return _search("rows", level, row)
+    except UnknownShape:
+        raise
+    except Unreadable as fault:
+        return fault
+
+
 def _is_true(value: Any) -> bool:
     """As in JMESPath, where 0 is true."""
     return value is not False and value not in (None, "", [], {})
@@ -168,6 +190,18 @@ def _listed(rows: Any) -> list[Any]:
 
 def _names(expression: ParsedResult) -> set[str]:
     return {node["value"] for node in _nodes(expression.parsed) if node["type"] == "field"}
+
+
+def _first_names(node: Any) -> set[str]:
+    """As `_names`, less those that are only reached past another."""
+    if not isinstance(node, dict):
+        return set()
+    if node["type"] == "field":
+        return {node["value"]}
+    children = (
+        node["children"][:1] if node["type"] in ("and_expression", "subexpression") else node["children"]
+    )
+    return {name for child in children for name in _first_names(child)}
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:

@@ -43,12 +43,20 @@ class _Scope:
 class Walker:
     """A `mapping` alone reads each row. With none, a shipped one may, or else the built-in shapes."""
 
-    def __init__(self, options: ReadOptions, mapping: Mapping | None, ids: IdSource) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        mapping: Mapping | None,
+        ids: IdSource,
+        record: dict[str, Any] | None = None,
+    ) -> None:
+        self._record = record  # the Kafka record that holds the value: its `parent()`
         self._options = options
         self._mapping = mapping
         self._ids = ids
         self._recognised: Mapping | None = None  # the shipped mapping that applied last
         self.skipped = 0  # messages in which nothing is said, and rows that a mapping leaves out
+        self.unmet = mapping.field_names if mapping else []  # its fields that no row has given yet
 
     def read(self, row: Row | BadRow, **defaults: Any) -> Results:
         defaults |= {
@@ -115,7 +123,10 @@ class Walker:
             if mapping is self._mapping and not mapping.accepts(row.value):
                 self.skipped += 1
                 return
-            for group in mapping.groups(row.value):
+            for group in mapping.groups((self._record, row.value)):
+                if isinstance(group, Unreadable):
+                    yield _bad_row(group, row.line, item)
+                    continue
                 inner = _Scope(dict(scope.fields), scope.depth + 1) if mapping.has_rows else scope
                 yield from self._group(mapping, group, row.line, item, inner)
             return
@@ -147,6 +158,7 @@ class Walker:
                     self.skipped += 1
                     continue
                 given = mapping.fields(row)
+                self.unmet = [name for name in self.unmet if name not in given]
                 if not {"text", "key"} & given.keys():
                     raise UnknownShape("has nothing where the mapping's `text` or `key` looks")
                 if "key" not in given and isinstance(given["text"], str) and not given["text"].strip():

@@ -27,7 +27,7 @@ from mnemolog.producers.importers.rows import (
 from mnemolog.producers.importers.walker import Walker
 from mnemolog.producers.kafka.config import kafka_config
 from mnemolog.producers.kafka.consumer import POLL_SECONDS, TopicConsumer, TopicWorker, make_missing
-from mnemolog.schemas.cloud_events import fields_of, read_data
+from mnemolog.schemas.cloud_events import event_id, fields_of, read_data
 from mnemolog.schemas.errors import InvalidRequest, ServiceUnavailable
 from mnemolog.schemas.topics import cloud_event
 
@@ -127,9 +127,8 @@ class RecordReader:
             value = _value_of(message)
             if isinstance(value, dict) and "specversion" in value:
                 fields, identity = fields_of(value, 0), [value["source"], value["id"]]
-                # Two sources may both count their ids from 1.
-                fields["id"] = _RecordIds(identity).next(b"")
-                value = value if self._mapping else fields
+                # An `id` in a company's own data is likely an order's or a customer's.
+                value = value if self._mapping else fields | {"id": event_id(value)}
             # A record with no time of its own must not count as said now when it is read again.
             time = datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat() if milliseconds > 0 else None
         except ValueError as error:
@@ -137,9 +136,8 @@ class RecordReader:
             return
         if isinstance(value, list):
             value = Stream(Row(0, item) for item in value)
-        for found in Walker(self._options, self._mapping, _RecordIds(identity)).read(
-            Row(0, value), time=time
-        ):
+        walker = Walker(self._options, self._mapping, _RecordIds(identity), _record_of(message))
+        for found in walker.read(Row(0, value), time=time):
             unmapped = isinstance(found, UnknownRow) and self._mapping is None
             yield BadRow(0, f"{found.cause}: give --map") if isinstance(found, BadRow) and unmapped else found
 
@@ -163,10 +161,29 @@ class _RecordIds:
         return trace is not None and len(self._turns) > known
 
 
+def _record_of(message: Message) -> dict[str, Any]:
+    headers: Any = message.headers() or ()
+    return {"key": _as_text(message.key()), "headers": {name: _as_text(value) for name, value in headers}}
+
+
+def _as_text(raw: bytes | None) -> str | None:
+    """Null for what is not text, such as a number in binary."""
+    try:
+        text = (raw or b"").decode()
+    except UnicodeDecodeError:
+        return None
+    return text if text and "\0" not in text else None
+
+
 def _value_of(message: Message) -> Any:
     """A CloudEvent in the binary binding is given in its structured form. A tombstone is empty."""
     if (raw := message.value()) is None:
         return {}
+    if raw.startswith(b"\0"):
+        # A schema registry's framing: a zero, then four bytes for the schema's id.
+        if not raw[5:].lstrip().startswith((b"{", b"[")):
+            raise InvalidRequest("is not JSON in UTF-8; Avro and Protobuf are not read")
+        raw = raw[5:]
     headers: Any = message.headers() or ()
     attributes = {name[3:]: value.decode() for name, value in headers if name.startswith("ce_") and value}
     if "specversion" in attributes:

@@ -324,3 +324,23 @@ def test_where_the_reads_fall_makes_no_difference(texts, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_file, "PIECE_BYTES", size)
         assert said(content.replace("\n", "\r\n"), encoding="utf-8", format="json") == texts
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["时间,发送人,类型\n今天,小林,文本\n昨天,老周,图片", "Wann,Wer,Art,Notiz\n2026-03-01,user,text,Hallo\n"],
+)
+def test_a_row_that_holds_the_names_of_fields_is_not_taken_for_the_header(table):
+    with pytest.raises(InvalidRequest, match="--map"):
+        list(read_events(io.BytesIO(table.encode()), user_id="kai"))
+
+
+def test_a_line_of_json_may_have_trailing_commas():
+    lines = b'{"text": "a,}", "entities": ["x",],}\n{"text": "b"}\n{"text": "c"}'
+    assert [event.text for event in read_events(io.BytesIO(lines), user_id="kai")] == ["a,}", "b", "c"]
+
+
+def test_a_mapping_finds_a_column_in_any_case(tmp_path):
+    (tmp_path / "map").write_text("[event]\nuser_id = 'Kunde'\ntext = '\"客户 留言\"'", "utf-8")
+    [event] = read_events(io.BytesIO("KUNDE,客户留言\nkai,你好".encode()), map=tmp_path / "map")
+    assert (event.user_id, event.text) == ("kai", "你好")

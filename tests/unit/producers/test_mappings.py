@@ -6,6 +6,7 @@ import pytest
 
 from mnemolog import InvalidRequest
 from mnemolog.producers.importers import json_rows
+from mnemolog.producers.importers.files import FileReader
 from tests.unit.producers.test_files import read, said
 
 WHEN = "2026-02-03T04:05:06Z"
@@ -258,3 +259,12 @@ def test_a_fault_of_a_mapping_is_named_without_the_files_content(mapping, text, 
     except InvalidRequest as error:
         told = str(error)
     assert cause in told and "secret" not in told
+
+
+def test_a_field_that_no_row_gives_is_named(tmp_path):
+    (tmp_path / "map").write_text('[event]\nuser_id = "who"\ntext = "said"\ntime = "wehn"\nspeaker = "by"')
+    (tmp_path / "rows").write_text(
+        '{"who": "kai", "said": "Hi", "when": 1}\n{"who": "kai", "said": "Yo", "by": "K"}'
+    )
+    reader = FileReader(tmp_path / "rows", map=tmp_path / "map")
+    assert len(list(reader)) == 2 and reader.unmet == ["time"]
