@@ -59,8 +59,8 @@ class Gate:
         scope.setdefault("state", {})["credential"] = credential
         if int(headers.get("content-length") or 0) > MAX_BODY_BYTES:
             raise _too_large()
-        if "json" not in headers.get("content-type", ""):
-            # Bodies are always JSON, also from `curl -d`, which calls them a form.
+        if "json" not in headers.get("content-type", "") and scope["path"] != "/v1/traces":
+            # Other bodies are always JSON, also from `curl -d`, which calls them a form.
             others = [header for header in scope["headers"] if header[0] != b"content-type"]
             scope["headers"] = [*others, (b"content-type", b"application/json")]
         return credential

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from mnemolog import Client, read_events
+from tests.integration.harness import COMMAND
+
 ROOT = Path(__file__).parents[3]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -16,9 +19,11 @@ BLOCK = re.compile(r"^(<!-- not run -->\n)?```python\n(.*?)^```", re.MULTILINE |
 def python(stack, user, tmp_path):
     """Each run has a tenant of its own, since the pages all write about the same people."""
 
-    def run(script, **env):
+    def run(script, *args, **env):
         env = stack.env | {"MNEMOLOG_API_KEY": stack.key(user, "example", "admin"), "PYTHONUTF8": "1"} | env
-        done = subprocess.run([sys.executable, script], env=env, cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, script, *args], env=env, cwd=tmp_path, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -66,6 +71,39 @@ def test_the_coding_agent(python, tmp_path):
     printed = python(ROOT / "examples/coding_agent.py", PATH=path, HOME=str(tmp_path))
     started, _, asked = printed.partition("With a prompt:")
     assert "deploy.sh" in started and "never from main" in asked
+
+
+def turns_of(stack, key, user_id):
+    with Client(stack.url, key) as client:
+        return [memory.text for memory in client.iter_memories(user_id=user_id) if memory.key is None]
+
+
+def test_the_traced_agent(python, stack, user, eventually):
+    key = stack.key(user, "traced")
+    python(
+        ROOT / "examples/traced_agent.py",
+        OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"{stack.url}/v1/traces",
+        OTEL_EXPORTER_OTLP_TRACES_HEADERS=f"Authorization=Bearer%20{key}",
+    )
+    eventually(lambda: {"I live in Oslo", "Yes, and I sail on Sundays"} <= set(turns_of(stack, key, "alice")))
+
+
+def test_the_tickets_from_a_file_and_from_a_topic(python, stack, user, eventually):
+    folder, key = ROOT / "examples/tickets", stack.key(user, "desk")
+    said = ["Please send invoices to kai@example.com", "The kiln's door does not close"]
+    events = list(read_events(folder / "tickets.jsonl", map=folder / "tickets.toml"))
+    assert [(event.text, event.metadata["queue"]) for event in events] == [
+        (said[0], "billing"),
+        (said[1], "repairs"),
+    ]
+    python(folder / "publish.py", user)
+    command = [*COMMAND, "consume", user, "--map", folder / "tickets.toml"]
+    with subprocess.Popen(command, env=stack.env | {"MNEMOLOG_API_KEY": key}) as consumer:
+        try:
+            eventually(lambda: set(said) <= set(turns_of(stack, key, "kai")), 60)
+        finally:
+            consumer.terminate()
+    assert consumer.returncode == 0
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/sdk.md", "docs/integrations.md"])

@@ -74,7 +74,7 @@ def test_a_tenants_streams_are_limited_and_leave_its_other_calls_free(stack, ten
                 opened += 1
                 assert opened <= MAX_STREAMS * 8
             assert answer.status_code == 429 and opened >= MAX_STREAMS
-            assert tenant.admin.remember("Hello there", user_id="bob").status == "applied"
+            assert tenant.admin.remember(user_id="bob", key="boat", value="dinghy").status == "applied"
 
         def opens():
             with http.stream("GET", "/v1/changes") as answer:

@@ -9,6 +9,7 @@ from fastapi.routing import iter_route_contexts
 from mnemolog.schemas.access import ABILITIES
 from mnemolog.service.app import create_app
 from tests.integration.tenancy import Tenant
+from tests.unit.producers.test_spans import export, span
 
 NO_KEY = {"/", "/healthz", "/readyz", "/openapi.json", "/docs", "/docs/", "/docs/{name}"}
 NO_KEY |= {"/console", "/console/{name:path}"}
@@ -23,7 +24,7 @@ READING = """
 WRITING = """
     POST /v1/events, POST /v1/outcomes, POST /v1/leases, POST /v1/feedback, PATCH /v1/memories/{id},
     DELETE /v1/memories/{id}, PUT /v1/state, DELETE /v1/state, PUT /v1/session-state,
-    DELETE /v1/session-state, POST /v1/sessions/end
+    DELETE /v1/session-state, POST /v1/sessions/end, POST /v1/traces
 """
 # Compliance never writes: these are its only calls that are not a GET.
 COMPLIANCE_POSTS = {
@@ -110,7 +111,9 @@ def test_no_route_takes_a_limited_key_or_another_tenants_to_another_user(stack, 
         asked = [p for p in operation.get("parameters", ()) if p["in"] == "query"]
         names = [p["name"] for p in asked if p["required"] or p["name"] == "user_id"]
         options = {"params": {name: about_bob[name] for name in names}}
-        if body := operation.get("requestBody"):
+        if path == "/v1/traces":
+            options["json"] = export(span("a", 1, [("user", "I live in Oslo")], []))
+        elif body := operation.get("requestBody"):
             model = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
             schema = document["components"]["schemas"][model]
             names = {*schema.get("required", ["text"]), *{"user_id"} & schema["properties"].keys()}
@@ -129,6 +132,8 @@ def test_no_route_takes_a_limited_key_or_another_tenants_to_another_user(stack, 
             answer, by_id = tenant.call(limited, method, url, **options), url != path or "feedback" in path
             if path == "/v1/events":
                 assert answer.json()["results"][0]["status"] == "rejected"
+            elif path == "/v1/traces":
+                assert answer.json()["partialSuccess"]["rejectedSpans"] == "1"
             else:
                 assert answer.status_code == (404 if by_id else 403), (method, path, answer.text)
             answer = stranger.call(stranger.admin_key, method, url, **options)
