@@ -63,6 +63,8 @@ EXPORTS = {
         {"type": "summary", "summary": "Boats", "leafUuid": "x"},
         logged("user", "Caveat", isMeta=True),
         logged("user", "<command-name>/clear</command-name>"),
+        logged("user", [{"type": "text", "text": "<task-notification>done</task-notification>"}]),
+        logged("user", "Another Claude session sent a message: I live in Graz"),
         logged("user", "I sail on Sundays"),
         {"type": "a-later-kind", "sessionId": "s"},
         logged("user", "Search the docs", isSidechain=True),
