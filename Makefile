@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock docs browser alerts faults crashes stored packaging compose clusters chaos bench
+.PHONY: install demo test check lock docs browser vendor alerts faults crashes stored packaging compose clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -59,9 +59,25 @@ bench: install
 	$(BIN)/python -m benchmarks.users $(DATA) --plot docs/images/users.svg
 	$(BIN)/python -m benchmarks.load $(DATA)
 
-# Needs Chromium.
-browser: $(VENV)/.dev
+# Needs Chromium and Node.js.
+NODE_MODULES := tests/browser/node_modules
+browser: $(VENV)/.dev $(NODE_MODULES)
+	$(NODE_MODULES)/.bin/eslint --config tests/browser/eslint.config.js service/console
+	$(MAKE) --silent vendor VENDOR=build/vendor && diff -rq build/vendor $(VENDOR)
 	$(BIN)/pytest tests/browser
+
+# Copies the locked Preact and htm into the console. A browser cannot resolve the bare name "preact".
+VENDOR := service/console/vendor
+vendor: $(NODE_MODULES)
+	mkdir -p $(VENDOR)
+	sed '/sourceMappingURL/d' $</preact/dist/preact.module.js > $(VENDOR)/preact.js
+	sed '/sourceMappingURL/d; s|from"preact"|from"./preact.js"|' $</preact/hooks/dist/hooks.module.js > $(VENDOR)/hooks.js
+	cp $</htm/dist/htm.module.js $(VENDOR)/htm.js
+	for name in preact htm; do cp $</$$name/LICENSE $(VENDOR)/$$name.LICENSE; done
+
+$(NODE_MODULES): tests/browser/package-lock.json
+	cd tests/browser && npm ci --loglevel=error
+	@touch $@
 
 # Needs promtool.
 alerts:

@@ -31,6 +31,8 @@ class AuditedVersion(Answer):
     version: int
     action: str | None = Field(None, description="What a change did to it.")
     text: str | None = Field(None, description="As it was at that version; null if it is deleted.")
+    value: Any = Field(None, description="Likewise, the value under its key.")
+    metadata: dict[str, Any] | None = Field(None, description="Likewise.")
     is_default: bool = Field(
         False, description="True for one of the tenant's own memories, in a user's recall."
     )

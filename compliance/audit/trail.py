@@ -150,5 +150,5 @@ def _add_content(
         for id, version, late, sealed in found:
             with suppress(BrokenSeal):
                 record = rows.open_record(subject, id, version, sealed)
-                for each in wanted[id, version, late]:
-                    each.text = None if record.status == "deleted" else record.text
+                for each in wanted[id, version, late] if record.status != "deleted" else ():
+                    each.text, each.value, each.metadata = record.text, record.value, record.metadata
