@@ -36,6 +36,9 @@ candidates = _counter(
 )
 cache_reads = _counter("cache_reads_total", "Recall's reads of a cache: `hit` or `miss`.", "cache", "result")
 feedback = _counter("feedback_total", "Recalls with feedback: `useful`, `wrong` or `unused`.", "verdict")
+rejected_spans = _counter(
+    "rejected_spans_total", "Spans with messages that `POST /v1/traces` could not take."
+)
 
 events = _counter(
     "events_total", "Decided events by outcome, `conflict` and `quarantined` among them.", "status"

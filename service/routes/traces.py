@@ -11,6 +11,7 @@ from mnemolog.schemas.fields import Id
 from mnemolog.service.context import Wired, Writer
 from mnemolog.service.traces import otlp
 from mnemolog.service.traces.intake import take_in
+from mnemolog.sinks import metrics
 
 router = APIRouter(prefix="/v1", tags=["Events"])
 
@@ -41,6 +42,7 @@ async def send_traces(
         await context.writes.events(writer, intake.events, wait=0)
     causes = "; ".join(f"{count} span(s): {cause}" for cause, count in Counter(intake.faults).most_common(3))
     if causes:
+        metrics.rejected_spans.inc(len(intake.faults))
         # Most exporters do not show the answer.
         logger.warning("Spans of the tenant %s were rejected. %s", writer.tenant, causes)
     return Response(otlp.write_answer(len(intake.faults), causes, media_type), media_type=media_type)

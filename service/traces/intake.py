@@ -8,9 +8,9 @@ from typing import Any
 from mnemolog.producers.importers.rows import Unreadable
 from mnemolog.producers.importers.spans import read_spans
 from mnemolog.schemas.access import Credential
-from mnemolog.schemas.errors import InvalidRequest, NotPermitted
+from mnemolog.schemas.errors import InvalidRequest, NotPermitted, RequestTooLarge
 from mnemolog.schemas.event import Event
-from mnemolog.service.traces.turns import Turn, event_id, turns_in
+from mnemolog.service.traces.turns import MAX_MESSAGES, Turn, TurnReader, event_id
 from mnemolog.sinks.postgres.log import find_logged
 from mnemolog.sinks.postgres.rows import event_hash
 from mnemolog.sinks.postgres.traced_turns import first_sightings
@@ -29,16 +29,14 @@ def take_in(stores: Stores, writer: Credential, export: Any, user_id: str | None
         spans = read_spans(export)
     except Unreadable as error:
         raise InvalidRequest(f"The body {error}.") from None
-    subjects, now = stores.keyring.subjects, datetime.now(UTC)
-    user_id, erased_at = (
-        user_id or subjects.user_of(writer),
-        cache(partial(subjects.erased_at, writer.tenant)),
-    )
+    subjects = stores.keyring.subjects
+    reader = TurnReader(user_id or subjects.user_of(writer), datetime.now(UTC))
+    erased_at = cache(partial(subjects.erased_at, writer.tenant))
     intake = Intake()
     turns: list[Turn] = []
     for span in spans:
         try:
-            found, fault = turns_in(span, user_id, now)
+            found, fault = reader.read(span)
             if found and (erased := erased_at(found[0].event.user_id)):
                 if found[0].time < erased:
                     raise Unreadable("began before its user was erased")
@@ -49,6 +47,10 @@ def take_in(stores: Stores, writer: Credential, export: Any, user_id: str | None
             fault = str(error)
         if fault:
             intake.faults.append(fault)
+        if len(turns) > 2 * MAX_MESSAGES:
+            raise RequestTooLarge(
+                f"The spans hold over {2 * MAX_MESSAGES:,} turns. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE."
+            )
     if turns:
         intake.events = _not_stored(stores, writer.tenant, turns)
     return intake

@@ -6,6 +6,7 @@ come in any order and more than once. Yet a sentence that is said again must cou
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -20,6 +21,7 @@ from mnemolog.schemas.event import Event
 from mnemolog.schemas.sealing import Subject
 from mnemolog.sinks.postgres.traced_turns import Place, Sighting
 
+MAX_MESSAGES = 10_000
 _ID_CHARS = 71
 
 
@@ -31,48 +33,62 @@ class Turn:
     adder: str | None
 
     def place(self, subject: Subject) -> Place:
-        return subject.id, subject.hash("turn", f"{self.event.role} {(self.event.text or '').strip()}")
+        return subject.id, subject.hash("turn", _said(self.event))
 
 
-def turns_in(span: Span, default_user: str | None, now: datetime) -> tuple[list[Turn], str | None]:
-    """A call adds its output, and the input after the last reply. Its instructions are left out.
+class TurnReader:
+    """For the spans of one request, in the order in which they began."""
 
-    A message that it adds and that cannot be an event gives a fault, and the others still count.
-    """
-    messages, asked = turns_of_call(from_json(span["input"]), from_json(span["output"]))
-    roles = [role_of(message.get("role")) for message in messages]
-    last_reply = max((place for place in range(asked) if roles[place] == "assistant"), default=-1)
-    start = _moment(span["start"]) or now
-    end = _moment(span["end"]) or start
-    shared = {"user_id": span["user"] or default_user, "session_id": span["session"]}
-    if messages and not shared["user_id"]:
-        raise Unreadable("names no user: set the attribute user.id, or add ?user_id= to the endpoint")
-    sayings: Counter[tuple[str | None, str]] = Counter()
-    turns, fault = [], None
-    for place, message in enumerate(messages):
-        if roles[place] == "system":
-            continue
-        try:
-            for event in _events(message, shared, start if place < asked else end, now):
-                sayings[said := (event.role, (event.text or "").strip())] += 1
-                turns.append(
-                    Turn(event, start, f"{span['trace']} {sayings[said]}" if place > last_reply else None)
-                )
-        except (Unreadable, InvalidRequest) as error:
+    def __init__(self, default_user: str | None, now: datetime) -> None:
+        self._default_user, self._now = default_user, now
+        # Most of a request is history that it has held before, which is then only counted.
+        self._history: dict[str, list[str]] = {}
+
+    def read(self, span: Span) -> tuple[list[Turn], str | None]:
+        """A call adds its output, and the input after the last reply. Its instructions are left out.
+
+        A message that it adds and that cannot be an event gives a fault, and the others still count.
+        """
+        messages, asked = turns_of_call(from_json(span["input"]), from_json(span["output"]))
+        user = span["user"] or self._default_user
+        if messages and not user:
+            raise Unreadable("names no user: set the attribute user.id, or add ?user_id= to the endpoint")
+        if len(messages) > MAX_MESSAGES:
+            raise Unreadable(f"has more than {MAX_MESSAGES:,} messages")
+        roles = [role_of(message.get("role")) for message in messages]
+        last_reply = max((place for place in range(asked) if roles[place] == "assistant"), default=-1)
+        start = _moment(span["start"]) or self._now
+        end = _moment(span["end"]) or start
+        sayings: Counter[str] = Counter()
+        turns, fault = [], None
+        for place, message in enumerate(messages):
+            if roles[place] == "system":
+                continue
+            text = message.get("parts") or message.get("content") or ""
+            given = {"user_id": user, "role": message.get("role"), "text": text}
             if place > last_reply:
-                fault = str(error)
-    return turns, fault
+                try:
+                    for event in self._events(given, span, start if place < asked else end):
+                        sayings[said := _said(event)] += 1
+                        turns.append(Turn(event, start, f"{span['trace']} {sayings[said]}"))
+                except (Unreadable, InvalidRequest) as error:
+                    fault = str(error)
+                continue
+            if (key := repr(given)) not in self._history:
+                self._history[key] = []
+                with suppress(Unreadable, InvalidRequest):  # the call that added it has said so
+                    for event in self._events(given, span, start):
+                        self._history[key].append(_said(event))
+                        turns.append(Turn(event, start, None))
+            sayings.update(self._history[key])
+        return turns, fault
 
-
-def _events(
-    message: dict[str, Any], shared: dict[str, Any], time: datetime, now: datetime
-) -> Iterator[Event]:
-    """Valid in every way, with an id as long as the longest that they may get."""
-    said = {"role": message.get("role"), "text": message.get("parts") or message.get("content") or ""}
-    for fields in events_of(shared | said, {}, {}):
-        event = parse_event(fields | {"id": "-" * _ID_CHARS, "time": time}, now.timestamp())
-        event.encode()
-        yield event
+    def _events(self, given: dict[str, Any], span: Span, time: datetime) -> Iterator[Event]:
+        """Valid in every way, with an id as long as the longest that they may get."""
+        for fields in events_of(given | {"session_id": span["session"]}, {}, {}):
+            event = parse_event(fields | {"id": "-" * _ID_CHARS, "time": time}, self._now.timestamp())
+            event.encode()
+            yield event
 
 
 def event_id(turn: Turn, subject: Subject, first: dict[Place, Sighting]) -> str:
@@ -88,6 +104,10 @@ def event_id(turn: Turn, subject: Subject, first: dict[Place, Sighting]) -> str:
         known = first[place] = seen
     own = f"-{seen.adder.hex()}" if seen.adder and seen.adder != known.adder else ""
     return f"trace-{place[1].hex()}{own}"
+
+
+def _said(event: Event) -> str:
+    return f"{event.role} {(event.text or '').strip()}"
 
 
 def _moment(nanoseconds: int | None) -> datetime | None:

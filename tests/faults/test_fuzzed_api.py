@@ -40,6 +40,11 @@ WAIT_SECONDS, HANG_SECONDS = 0.3, 30
 USER = "ann"
 
 
+@schemathesis.serializer("application/x-protobuf")
+def as_bytes(_, value):
+    return ascii(value).encode()
+
+
 @pytest.fixture(scope="module")
 def schema(stack):  # noqa: F811
     schema = schemathesis.openapi.from_url(f"{stack.url}/openapi.json")

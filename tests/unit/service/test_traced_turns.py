@@ -14,7 +14,7 @@ from mnemolog import InvalidRequest, RequestTooLarge
 from mnemolog.producers.importers.rows import Unreadable
 from mnemolog.producers.importers.spans import read_spans
 from mnemolog.service.traces import otlp
-from mnemolog.service.traces.turns import event_id, turns_in
+from mnemolog.service.traces.turns import TurnReader, event_id
 from tests.unit.producers.test_spans import CONVENTIONS, export, span
 
 
@@ -25,11 +25,15 @@ class Hasher:
         return f"{field} {text}".encode()
 
 
-def stored(spans):
-    """What is left when each span comes in a request of its own."""
+def reader():
+    return TurnReader("kai", datetime.now(UTC))
+
+
+def stored(spans, request=None):
+    """What is left when each span comes in a request of its own, or all in one."""
     first, log = {}, {}
     for one in spans:
-        for turn in turns_in(*read_spans(export(one)), "kai", datetime.now(UTC))[0]:
+        for turn in (request or reader()).read(*read_spans(export(one)))[0]:
             log.setdefault(event_id(turn, Hasher(), first), (turn.event.role, turn.event.text))
     return Counter(log.values())
 
@@ -44,7 +48,7 @@ def test_each_saying_is_stored_once_whatever_the_window_the_order_and_the_repeat
         call = span(trace, number, [("system", f"It is {number}"), *talk[-window:]], [reply])
         spans += [call] * chance.randint(1, 3)
         talk.append(reply)
-    assert stored(spans) == Counter(talk)
+    assert stored(spans) == stored(spans, reader()) == Counter(talk)
     chance.shuffle(spans)
     assert stored(spans) == Counter(talk)
 
@@ -72,7 +76,7 @@ def test_one_trace_may_hold_a_whole_conversation_and_history_may_be_all_there_is
 def test_a_message_that_is_too_long_is_reported_once_and_takes_no_other_with_it():
     talk = [("user", "Read it"), ("tool", "x" * 200_001), ("assistant", "Done"), ("user", "Thanks")]
     spans = read_spans(export(span("a", 1, talk[:2], talk[2:3]), span("b", 2, talk, [])))
-    (first, fault), (second, none) = (turns_in(one, "kai", datetime.now(UTC)) for one in spans)
+    (first, fault), (second, none) = map(reader().read, spans)
     assert (len(first), len(second), none) == (2, 3, None) and fault.startswith("text:")
 
 
@@ -91,7 +95,7 @@ def test_any_json_in_any_place_is_read_or_refused_with_a_cause(data):
     )
     with suppress(Unreadable):
         for one in read_spans(whole):
-            turns_in(one, None, datetime.now(UTC))
+            reader().read(one)
 
 
 @pytest.mark.parametrize(
