@@ -167,7 +167,10 @@ class Recall:
 
 
 def _public(hit: Hit, query: Query, corrected: Collection[str]) -> Memory:
-    memory = hit.record.public(hit.subject.user_id, query.moment)
-    memory.score, memory.explanation = hit.score, hit.explanation
-    memory.corrected_later = hit.record.id in corrected or None
-    return memory
+    return hit.record.public(
+        hit.subject.user_id,
+        query.moment,
+        score=hit.score,
+        explanation=hit.explanation,
+        corrected_later=hit.record.id in corrected or None,
+    )

@@ -245,11 +245,10 @@ def excerpt(text: str, wanted: Mapping[str, float], max_tokens: int) -> tuple[st
     Also gives its span in `text`.
     """
     pieces = _PIECE.findall(text if wanted else text[: 4 * max_tokens + 200])
-    matched = [wanted.keys() & terms(piece) for piece in pieces] if wanted else [set()]
-    frequency = Counter(chain.from_iterable(matched))
+    matched = {at: found for at, piece in enumerate(pieces) if wanted and (found := wanted.keys() & terms(piece))}
+    frequency = Counter(chain.from_iterable(matched.values()))
     first = max(
-        range(len(matched)),
-        key=lambda at: sum(wanted[term] / frequency[term] for term in sorted(matched[at])),
+        matched, key=lambda at: sum(wanted[term] / frequency[term] for term in sorted(matched[at])), default=0
     )
 
     def cost(at: int) -> int:
@@ -257,13 +256,13 @@ def excerpt(text: str, wanted: Mapping[str, float], max_tokens: int) -> tuple[st
             count_tokens(pieces[at]) + 2 * pieces[at].endswith("\n") if 0 <= at < len(pieces) else max_tokens
         )
 
-    end, left, grew = first + 1, max_tokens - 4 - cost(first), True
-    while grew:
-        grew = False
-        if cost(end) <= left:
-            left, end, grew = left - cost(end), end + 1, True
-        if cost(first - 1) <= left:
-            left, first, grew = left - cost(first - 1), first - 1, True
+    end, left = first + 1, max_tokens - 4 - cost(first)
+    later, earlier = cost(end), cost(first - 1)
+    while min(later, earlier) <= left:
+        if later <= left:
+            left, end, later = left - later, end + 1, cost(end + 1)
+        if earlier <= left:
+            left, first, earlier = left - earlier, first - 1, cost(first - 2)
     kept, skipped = "".join(pieces[first:end]), sum(map(len, pieces[:first]))
     while True:
         written = "…" * bool(skipped) + safe_text(kept) + "…" * (skipped + len(kept) < len(text))

@@ -160,9 +160,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             return "expired"
         return self.status
 
-    def public(self, user_id: str | None, now: datetime) -> Memory:
-        fields = msgspec.structs.asdict(self) | {"user_id": user_id, "status": self.status_at(now)}
-        fields["forgetting"] = self.forgetting
+    def public(self, user_id: str | None, now: datetime, **more: object) -> Memory:
+        fields = msgspec.structs.asdict(self)
+        fields.update(more, user_id=user_id, status=self.status_at(now), forgetting=self.forgetting)
         if self.hold:
             fields["key"] = self.hold.key
         return Memory.model_validate(fields, from_attributes=True)
