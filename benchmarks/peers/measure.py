@@ -14,7 +14,7 @@ from benchmarks.peers.systems import SYSTEMS, batches, embed, worded
 
 WRITES, PAUSE = 100, 0.1
 # For speed alone, fewer calls give the same medians.
-SPEED_QUESTIONS, SPEED_WRITES = 150, 50
+SPEED_QUESTIONS, SPEED_WRITES = 300, 50
 SETS = {"LoCoMo": datasets.locomo, "REALTALK": datasets.realtalk, "BEAM": datasets.beam}
 # A system that takes seconds for a question gets a set's first conversations, and some of their questions.
 SLOW, SAMPLED_CONVERSATIONS, SAMPLED_QUESTIONS = ("hindsight_full",), 2, 30
