@@ -245,7 +245,9 @@ def excerpt(text: str, wanted: Mapping[str, float], max_tokens: int) -> tuple[st
     Also gives its span in `text`.
     """
     pieces = _PIECE.findall(text if wanted else text[: 4 * max_tokens + 200])
-    matched = {at: found for at, piece in enumerate(pieces) if wanted and (found := wanted.keys() & terms(piece))}
+    matched = {
+        at: found for at, piece in enumerate(pieces) if wanted and (found := wanted.keys() & terms(piece))
+    }
     frequency = Counter(chain.from_iterable(matched.values()))
     first = max(
         matched, key=lambda at: sum(wanted[term] / frequency[term] for term in sorted(matched[at])), default=0
