@@ -49,7 +49,7 @@ clusters: $(VENV)/.dev
 	$(BIN)/pytest tests/clusters
 
 chaos: $(VENV)/.dev
-	$(BIN)/pytest -s tests/chaos
+	$(BIN)/pytest -s -x tests/chaos
 
 # Needs uv and micromamba, and no running stack.
 bench: install

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from itertools import accumulate
 
-from tests.chaos.history import Stored
+from tests.chaos.history import Said, Stored
 
 
 def check(calls, ending):
@@ -12,16 +12,13 @@ def check(calls, ending):
     asked_to_erase = {call.user for call in calls if call.kind == "erase"}
     by_key = defaultdict(list)
     for call in calls:
-        if call.kind != "erase" and call.user not in asked_to_erase:
+        if call.kind not in ("erase", "say") and call.user not in asked_to_erase:
             by_key[call.user, call.key].append(call)
     found = []
     for place in by_key.keys() | {place for place in ending.memories if place[0] not in asked_to_erase}:
         stored = ending.memories.get(place, Stored([]))
         found += [(kind, (*place, what)) for kind, what in _one_key(by_key[place], stored)]
-    found += _erasures(calls, ending)
-    for kind in ("unpurged", "diverged", "damage", "dead_letters"):
-        found += [(kind, what) for what in getattr(ending, kind)]
-    return found
+    return [*found, *_turns(calls, ending), *_erasures(calls, ending), *ending.seen]
 
 
 def _one_key(calls, stored):
@@ -57,6 +54,19 @@ def _reads(calls, value_at):
                 yield "stale read", call.version
             if call.version and value_at.get(call.version) != call.value:
                 yield "phantom read", call.value
+
+
+def _turns(calls, ending):
+    """Each turn has one lasting statement, which only the learned reader finds."""
+    for call in calls:
+        if call.kind == "say":
+            said = ending.said.get(place := (call.user, call.value), Said())
+            if said.turns > 1 or said.findings > 1:
+                yield "applied twice", place
+            elif call.result == "done" and not said.turns:
+                yield "lost", place
+            elif said.findings != said.turns:
+                yield "finding lost" if said.turns else "never written", place
 
 
 def _erasures(calls, ending):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 class Call:
     """`done` took effect or was acknowledged, `failed` certainly did not, and `unknown` may have."""
 
-    kind: str  # write, swap, read or erase
+    kind: str  # write, swap, say, read or erase
     user: str
     key: str | None = None
     value: str | None = None  # unique to a write; for a read, what it saw
@@ -32,10 +32,25 @@ class Stored:
 
 
 @dataclass(slots=True)
+class Said:
+    """How often one turn was stored, and how often the reader's finding in it."""
+
+    turns: int = 0
+    findings: int = 0
+
+
+@dataclass(slots=True)
+class Erased:
+    subject: str
+    erasure: str
+    secrets: dict[str, list[bytes]]  # by what they are
+
+
+@dataclass(slots=True)
 class Ending:
     memories: dict[tuple[str, str], Stored] = field(default_factory=dict)  # by user and key
+    said: dict[tuple[str, str], Said] = field(default_factory=dict)  # by user and event id
     remnants: dict[str, int] = field(default_factory=dict)  # rows of each erased user, in any store
-    unpurged: list[str] = field(default_factory=list)
-    diverged: list[str] = field(default_factory=list)  # users whose rows in Milvus differ from Postgres's
-    damage: list[str] = field(default_factory=list)  # in the log's chains
-    dead_letters: list[str] = field(default_factory=list)  # other than the poison that was sent
+    # What needs no history to be wrong, as its kind and its place: a store that differs from Postgres, the
+    # bytes of an erased user, or an untrue status during a fault.
+    seen: list[tuple[str, object]] = field(default_factory=list)

@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
 from tests.chaos.checker import check
-from tests.chaos.history import Call, Ending, Stored
+from tests.chaos.history import Call, Ending, Said, Stored
+from tests.chaos.needles import Needles
 
 
 def call(kind, value, result="done", start=0, **fields):
@@ -32,3 +35,29 @@ BOTH = [(1, "a"), (2, "b")]
 def test_the_checker_names_each_anomaly(calls, versions, anomalies):
     ending = Ending({("u", "k"): Stored(versions)} if versions else {})
     assert {kind for kind, _ in check(calls, ending)} == anomalies
+
+
+@pytest.mark.parametrize(
+    ("result", "said", "anomalies"),
+    [
+        ("done", Said(1, 1), set()),
+        ("unknown", Said(), set()),
+        ("done", Said(), {"lost"}),
+        ("unknown", Said(1, 0), {"finding lost"}),
+        ("done", Said(1, 2), {"applied twice"}),
+        ("done", Said(2, 1), {"applied twice"}),
+    ],
+)
+def test_the_checker_counts_turns_and_findings(result, said, anomalies):
+    assert {
+        kind for kind, _ in check([call("say", "a", result)], Ending(said={("u", "a"): said}))
+    } == anomalies
+
+
+def test_a_needle_is_found_wherever_it_lies():
+    chance = random.Random(1)
+    secrets = [chance.randbytes(15) for _ in range(20)]
+    needles = Needles({secret: number for number, secret in enumerate(secrets)})
+    for number, secret in enumerate(secrets):
+        assert needles.find(bytes(number) + secret) == {number}
+        assert needles.find(bytes(number) + secret[:-1] + bytes([secret[-1] ^ 1]) + bytes(9)) == set()

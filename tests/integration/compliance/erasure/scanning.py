@@ -93,6 +93,7 @@ class Scanner:
                         assert message.error().name() == "_PARTITION_EOF", message.error()
                         left.discard((message.topic(), message.partition()))
                         continue
+                    deadline = time.monotonic() + 120
                     headers = [part for _, part in message.headers() or ()]
                     content = b"\0".join(part or b"" for part in (message.key(), message.value(), *headers))
                     decoded = (base64.b64decode(run[: len(run) // 4 * 4]) for run in _BASE64.findall(content))
