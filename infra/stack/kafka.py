@@ -174,11 +174,12 @@ def java_security(kafka: KafkaSettings) -> dict[str, str]:
         module = "plain.Plain" if kafka.sasl_mechanism == "PLAIN" else "scram.Scram"
         options = {"username": user, "password": secret}
         if kafka.sasl_mechanism == "OAUTHBEARER":
-            module, options = "oauthbearer.OAuthBearer", {"clientId": user, "clientSecret": secret}
-            options |= {"scope": kafka.token_scope} if kafka.token_scope else {}
-            options |= {f"extension_{name}": value for name, value in kafka.extensions.items()}
+            module = "oauthbearer.OAuthBearer"
+            options = {f"extension_{name}": value for name, value in kafka.extensions.items()}
             config["sasl.login.callback.handler.class"] = f"{_SECURITY}.{module}LoginCallbackHandler"
-            config["sasl.oauthbearer.token.endpoint.url"] = str(kafka.token_url)
+            oauth = {"client.credentials.client.id": user, "client.credentials.client.secret": secret}
+            oauth |= {"token.endpoint.url": kafka.token_url or "", "scope": kafka.token_scope or ""}
+            config |= {f"sasl.oauthbearer.{name}": value for name, value in oauth.items() if value}
         escaped = {name: value.replace("\\", "\\\\").replace('"', '\\"') for name, value in options.items()}
         listed = " ".join(f'{name}="{value}"' for name, value in escaped.items())
         config["sasl.mechanism"] = kafka.sasl_mechanism
