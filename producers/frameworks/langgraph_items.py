@@ -3,7 +3,7 @@
 import hashlib
 import json
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from langgraph.store.base import Item, MatchCondition, PutOp, SearchItem, get_text_at_path
@@ -73,6 +73,18 @@ def item_of(memory: Memory) -> Item:
 
 def search_item_of(memory: Memory) -> SearchItem:
     return SearchItem(**_fields(memory), score=memory.score)
+
+
+def ranked_first(ranked: Sequence[Memory], every: Iterable[Memory]) -> Iterator[Memory]:
+    """Callers compare scores, so an indexed item always has one: 0 if the query did not find it."""
+    yield from ranked
+    found, unindexed = {memory.id for memory in ranked}, []
+    for memory in every:
+        if memory.kind == "working":
+            unindexed.append(memory)
+        elif memory.id not in found:
+            yield memory.model_copy(update={"score": 0.0})
+    yield from unindexed
 
 
 def passes(found: Any, wanted: Any) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from langgraph.store.base import (
@@ -143,7 +143,7 @@ class LangGraphStore(BaseStore):
             yield from self._client.iter_memories(user_id=user_id, key_prefix=keys, filters=filters)
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        """What the query finds comes first, then the other items with no score."""
+        """What the query finds comes first, then the other indexed items, then those with no index."""
 
         def wanted(memory: Memory) -> bool:
             return all(
@@ -152,7 +152,6 @@ class LangGraphStore(BaseStore):
             )
 
         users: Iterable[str] = self._users_under(op.namespace_prefix)
-        ranked: list[Memory] = []
         if op.query and op.query.strip():
             users, filters = list(users), items.within(self._name, op.namespace_prefix)
             others: Iterable[Memory] = filter(wanted, self._scan(op.namespace_prefix, users))
@@ -163,10 +162,9 @@ class LangGraphStore(BaseStore):
                 if len(others) <= MAX_CHOICES:
                     filters["id"] = {"$in": [memory.id for memory in others]}
             ranked = list(filter(wanted, self._recall(op.query, users, filters, most)))
+            ordered = items.ranked_first(ranked, others)
         else:
-            others = filter(wanted, self._scan(op.namespace_prefix, users))
-        scored = {memory.id for memory in ranked}
-        ordered = chain(ranked, (memory for memory in others if memory.id not in scored))
+            ordered = filter(wanted, self._scan(op.namespace_prefix, users))
         found = list(islice(ordered, op.offset, op.offset + op.limit))
         if op.refresh_ttl:
             for memory in found:

@@ -106,7 +106,7 @@ def test_a_query_ranks_what_is_indexed_within_the_prefix_and_the_filter(store, u
     )
     found = store.search(mine, query="plays chess")
     assert found[0].key == "game" and found[0].score > 0 and len(found) == 4
-    assert {item.key: item.score for item in found}["hidden"] is None
+    assert found[-1].key == "hidden" and [item.score is None for item in found] == [False] * 3 + [True]
     assert keys(store.search(mine, query="violin lessons", limit=1)) == ["other"]
     assert keys(store.search(mine, query="plays chess", filter={"old": True})) == ["food"]
     assert keys(store.search(("facts",), query="swims lake", limit=1)) == ["sport"]
