@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock docs browser vendor alerts faults crashes stored packaging compose clusters chaos bench
+.PHONY: install demo test check lock docs browser vendor typescript alerts faults crashes stored packaging compose clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -78,6 +78,11 @@ vendor: $(NODE_MODULES)
 $(NODE_MODULES): tests/browser/package-lock.json
 	cd tests/browser && npm ci --loglevel=error
 	@touch $@
+
+# Needs Node.js.
+typescript: $(VENV)/.dev
+	cd clients/typescript && npm ci --loglevel=error && npm run --silent check
+	$(BIN)/python -m tests.with_stack npm --prefix clients/typescript test
 
 # Needs promtool.
 alerts:
