@@ -15,6 +15,9 @@ from datetime import UTC, datetime, timedelta
 from playwright.sync_api import expect, sync_playwright
 
 from mnemolog import Client
+from mnemolog.infra.settings import load_settings
+from mnemolog.infra.stack.home import Home
+from mnemolog.infra.stack.report import client_file
 
 
 def fill(client, user, count):
@@ -35,9 +38,9 @@ def timed(name):
     print(f"{name}: {time.perf_counter() - started:.2f} s")
 
 
-def browse(page, client, user, count):
-    page.goto(client.url)
-    page.get_by_label("API key").fill(client.api_key)
+def browse(page, address, user, count):
+    page.goto(address.url)
+    page.get_by_label("API key").fill(address.api_key)
     page.keyboard.press("Enter")
     page.get_by_label("User id").fill(user)
     page.keyboard.press("Enter")
@@ -77,7 +80,8 @@ def main():
         try:
             fill(client, user, count)
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            browse(browser.new_page(locale="en-GB"), client, user, count)
+            address = client_file(Home(load_settings().home))
+            browse(browser.new_page(locale="en-GB"), address, user, count)
         finally:
             client.erase(user_id=user, wait=False)
 

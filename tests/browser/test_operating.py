@@ -18,8 +18,9 @@ def test_the_charts_count_events_that_wait_and_then_those_processed(console, sta
         expect(region(console, "Events waiting").locator(".figure")).to_have_text(re.compile(r"^3\d\d$"))
     expect(region(console, "Events processed")).to_contain_text("300 in all")
     console.reload()
+    # The backlog is the deployment's, so an earlier one may have been longer.
     expect(region(console, "Events waiting").get_by_role("img")).to_have_accessible_name(
-        re.compile(r"most 3\d\d")
+        re.compile(r"most ([3-9]\d\d|\d+,\d{3})")
     )
 
 
