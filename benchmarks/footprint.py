@@ -24,7 +24,7 @@ REST_SECONDS = 15
 def family(stack):
     """Each part's processes."""
     for name, part in stack.state.parts.items():
-        if part.process:
+        if part.process and part.process.alive:
             process = psutil.Process(part.process.pid)
             yield from ((name, each) for each in (process, *process.children(recursive=True)))
     yield "launcher", psutil.Process(stack.state.launcher.pid)

@@ -1,6 +1,6 @@
 """What a new user costs as the users grow in number: CPU, and the memory of the whole stack.
 
-    python -m benchmarks.users DATA [--users 800 4000 30000] [--sample 300] [--plot FILE]
+    python -m benchmarks.users DATA [--users 800 4000 30000] [--sample 300] [--erasures N] [--plot FILE]
 
 It starts a stack of its own. Each user has two consecutive turns of LoCoMo. At each size a sample of new
 users comes in a call each, and another in bulk. Their cost is the CPU time of all of the stack's processes
@@ -11,6 +11,7 @@ get random vectors and no findings, since embedding them would take most of the 
 import argparse
 import multiprocessing
 import os
+import re
 import tempfile
 import time
 from collections import Counter
@@ -18,6 +19,7 @@ from contextlib import closing, contextmanager
 from itertools import count, cycle, islice
 from pathlib import Path
 
+import httpx
 import numpy as np
 import psutil
 
@@ -93,11 +95,8 @@ class Run:
 
     def fill(self, until):
         if until > self.users:
-            self.worker.is_filling.value = True
             with self._tenant() as (tenant, client):
-                client.set_policy({"perception": {"reader": False}})
-                self._add(tenant, client, until - self.users, FILL_USERS_A_CALL)
-            self.worker.is_filling.value = False
+                self._add_filler(tenant, client, until - self.users)
 
     def measure(self, users, users_a_call):
         """Each part's milliseconds for a user."""
@@ -106,6 +105,17 @@ class Run:
             self._add(tenant, client, users, users_a_call)
             after = self._cpu_seconds()
         return {part: 1000 * (after[part] - before[part]) / users for part in after}
+
+    def erase(self, users):
+        """Adds that many, and erases them by a call each. Gives the seconds, and Lite's compactions."""
+        with self._tenant() as (tenant, client):
+            self._add_filler(tenant, client, users)
+            began, before = time.monotonic(), self._compactions()
+            for number in range(users):
+                client.erase(user_id=f"user-{number}", wait=False)
+            while self.wiring.keyring.ledger.open_ids():
+                time.sleep(0.5)
+        return time.monotonic() - began, self._compactions() - before
 
     def megabytes(self):
         own = psutil.Process(self.worker.process.pid).memory_full_info().pss / 1e6
@@ -120,6 +130,16 @@ class Run:
         tenant = next(self.tenants)
         with Client(self.stack.url, self.stack.key(tenant, role="admin"), timeout=300) as client:
             yield tenant, client
+
+    def _compactions(self):
+        page = httpx.get(f"http://127.0.0.1:{self.stack.state.parts['sinks'].port}", trust_env=False).text
+        return int(float(re.search(r"^mnemolog_milvus_compactions_total (.+)", page, re.MULTILINE)[1]))
+
+    def _add_filler(self, tenant, client, users):
+        client.set_policy({"perception": {"reader": False}})
+        self.worker.is_filling.value = True
+        self._add(tenant, client, users, FILL_USERS_A_CALL)
+        self.worker.is_filling.value = False
 
     def _add(self, tenant, client, users, users_a_call):
         for first in range(0, users, users_a_call):
@@ -143,14 +163,33 @@ class Run:
         time.sleep(1)
 
 
+def measure_sizes(run, sizes, sample):
+    """Each load's milliseconds for a user, by size. The two samples lie on either side of it."""
+    costs, began = {load: {} for load in LOADS}, time.monotonic()
+    run.measure(min(WARM_USERS, sample), 1)
+    for size in sizes:
+        run.fill(size - sample)
+        print(f"At {size:,} users, after {time.monotonic() - began:.0f} s")
+        for load, users_a_call in LOADS.items():
+            parts = run.measure(sample, users_a_call)
+            costs[load][size] = sum(parts.values())
+            footprint.show(f"  CPU for a new user in µs, {load}", parts, 1000)
+        footprint.show("  Memory in MB", run.megabytes())
+    for load, own in costs.items():
+        figures = (f"{ms:.1f} ms at {size:,} ({ms / own[sizes[0]]:.2f})" for size, ms in own.items())
+        print(f"{load}: {', '.join(figures)}", flush=True)
+    return costs
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--users", type=int, nargs="+", default=[800, 4_000, 30_000])
     parser.add_argument("--sample", type=int, default=300, help="new users for each load, at each size")
+    parser.add_argument("--erasures", type=int, default=0, help="users to erase in a burst at the end")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    corpora, costs, began = datasets.locomo(options.data), {load: {} for load in LOADS}, time.monotonic()
+    corpora = datasets.locomo(options.data)
     with tempfile.TemporaryDirectory() as home:
         stack = Stack(home)
         try:
@@ -158,22 +197,14 @@ def main():
             stack.stop("embed")
             with closing(Wiring(stack.settings)) as wiring, EmbedWorker(stack).running() as worker:
                 run = Run(stack, wiring, worker, corpora)
-                run.measure(min(WARM_USERS, options.sample), 1)
-                for size in sorted(options.users):
-                    run.fill(size - options.sample)
-                    print(f"At {size:,} users, after {time.monotonic() - began:.0f} s")
-                    for load, users_a_call in LOADS.items():
-                        parts = run.measure(options.sample, users_a_call)
-                        costs[load][size] = sum(parts.values())
-                        footprint.show(f"  CPU for a new user in µs, {load}", parts, 1000)
-                    footprint.show("  Memory in MB", run.megabytes())
+                costs = measure_sizes(run, sorted(options.users), options.sample)
+                if options.plot:
+                    options.plot.write_text(plot(costs), encoding="utf-8")
+                if options.erasures:
+                    seconds, compactions = run.erase(options.erasures)
+                    print(f"{options.erasures:,} erasures: {seconds:.0f} s, {compactions} compactions")
         finally:
             stack.stop()
-    for load, by_size in costs.items():
-        first = by_size[min(by_size)]
-        print(f"{load}:", ", ".join(f"{ms:.1f} ms at {n:,} ({ms / first:.2f})" for n, ms in by_size.items()))
-    if options.plot:
-        options.plot.write_text(plot(costs), encoding="utf-8")
 
 
 if __name__ == "__main__":
