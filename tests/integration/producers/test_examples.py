@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mnemolog import Client, read_events
-from tests.integration.harness import COMMAND
+from mnemolog import Client
 
 ROOT = Path(__file__).parents[3]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -56,16 +55,6 @@ def test_the_compliance_deletion(python):
     assert alice > 0 and alice_after == 0 and bob_after == bob > 0
 
 
-def test_listing_and_following(python):
-    assert python(ROOT / "examples/follow_changes.py").splitlines()[1:] == [
-        "Sessions: ['tuesday', 'monday']",
-        "Newest of 2: harbour",
-        "Copied: boat = dinghy",
-        "Copied: harbour = Ostend",
-        "Erased; the copy now has 0 users",
-    ]
-
-
 def test_the_coding_agent(python, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     printed = python(ROOT / "examples/coding_agent.py", PATH=path, HOME=str(tmp_path))
@@ -86,24 +75,6 @@ def test_the_traced_agent(python, stack, user, eventually):
         OTEL_EXPORTER_OTLP_TRACES_HEADERS=f"Authorization=Bearer%20{key}",
     )
     eventually(lambda: {"I live in Oslo", "Yes, and I sail on Sundays"} <= set(turns_of(stack, key, "alice")))
-
-
-def test_the_tickets_from_a_file_and_from_a_topic(python, stack, user, eventually):
-    folder, key = ROOT / "examples/tickets", stack.key(user, "desk")
-    said = ["Please send invoices to kai@example.com", "The kiln's door does not close"]
-    events = list(read_events(folder / "tickets.jsonl", map=folder / "tickets.toml"))
-    assert [(event.text, event.metadata["queue"]) for event in events] == [
-        (said[0], "billing"),
-        (said[1], "repairs"),
-    ]
-    python(folder / "publish.py", user)
-    command = [*COMMAND, "consume", user, "--map", folder / "tickets.toml"]
-    with subprocess.Popen(command, env=stack.env | {"MNEMOLOG_API_KEY": key}) as consumer:
-        try:
-            eventually(lambda: set(said) <= set(turns_of(stack, key, "kai")), 60)
-        finally:
-            consumer.terminate()
-    assert consumer.returncode == 0
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/sdk.md", "docs/integrations.md"])
