@@ -61,9 +61,9 @@ class Preparation:
                     "Postgres is older than Kafka, so it lacks writes and deletions that were acknowledged. "
                     "Run `mnemolog replay --from kafka`."
                 )
-            lost = self._retry(lambda: notice_lost_kafka(stores))
+            gaps = self._retry(lambda: notice_lost_kafka(stores))
             self._retry(lambda: note_marks(stores))
-        return KAFKA_LOST_ADVICE if lost else None
+        return None if gaps is None else KAFKA_LOST_ADVICE
 
     def connector(self) -> None:
         """After the topics and the schema. Waits until changes flow: earlier ones are not published."""

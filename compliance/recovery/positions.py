@@ -25,6 +25,7 @@ KAFKA_LOST_ADVICE = (
     "Kafka's data was lost, and with it any events that were still undecided. Postgres has all the others. "
     "Take a new backup: an older one cannot be brought up to date from this Kafka."
 )
+_WITNESS = "marks/events"
 
 logger = logging.getLogger(__name__)
 
@@ -78,15 +79,50 @@ def drop_stale_offsets(stores: Stores) -> bool:
     return True
 
 
-def notice_lost_kafka(stores: Stores) -> bool:
-    """Without this, the new topic's first events would pass for decided, and a restore would skip them."""
-    if lost := drop_stale_offsets(stores):
-        record_act(stores.database, host_operator(DEFAULT_TENANT), KAFKA_LOST)
-        logger.error(KAFKA_LOST_ADVICE)
-        # If ingest has read from the new topic already, these make it save its offsets again.
-        ends = stores.kafka.offsets(stores.kafka.topics.events)
-        send_fillers(stores, [partition for partition, end in ends.items() if end])
-    return lost
+def lost_records(stores: Stores) -> list[str]:
+    """The records of the events topic that Kafka no longer has, and that Postgres never decided.
+
+    The keyring, or its mirror, outlives both and knows how far the topic had come at the last mark.
+    Ask before `drop_stale_offsets`.
+    """
+    if (seen := stores.keyring.store.get(_WITNESS)) is None:
+        return []
+    events = read_stretch(stores, "events")  # Second, so that a live topic's end is never the smaller.
+    with stores.database.connection() as connection:
+        mark = connection.execute(queries("recovery")["mark"], ("events",)).fetchone()
+        marked_id, decided = mark and mark[0], read_offsets(connection)
+    if marked_id == events.topic_id != seen["topic_id"]:  # The keyring is older than both.
+        return []
+    held = [decided if marked_id == seen["topic_id"] else {}]
+    held += [events.ends] if events.topic_id == seen["topic_id"] else []
+    return [
+        f"{events.topic}/{partition} has lost records {start} to {end - 1}, and Postgres lacks them too"
+        for partition, end in seen["ends"].items()
+        if (start := max(each.get(int(partition), 0) for each in held)) < end
+    ]
+
+
+def witness(stores: Stores, events: Stretch) -> None:
+    """Tells the keyring how far the events topic has come. What was lost before is then forgotten."""
+    seen = {"topic_id": events.topic_id, "ends": {str(at): end for at, end in sorted(events.ends.items())}}
+    if stores.keyring.store.get(_WITNESS) != seen:
+        stores.keyring.store.put(_WITNESS, seen)
+
+
+def notice_lost_kafka(stores: Stores) -> list[str] | None:
+    """Without this, the new topic's first events would pass for decided, and a restore would skip them.
+
+    None unless Kafka was lost; then the gaps, if any.
+    """
+    gaps = lost_records(stores)
+    if not drop_stale_offsets(stores) and not gaps:
+        return None
+    record_act(stores.database, host_operator(DEFAULT_TENANT), KAFKA_LOST, gaps=gaps)
+    logger.error("%s %s", KAFKA_LOST_ADVICE, "; ".join(gaps))
+    witness(stores, events := read_stretch(stores, "events"))
+    # If ingest has read from the new topic already, these make it save its offsets again.
+    send_fillers(stores, [partition for partition, end in events.ends.items() if end])
+    return gaps
 
 
 def send_fillers(stores: Stores, partitions: Iterable[int]) -> None:
@@ -109,3 +145,4 @@ def note_marks(stores: Stores) -> None:
     with stores.database.connection() as connection:
         log.save(connection, log.ends)
         events.save(connection, read_offsets(connection))
+    witness(stores, events)

@@ -10,7 +10,14 @@ from pydantic import BaseModel, Field
 from mnemolog.compliance.blank_queries import blank_queries_again
 from mnemolog.compliance.erasure.reapply import reapply_ledger
 from mnemolog.compliance.recovery.load_log import Loading
-from mnemolog.compliance.recovery.positions import Stretch, drop_stale_offsets, note_marks, read_stretch
+from mnemolog.compliance.recovery.positions import (
+    Stretch,
+    drop_stale_offsets,
+    lost_records,
+    note_marks,
+    read_stretch,
+    witness,
+)
 from mnemolog.compliance.recovery.replay import replay_subjects
 from mnemolog.schemas.envelope import Envelope, UnreadableEnvelope
 from mnemolog.schemas.errors import SetupRequired
@@ -54,6 +61,8 @@ def recover(
     stores: Stores, ingest: HandleBatch, losses: Losses, progress: Callable[[str], None]
 ) -> Recovered:
     """`ingest` decides records of the events topic. After an interruption, call it again."""
+    if (gaps := lost_records(stores)) and not losses.gaps:
+        raise _refusal(gaps)
     same_kafka = not drop_stale_offsets(stores)
     events = read_stretch(stores, "events")
     progress("Reading the published log.")
@@ -74,6 +83,7 @@ def recover(
     blank_queries_again(stores)
     _trace(stores)
     final = _replay(stores, dry_run=True)
+    witness(stores, events)
     note_marks(stores)
     # What the change stream has so far is of the database that was replaced.
     changes = read_stretch(stores, "changes")
@@ -83,7 +93,7 @@ def recover(
         same_kafka=same_kafka,
         published=loading.entries,
         decided=decided,
-        gaps=loading.gaps,
+        gaps=gaps + loading.gaps,
         lost_keys=lost,
         digest=final.log_digest,
         **final.model_dump(include={"subjects", "events", "memories"}),

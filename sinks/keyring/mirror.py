@@ -1,6 +1,7 @@
 """A copy of the erasure ledger off the host, so that a keyring restored from a backup can be made current.
 
 It holds no subject's key and no user id. API keys' records go along, so that a restore revives none.
+So does the end of the events topic, by which a restore knows what it lacks.
 """
 
 import hmac
@@ -19,7 +20,7 @@ from mnemolog.sinks.keyring.root import Root
 from mnemolog.sinks.keyring.store import Item, Result, Store, Value
 
 _NEVER_CHANGED = ("ledger", "erased", "listed")
-FOLDERS = (*_NEVER_CHANGED, "tombstones", "results", "sinks", "credentials")
+FOLDERS = (*_NEVER_CHANGED, "tombstones", "results", "sinks", "credentials", "marks")
 LISTED = "mirrors/"
 
 logger = logging.getLogger(__name__)

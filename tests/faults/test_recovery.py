@@ -147,6 +147,8 @@ def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(
     tenant.admin.delete(doomed)
     tenant.admin.erase(scope="session", user_id="ann", session_id="doomed")
     erasure = tenant.admin.erase(user_id="eve", reference="T-1")
+    old.stop("sinks")
+    note_marks(tenant.wiring.stores)  # as they do every ten seconds
     old.stop()
     for file in (*data.iterdir(), *keys.glob("*.sealed"), *mirror.rglob("*.json")):
         assert b"marzipan" not in file.read_bytes() and eves_key not in file.read_bytes()
@@ -157,6 +159,7 @@ def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(
     mirror.rename(tmp_path / "elsewhere")
     assert "--accept-old-ledger" in new.cli(*with_keyring, check=False).stderr
     (tmp_path / "elsewhere").rename(mirror)
+    with_keyring += ("--accept-gaps",)
     assert "--accept-lost-keys" in new.cli(*with_keyring, check=False).stderr
     report = json.loads(new.cli(*with_keyring, "--accept-lost-keys", "--json").stdout)
     assert eves_key not in new.settings.keyring_path.read_bytes()
@@ -164,6 +167,7 @@ def test_a_lost_host_is_restored_and_nobody_erased_since_the_backups_comes_back(
     tenant.reconnect(new)
 
     assert (report["same_kafka"], report["lost_keys"]) == (False, 1)
+    assert report["gaps"] and all("Postgres lacks them too" in gap for gap in report["gaps"])
     texts = " ".join(memory.text for memory in tenant.admin.iter_memories(user_id="ann"))
     assert "marzipan" in texts and "gnome" not in texts and "diagnosis" not in texts
     new.settle()
