@@ -63,6 +63,11 @@ class Preparation:
                 )
             gaps = self._retry(lambda: notice_lost_kafka(stores))
             self._retry(lambda: note_marks(stores))
+        if gaps:
+            raise SetupRequired(
+                f"Acknowledged events are gone: {'; '.join(gaps)}. {KAFKA_LOST_ADVICE} "
+                "The gap is in the audit log now. Run the command again to go on without those events."
+            )
         return None if gaps is None else KAFKA_LOST_ADVICE
 
     def connector(self) -> None:

@@ -12,6 +12,7 @@ from mnemolog.infra.stack.parts import PartSpec, Stopping, run_tool
 from mnemolog.infra.stack.ports import LOOPBACK, answers, listens
 from mnemolog.infra.stack.software import Software
 from mnemolog.infra.topics import AGENT, COMPLIANCE
+from mnemolog.schemas.errors import SetupRequired
 
 PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
 USER = "mnemolog"
@@ -83,9 +84,14 @@ def broker(home: Home, software: Software, identity: Identity) -> PartSpec:
     port = identity.ports["kafka"]
     config = broker_config(port, identity.ports["kafka-controller"]) | _broker_security(identity)
 
+    has_run = False
+
     def configure() -> None:
+        nonlocal has_run
         write_private(folder / "server.properties", properties(config))
         if not (folder / "data").exists():
+            if has_run:  # Connect and the workers would go on from their places in topics that are gone.
+                raise SetupRequired("Its data folder is gone. Put it back, or run `mnemolog down` and `up`.")
             # Formatted aside, so that an interrupted first start leaves no half-made folder.
             shutil.rmtree(folder / "new", ignore_errors=True)
             write_private(folder / "format.properties", properties(config | {"log.dirs": "new"}))
@@ -93,6 +99,7 @@ def broker(home: Home, software: Software, identity: Identity) -> PartSpec:
             run_tool(home, "kafka", java(software, "kafka.tools.StorageTool", *arguments), folder)
             (folder / "format.properties").unlink()
             (folder / "new").rename(folder / "data")
+        has_run = True
 
     command = java(software, "kafka.Kafka", "server.properties")
     # The broker opens its port only once it may serve.

@@ -1,6 +1,7 @@
 """Losing Postgres, the replication slot and the whole host. Each test has a home of its own."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -192,10 +193,15 @@ def test_a_lost_kafka_is_named_and_no_later_restore_drops_a_write(homes, tmp_pat
         tenant.admin.remember(user_id="ann", key=f"before/{number}", value=number)
         if number == 12:
             stack.cli("backup", tmp_path / "before")
+    stack.stop("ingest", "sinks")
+    assert tenant.admin.send([{"user_id": "ann", "key": "gone", "value": 0}])[0].status == "accepted"
+    note_marks(tenant.wiring.stores)
     stack.stop()
     shutil.rmtree(stack.home / "kafka/data")
 
-    assert "Kafka's data was lost" in stack.cli("up", "--detach").stderr
+    refused = stack.cli("up", "--detach", check=False)
+    assert refused.returncode == 1 and re.search(r"events/\d+ has lost records \d+ to \d+", refused.stderr)
+    stack.start()
     tenant.reconnect()
     assert "Kafka's data was lost" in stack.cli("doctor", check=False).stdout
     assert "only copy" in stack.cli("restore", tmp_path / "before", "--replace", check=False).stderr
@@ -209,6 +215,34 @@ def test_a_lost_kafka_is_named_and_no_later_restore_drops_a_write(homes, tmp_pat
 
     assert sorted(row[1:] for row in everything(tenant.admin, "ann")[0]) == sorted(row[1:] for row in seen[0])
     assert len(seen[0]) == 25 and tenant.admin.verify().damage == []
+    tenant.close()
+
+
+@pytest.mark.not_in_ci
+def test_what_kafka_and_postgres_have_both_lost_is_named_and_refused(homes, tmp_path):
+    stack = homes("home", kafka_partitions=1)
+    stack.start()
+    tenant = Tenant(stack)
+    tenant.admin.remember(user_id="ann", key="kept", value=1)
+    stack.stop("sinks")
+    stack.cli("backup", tmp_path / "backup")
+    kafka = tenant.wiring.stores.kafka
+    at = kafka.offsets(kafka.topics.events)[0]
+    tenant.admin.remember(user_id="ann", key="gone", value=2)
+    note_marks(tenant.wiring.stores)
+    stack.stop("kafka")
+    shutil.rmtree(stack.home / "kafka/data")
+    assert "Its data folder is gone" in stack.cli("up", "--detach", check=False).stderr
+    stack.stop()
+    shutil.rmtree(stack.home / "postgres")
+
+    for command, first in ((("replay", "--from", "kafka"), 0), (("restore", tmp_path / "backup"), at)):
+        refused = stack.cli(*command, check=False)
+        assert refused.returncode == 1 and f"events/0 has lost records {first} to {at}," in refused.stderr
+    stack.cli("restore", tmp_path / "backup", "--replace", "--accept-gaps")
+    stack.start()
+    tenant.reconnect()
+    assert [each.key for each in tenant.admin.iter_memories(user_id="ann")] == ["kept"]
     tenant.close()
 
 
