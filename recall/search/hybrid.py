@@ -47,6 +47,8 @@ def search(
     progress.step("keywords", int(np.count_nonzero(first.lexical.coverage[first.eligible])))
     if not all(own.filter_is_decided for own in subjects):
         progress.step("filter", _apply_sealed_filter(subjects, first))
+        if not first.eligible.any():
+            return Found([], [])
     ranking = Ranking(
         first, embedding and vectors.search(query, progress, embedding, subjects, first, meanwhile)
     )

@@ -60,7 +60,10 @@ function scripted(replies: Reply[], options: MemoryOptions, { memory = client, c
   });
   return {
     prompts,
-    model: wrapLanguageModel({ model: mock, middleware: memoryMiddleware(memory, options) }),
+    model: wrapLanguageModel({
+      model: mock,
+      middleware: memoryMiddleware(memory, { onError: assert.ifError, ...options }),
+    }),
   };
 }
 

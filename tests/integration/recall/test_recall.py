@@ -126,6 +126,8 @@ def test_filters_are_typed_and_come_before_the_cut(tenant, user):
         {"$or": [{"session_id": "s"}, {"metadata.score": 11}]},
     ):
         assert tenant.texts(user, "printer jam", top_k=2, filters=filters) == [odd["text"]], filters
+    for filters in ({"metadata.score": 12}, {"intent": "none"}):
+        assert tenant.texts(user, "printer jam", filters=filters) == [], filters
 
 
 def test_milvus_applies_the_filter_for_a_user_too_large_to_list(tenant, user, stack):
