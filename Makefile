@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The folder of public evaluation data: see docs/benchmarks.md.
 DATA ?= data
 
-.PHONY: install demo test check lock docs browser vendor typescript alerts faults crashes stored packaging compose clusters chaos bench
+.PHONY: install demo test check lock docs browser vendor typescript adk alerts faults crashes stored packaging compose clusters chaos bench
 
 install: $(VENV)/.server
 
@@ -84,6 +84,14 @@ typescript: $(VENV)/.dev
 	cd clients/typescript && npm ci --loglevel=error && npm run --silent check
 	$(BIN)/python -m tests.with_stack npm --prefix clients/typescript test
 
+# Google ADK needs older versions of OpenTelemetry and websockets than the others, so it is installed apart.
+ADK := build/adk
+adk: $(VENV)/.dev build/package
+	$(MAKE) VENV=$(ADK) $(ADK)/.adk
+	MYPYPATH=build/package $(BIN)/mypy --config-file= --strict --python-executable $(ADK)/bin/python \
+		--follow-imports=silent --cache-dir $(ADK)/mypy -m mnemolog.producers.frameworks.google_adk
+	$(BIN)/python -m tests.with_stack $(ADK)/bin/pytest tests/adk
+
 # Needs promtool.
 alerts:
 	promtool check config infra/monitoring/prometheus.yml
@@ -95,8 +103,10 @@ docs: $(VENV)/.server
 # Needs uv.
 lock:
 	uv pip compile -q pyproject.toml --extra server $(LOCKING) -o requirements/server.txt
-	uv pip compile -q pyproject.toml --all-extras -c requirements/server.txt $(LOCKING) -o requirements/dev.txt
+	uv pip compile -q pyproject.toml $(DEV_EXTRAS) -c requirements/server.txt $(LOCKING) -o requirements/dev.txt
 	uv pip compile -q pyproject.toml --extra s3 --extra otel -c requirements/dev.txt $(LOCKING) -o requirements/extras.txt
+	printf 'pytest\npytest-timeout\n' | uv pip compile -q pyproject.toml - --extra adk $(LOCKING) -o requirements/adk.txt
+DEV_EXTRAS := $(addprefix --extra=,server langgraph openai-agents s3 otel dev)
 LOCKING := --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
 $(BIN)/python:

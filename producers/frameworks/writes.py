@@ -7,7 +7,7 @@ from mnemolog.schemas.fields import HELD
 from mnemolog.schemas.outcome import Outcome
 
 # The keys under which the adapters keep what is theirs alone.
-ADAPTER_KEYS = ("transcript/", "langgraph/", "langgraph-user/", "mem0-user")
+ADAPTER_KEYS = ("transcript/", "langgraph/", "langgraph-user/", "mem0-user", "adk/")
 
 
 def require_stored(outcomes: Iterable[Outcome], *, fail_open: bool) -> None:

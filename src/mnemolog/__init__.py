@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mnemolog.producers.frameworks.google_adk import AdkMemoryService as AdkMemoryService
     from mnemolog.producers.frameworks.langgraph_store import LangGraphStore as LangGraphStore
     from mnemolog.producers.frameworks.mem0 import AsyncMem0Memory, Mem0Memory
     from mnemolog.producers.frameworks.openai_agents import AgentsSession as AgentsSession
@@ -89,6 +90,7 @@ _MODULES = {
     "producers.importers.importer": ("ImportReport", "import_file"),
     "producers.importers.files": ("read_events",),
     "producers.importers.rows": ("BadRow",),
+    "producers.frameworks.google_adk": ("AdkMemoryService",),
     "producers.frameworks.langgraph_store": ("LangGraphStore",),
     "producers.frameworks.mem0": ("AsyncMem0Memory", "Mem0Memory"),
     "producers.frameworks.openai_agents": ("AgentsSession",),
@@ -103,15 +105,20 @@ _MODULES = {
     "schemas.outside": ("Order",),
     "schemas.recall": ("Recalled",),
 }
-# The extra that a name needs, and the package in it. These stay out of `__all__`, so that `*` needs neither.
-_EXTRAS = {"LangGraphStore": ("langgraph", "langgraph"), "AgentsSession": ("openai-agents", "agents")}
+# The extra that a name needs, and the package in it. These stay out of `__all__`, so that `*` needs none.
+_EXTRAS = {
+    "AdkMemoryService": ("adk", "google.adk"),
+    "AgentsSession": ("openai-agents", "agents"),
+    "LangGraphStore": ("langgraph", "langgraph"),
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         if name in _EXTRAS:
             extra, package = _EXTRAS[name]
-            if find_spec(package) is None:
+            # To look for a package inside one that is missing is an error.
+            if not (find_spec(package.partition(".")[0]) and find_spec(package)):
                 raise ImportError(f'{name} needs an extra: install "mnemolog[{extra}]"')
         elif name not in __all__:
             raise AttributeError(f"module 'mnemolog' has no attribute {name!r}")

@@ -49,7 +49,8 @@ def test_the_sdk_needs_only_the_base_dependencies():
 
 def test_an_adapter_whose_extra_is_missing_names_it(monkeypatch):
     monkeypatch.setattr("mnemolog.find_spec", lambda name: None)
-    for name, extra in (("LangGraphStore", "langgraph"), ("AgentsSession", "openai-agents")):
+    extras = {"LangGraphStore": "langgraph", "AgentsSession": "openai-agents", "AdkMemoryService": "adk"}
+    for name, extra in extras.items():
         with pytest.raises(ImportError, match=rf"mnemolog\[{extra}\]"):
             mnemolog.__getattr__(name)
 
