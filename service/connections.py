@@ -3,9 +3,22 @@
 import asyncio
 from collections.abc import Callable
 
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 STALL_SECONDS = 25.0
+
+
+class _Flow(FlowControl):
+    """Tells when the application asks for more of a body, which the client could not send until then."""
+
+    def __init__(self, transport: asyncio.Transport, on_resume: Callable[[], None]) -> None:
+        super().__init__(transport)
+        self._on_resume = on_resume
+
+    def resume_reading(self) -> None:
+        super().resume_reading()
+        self._on_resume()
 
 
 class Connection(HttpToolsProtocol):
@@ -16,6 +29,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.flow = _Flow(transport, self._reset_clock)
         self._start_clock()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -33,8 +47,7 @@ class Connection(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_body(self, body: bytes) -> None:
-        self._stop_clock()
-        self._start_clock()
+        self._reset_clock()
         super().on_body(body)
 
     def on_message_complete(self) -> None:
@@ -45,6 +58,11 @@ class Connection(HttpToolsProtocol):
 
     def _start_clock(self) -> None:
         self._stall = self._stall or self.loop.call_later(STALL_SECONDS, self._time_is_up)
+
+    def _reset_clock(self) -> None:
+        if self._stall:
+            self._stop_clock()
+            self._start_clock()
 
     def _stop_clock(self) -> None:
         if self._stall:
