@@ -1,12 +1,10 @@
 """Where each processor's consumer group stands."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka.admin import AdminClient
 
-from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.schemas.status import Stage
 from mnemolog.sinks.kafka import Kafka
 
@@ -16,19 +14,21 @@ _TIMEOUT = 2.0
 def count_workers(kafka: Kafka) -> dict[str, int]:
     """By processor, for those that have ever run."""
     prefix = kafka.topics.group("")
-    with _asking():
-        return {group.removeprefix(prefix): len(members) for group, members in _members(kafka).items()}
+    with kafka.group_admin() as admin:
+        return {
+            group.removeprefix(prefix): len(members) for group, members in _members(admin, prefix).items()
+        }
 
 
 def read_standings(kafka: Kafka) -> dict[str, Stage]:
     """Likewise."""
     prefix = kafka.topics.group("")
-    with _asking():
+    with kafka.group_admin() as admin:
         bounds: dict[str, tuple[dict[int, int], dict[int, int]]] = {}
         standings = {}
-        for group, members in _members(kafka).items():
+        for group, members in _members(admin, prefix).items():
             asked = [ConsumerGroupTopicPartitions(group)]
-            answer = kafka.admin.list_consumer_group_offsets(asked, request_timeout=_TIMEOUT)[group].result()
+            answer = admin.list_consumer_group_offsets(asked, request_timeout=_TIMEOUT)[group].result()
             done = {(place.topic, place.partition): place.offset for place in answer.topic_partitions}
             topics = {topic for topic, _ in done}
             topics.update(place.topic for member in members for place in member.assignment.topic_partitions)
@@ -43,19 +43,10 @@ def read_standings(kafka: Kafka) -> dict[str, Stage]:
     return standings
 
 
-def _members(kafka: Kafka) -> dict[str, list[Any]]:
-    prefix = kafka.topics.group("")
-    listed = kafka.admin.list_consumer_groups(request_timeout=_TIMEOUT).result()
+def _members(admin: AdminClient, prefix: str) -> dict[str, list[Any]]:
+    listed = admin.list_consumer_groups(request_timeout=_TIMEOUT).result()
     groups = sorted(group.group_id for group in listed.valid if group.group_id.startswith(prefix))
     # Not the groups of tenants' own sinks and bridges, whose names have the tenant's.
     groups = [group for group in groups if "." not in group.removeprefix(prefix)]
-    described = kafka.admin.describe_consumer_groups(groups, request_timeout=_TIMEOUT) if groups else {}
+    described = admin.describe_consumer_groups(groups, request_timeout=_TIMEOUT) if groups else {}
     return {group: description.result().members for group, description in described.items()}
-
-
-@contextmanager
-def _asking() -> Iterator[None]:
-    try:
-        yield
-    except KafkaException as error:
-        raise ServiceUnavailable(f"Kafka did not answer ({error.args[0].name()}); retry later.") from error

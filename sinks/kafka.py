@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,6 +61,7 @@ class Kafka:
         self._config: dict[str, Any] = {**config, "logger": logger, "reconnect.backoff.max.ms": 1000}
         self._lock = threading.Lock()
         self._producer: Producer | None = None
+        self._group_admin: AdminClient | None = None
         self._closed = False
 
     def send(self, topic: str, record: KafkaRecord, partition: int = -1) -> Future[None]:
@@ -137,6 +138,21 @@ class Kafka:
     @cached_property
     def admin(self) -> AdminClient:
         return AdminClient(self._config)
+
+    @contextmanager
+    def group_admin(self) -> Iterator[AdminClient]:
+        """For questions about consumer groups.
+
+        librdkafka goes on waiting for a group's cached coordinator after it has dropped that broker, as a new
+        bootstrap does (its pull request 5512). So this client bootstraps once, and is replaced on a failure.
+        """
+        admin = self._group_admin or AdminClient(self._config | {"metadata.recovery.strategy": "none"})
+        self._group_admin = admin
+        try:
+            yield admin
+        except KafkaException as error:
+            self._group_admin = None
+            raise _unavailable(error.args[0].name()) from error
 
     def close(self) -> None:
         self._closed = True
