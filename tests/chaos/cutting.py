@@ -32,7 +32,7 @@ class CuttingRelay:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             answers = threading.Thread(target=_copy, args=(server, client), daemon=True)
             answers.start()
-            while sent := client.recv(65536):
+            while sent := _receive(client):
                 if self._armed.is_set() and sent.endswith(b"COMMIT\0"):
                     # The client can no longer hear; Postgres commits, and its answer ends the copying.
                     self._armed.clear()
@@ -43,6 +43,13 @@ class CuttingRelay:
                     return
                 server.sendall(sent)
             server.shutdown(socket.SHUT_RDWR)
+
+
+def _receive(client):
+    """A reset ends it like a close, or Postgres would keep the dead client's transaction and its locks."""
+    with suppress(ConnectionError):
+        return client.recv(65536)
+    return b""
 
 
 def _copy(source, sink):
