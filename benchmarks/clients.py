@@ -8,7 +8,6 @@ process, with its own connection, that asks the next question as soon as it has 
 
 import argparse
 import random
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -20,7 +19,7 @@ import psutil
 from benchmarks import datasets
 from benchmarks.recall import Bench, large
 from mnemolog import Client
-from tests.integration.harness import Stack
+from tests.integration.harness import temporary_stack
 
 WARM_UP_SECONDS = 2
 
@@ -77,21 +76,15 @@ def main():
     parser.add_argument("--large", type=int, default=50_000, help="the size of the large user; 0 for none")
     options = parser.parse_args()
     talks = datasets.locomo(options.data)
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(Path(folder, "home"))
-        try:
-            stack.start()
-            with Client(stack.url, stack.api_key, timeout=120) as client:
-                bench = Bench(client, "")
-                for corpus in talks:
-                    bench.store(corpus)
-                bench.settle()
-                asked = [(corpus.name, question) for corpus in talks for question in corpus.questions]
-                print_table(stack, asked, options.clients, options.seconds)
-                if options.large:
-                    large(bench, talks, options.large)
-        finally:
-            stack.stop()
+    with temporary_stack() as stack, Client(stack.url, stack.api_key, timeout=120) as client:
+        bench = Bench(client, "")
+        for corpus in talks:
+            bench.store(corpus)
+        bench.settle()
+        asked = [(corpus.name, question) for corpus in talks for question in corpus.questions]
+        print_table(stack, asked, options.clients, options.seconds)
+        if options.large:
+            large(bench, talks, options.large)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ It starts a local stack of its own. The flood goes straight to Kafka, faster tha
 import argparse
 import itertools
 import multiprocessing
-import tempfile
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -23,7 +22,7 @@ from mnemolog.infra.wiring import Wiring
 from mnemolog.schemas.envelope import entry, pack
 from mnemolog.schemas.event import Event, new_id
 from mnemolog.schemas.lease import Lease
-from tests.integration.harness import Stack
+from tests.integration.harness import temporary_stack
 
 PAUSE_SECONDS, TICK_SECONDS, HEAD_START_SECONDS = 0.1, 0.02, 3
 
@@ -93,13 +92,8 @@ def main():
     for name, default in {"rate": 3_000, "users": 1_000, "writes": 150}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(Path(folder, "home"))
-        try:
-            stack.start()
-            measure(stack, options)
-        finally:
-            stack.stop()
+    with temporary_stack() as stack:
+        measure(stack, options)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import itertools
 import json
 import random
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from benchmarks import datasets
 from benchmarks.settling import settle
 from mnemolog import Client, Producer
 from mnemolog.infra.workers import LOCAL_GROUPS
-from tests.integration.harness import COMMAND, Stack
+from tests.integration.harness import COMMAND, temporary_stack
 
 PER_USER, RATE_EVENTS, PROBES = 500, 5_000, 150
 
@@ -104,20 +103,15 @@ def main():
     for name, default in {"small": 20_000, "large": 200_000, "imported": 100_000, "minutes": 20}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(Path(folder, "home"))
-        try:
-            stack.start()
-            load = Load(stack, datasets.locomo(options.data))
-            load.client.send([turn.event("live") for turn in load.corpus.turns], wait=True)
-            load.produce(options.small)
-            load.at_size()
-            load.during_import(options.imported, Path(folder, "events.jsonl"))
-            load.produce(max(0, options.large - load.stored))
-            load.soak(options.minutes)
-            load.at_size()
-        finally:
-            stack.stop()
+    with temporary_stack() as stack:
+        load = Load(stack, datasets.locomo(options.data))
+        load.client.send([turn.event("live") for turn in load.corpus.turns], wait=True)
+        load.produce(options.small)
+        load.at_size()
+        load.during_import(options.imported, stack.home.with_name("events.jsonl"))
+        load.produce(max(0, options.large - load.stored))
+        load.soak(options.minutes)
+        load.at_size()
 
 
 if __name__ == "__main__":

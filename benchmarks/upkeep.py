@@ -6,7 +6,6 @@ python -m benchmarks.upkeep [--home HOME]      with no home, on a new stack
 import argparse
 import statistics
 import subprocess
-import tempfile
 import time
 from contextlib import ExitStack, closing
 
@@ -15,7 +14,7 @@ import psutil
 from mnemolog import Producer
 from mnemolog.infra.wiring import Wiring
 from mnemolog.infra.workers import LOCAL_GROUPS
-from tests.integration.harness import COMMAND, Stack, eventually
+from tests.integration.harness import COMMAND, Stack, eventually, temporary_stack
 from tests.integration.rehearsal import Rehearsal
 
 REST_SECONDS = 15
@@ -89,13 +88,8 @@ def main():
     home = parser.parse_args().home
     if home:
         return measure(Stack(home))
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(folder)
-        try:
-            stack.start()
-            return measure(stack)
-        finally:
-            stack.stop()
+    with temporary_stack() as stack:
+        return measure(stack)
 
 
 if __name__ == "__main__":

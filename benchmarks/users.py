@@ -12,7 +12,6 @@ import argparse
 import multiprocessing
 import os
 import re
-import tempfile
 import time
 from collections import Counter
 from contextlib import closing, contextmanager
@@ -29,7 +28,7 @@ from mnemolog import Client
 from mnemolog.infra.run_processors import run_worker
 from mnemolog.infra.wiring import Wiring
 from mnemolog.language.models.local import Encoder, LocalEmbedder
-from tests.integration.harness import Stack, eventually
+from tests.integration.harness import eventually, temporary_stack
 
 LOADS = {"a call for each user": 1, "100 users to a call": 100}
 FILL_USERS_A_CALL = 250
@@ -190,21 +189,16 @@ def main():
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     corpora = datasets.locomo(options.data)
-    with tempfile.TemporaryDirectory() as home:
-        stack = Stack(home)
-        try:
-            stack.start()
-            stack.stop("embed")
-            with closing(Wiring(stack.settings)) as wiring, EmbedWorker(stack).running() as worker:
-                run = Run(stack, wiring, worker, corpora)
-                costs = measure_sizes(run, sorted(options.users), options.sample)
-                if options.plot:
-                    options.plot.write_text(plot(costs), encoding="utf-8")
-                if options.erasures:
-                    seconds, compactions = run.erase(options.erasures)
-                    print(f"{options.erasures:,} erasures: {seconds:.0f} s, {compactions} compactions")
-        finally:
-            stack.stop()
+    with temporary_stack() as stack:
+        stack.stop("embed")
+        with closing(Wiring(stack.settings)) as wiring, EmbedWorker(stack).running() as worker:
+            run = Run(stack, wiring, worker, corpora)
+            costs = measure_sizes(run, sorted(options.users), options.sample)
+            if options.plot:
+                options.plot.write_text(plot(costs), encoding="utf-8")
+            if options.erasures:
+                seconds, compactions = run.erase(options.erasures)
+                print(f"{options.erasures:,} erasures: {seconds:.0f} s, {compactions} compactions")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from statistics import fmean
 from benchmarks.peers.environments import PEERS, ROOT, postgres, python_of, run
 from benchmarks.peers.measure import SETS, SLOW, sample_of
 from benchmarks.peers.plot import plot
-from tests.integration.harness import Stack
+from tests.integration.harness import temporary_stack
 
 ROWS = {
     "recallable": ("Bulk ingest until recallable, turns/s", ",.0f"),
@@ -96,16 +96,11 @@ def main():
         options.sets, wanted = ["LoCoMo"], [name for name in wanted if name not in SLOW]
     pythons = {peer: python_of(options.folder, peer) for peer in PEERS if peer in wanted}
     if "mnemolog" in wanted:
-        with tempfile.TemporaryDirectory() as home:
-            stack = Stack(Path(home, "home"))
-            try:
-                stack.start()
-                figures["mnemolog"] = {
-                    name: measured(sys.executable, "mnemolog", name, options, env=stack.env)
-                    for name in options.sets
-                }
-            finally:
-                stack.stop()
+        with temporary_stack() as stack:
+            figures["mnemolog"] = {
+                name: measured(sys.executable, "mnemolog", name, options, env=stack.env)
+                for name in options.sets
+            }
     with postgres(options.folder) as database:
         for peer, python in pythons.items():
             url = database(peer)

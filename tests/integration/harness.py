@@ -8,6 +8,7 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 
@@ -151,3 +152,15 @@ class Stack:
         home = Home(self.home)
         names = sorted(log.stem for log in home.log("launcher").parent.glob("*.log"))
         return "\n".join(f"--- {name}\n{end}" for name in names if (end := home.log_end(name, 12)))
+
+
+@contextmanager
+def temporary_stack():
+    """Started in a new home, and stopped at the end. The folder around the home is removed with it."""
+    with TemporaryDirectory() as folder:
+        stack = Stack(Path(folder, "home"))
+        try:
+            stack.start()
+            yield stack
+        finally:
+            stack.stop()
