@@ -11,7 +11,7 @@ import numpy as np
 
 from mnemolog.language.models import layout
 from mnemolog.language.models.checkpoint import Checkpoint
-from mnemolog.language.models.graph import Architecture, build_graph, expose_states
+from mnemolog.language.models.graph import Architecture, build_graph, upgrade_graph
 from mnemolog.language.models.layout import Head, Manifest, Task, Template
 from mnemolog.schemas.errors import SetupRequired
 
@@ -43,9 +43,9 @@ def convert(model: str, source: Path, target: Path, task: Task) -> None:
 
 
 def upgrade(older: Path, target: Path) -> None:
-    """From the first format, whose graph gives no token states. The published files are not needed."""
+    """From an older format. The published files are not needed."""
     shutil.copytree(older, target, dirs_exist_ok=True)
-    (target / layout.GRAPH).write_bytes(expose_states((older / layout.GRAPH).read_bytes()))
+    (target / layout.GRAPH).write_bytes(upgrade_graph((older / layout.GRAPH).read_bytes()))
     _flush(target)
 
 
@@ -82,7 +82,7 @@ def _convert(source: Path, target: Path, task: Task) -> None:
         lowercase=options.get("do_lower_case", False),
         template=_copy_tokenizer(source, target),
     )
-    (target / layout.GRAPH).write_bytes(expose_states(build_graph(architecture, weights)))
+    (target / layout.GRAPH).write_bytes(build_graph(architecture, weights))
     (target / layout.MANIFEST).write_bytes(msgspec.json.encode(manifest))
     _write_words(weights, target / layout.WORDS)
 

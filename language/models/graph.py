@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, helper, load_from_string, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, load_from_string, numpy_helper
 
 from mnemolog.language.models.checkpoint import Checkpoint
 from mnemolog.language.models.layout import Head, states_output
 
 _FUSED = "com.microsoft"
+_NORM = "LayerNormalization"
 # Seven bits: with eight, the sums of AVX2's byte multiplication saturate.
 _LARGEST_WEIGHT = 63
 
@@ -43,14 +44,31 @@ def build_graph(architecture: Architecture, weights: Checkpoint) -> bytes:
     output = helper.make_tensor_value_info(builder.head(rows), TensorProto.FLOAT, None)
     graph = helper.make_graph(builder.nodes, "encoder", inputs, [output], builder.constants)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString())
+    return _with_states(helper.make_model(graph, opset_imports=opsets, ir_version=8))
 
 
-def expose_states(graph: bytes) -> bytes:
-    """Adds the rows that enter each layer as outputs, after the first. No result changes."""
+def upgrade_graph(graph: bytes) -> bytes:
+    """From an older format, which added and normalised in one node, and may give no token states."""
     model = load_from_string(graph)
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type == "SkipLayerNormalization":
+            added, (epsilon,) = f"{node.output[0]}_sum", (each.f for each in node.attribute)
+            nodes += [
+                helper.make_node("Add", node.input[:2], [added]),
+                helper.make_node(_NORM, [added, *node.input[2:]], node.output, epsilon=epsilon),
+            ]
+        elif node.op_type != "Identity":
+            nodes.append(node)
+    old = model.graph
+    new = helper.make_graph(nodes, old.name, old.input, old.output[:1], old.initializer)
+    return _with_states(helper.make_model(new, opset_imports=model.opset_import, ir_version=model.ir_version))
+
+
+def _with_states(model: ModelProto) -> bytes:
+    """Adds the rows that enter each layer as outputs, after the first."""
     # One normalisation ends the embeddings, and each layer has two.
-    norms = [node for node in model.graph.node if node.op_type == "SkipLayerNormalization"]
+    norms = [node for node in model.graph.node if node.op_type == _NORM]
     for layer, norm in enumerate(norms[:-1:2]):
         name = states_output(layer)
         model.graph.node.append(helper.make_node("Identity", [norm.output[0]], [name]))
@@ -111,7 +129,7 @@ class _Builder:
     def _add_and_norm(self, rows: str, skip: str, name: str) -> str:
         gain, bias = (self._weights.read(f"{name}.LayerNorm.{part}") for part in ("weight", "bias"))
         epsilon = self._architecture.epsilon
-        return self._node("SkipLayerNormalization", rows, skip, gain, bias, domain=_FUSED, epsilon=epsilon)
+        return self._node(_NORM, self._node("Add", rows, skip), gain, bias, epsilon=epsilon)
 
     def _node(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]

@@ -10,7 +10,7 @@ from mnemolog.language.models.layout import Task
 from mnemolog.schemas.errors import SetupRequired
 
 # Raise this when the prepared files change, so that older ones are built again.
-FORMAT = 2
+FORMAT = 3
 
 
 def prepare_embedder(model: str, cache: Path) -> Path:
@@ -43,14 +43,15 @@ def _prepare(model: str, cache: Path, task: Task) -> Path:
         from mnemolog.language.models.hub import fetch
 
         # It stays in the cache, which homes on an older release may share.
-        older = target.with_name(f"{name}.{task}-1")
+        earlier = (target.with_name(f"{name}.{task}-{number}") for number in range(1, FORMAT))
+        older = next(filter(Path.is_dir, earlier), None)
         # An interrupted download is kept, to be resumed; an interrupted draft is not.
-        if not is_local and not older.is_dir():
+        if not is_local and not older:
             fetch(model, download)
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         try:
-            if older.is_dir():
+            if older:
                 upgrade(older, draft)
             else:
                 convert(model, folder if is_local else download, draft, task)

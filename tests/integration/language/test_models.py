@@ -85,13 +85,20 @@ def test_one_pass_gives_the_same_vector_and_the_token_states(embedder):
     assert "".join(text[start:end] for start, end in embedder.encode(text, ()).spans) == text
 
 
-def test_a_model_in_the_first_format_is_upgraded_without_the_hub(embedder, tmp_path, monkeypatch):
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_model_in_an_older_format_is_upgraded_without_the_hub(embedder, tmp_path, monkeypatch, format):
     monkeypatch.setattr(hub, "fetch", lambda *_: pytest.fail("it asked the hub"))
     prepared = prepare_embedder(embedder.name, CACHE)
-    older = shutil.copytree(prepared, tmp_path / "models" / f"{prepared.name.rpartition('-')[0]}-1")
+    older = shutil.copytree(prepared, tmp_path / "models" / f"{prepared.name.rpartition('-')[0]}-{format}")
     model = onnx.load(older / "encoder.onnx")
-    del model.graph.node[1 - len(model.graph.output) :]
-    del model.graph.output[1:]
+    nodes = model.graph.node
+    for at in reversed([at for at, node in enumerate(nodes) if node.op_type == "LayerNormalization"]):
+        nodes[at].op_type, nodes[at].domain = "SkipLayerNormalization", "com.microsoft"
+        nodes[at].input[:] = [*nodes[at - 1].input, *nodes[at].input[1:]]
+        del nodes[at - 1]
+    if format == 1:
+        del nodes[1 - len(model.graph.output) :]
+        del model.graph.output[1:]
     onnx.save(model, older / "encoder.onnx")
 
     upgraded = load_embedder(embedder.name, tmp_path)
