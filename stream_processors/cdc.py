@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 
 class CdcProcessor(Processor):
+    gather_seconds = 0.5
+
     def __init__(self, stores: Stores) -> None:
         self.stores = stores
         self.topics = [stores.kafka.topics.changes]

@@ -74,15 +74,16 @@ class ErasureSink(CdcProcessor):
     def compact(self, subject_ids: Collection[str]) -> None:
         """Take what was deleted of these subjects out of the store's files, if a delete leaves it there."""
 
-    def arrive(self, record: KafkaMessage) -> None:
+    def arrive(self, record: KafkaMessage) -> bool:
         """A request is taken here, so that it goes ahead of the changes that are queued before it."""
-        if record.topic == self.stores.kafka.topics.deletes:
+        if is_request := record.topic == self.stores.kafka.topics.deletes:
             try:
                 asked = DeleteRecord.model_validate_json(record.value or b"")
             except ValidationError:
                 logger.warning("Skipping malformed delete record %d-%d", record.partition, record.offset)
             else:
                 self._requests.append(_DeleteRequest(asked.id, asked.subject))
+        return is_request
 
     def handle(self, batch: Sequence[KafkaMessage]) -> None:
         self.answer_requests()

@@ -14,6 +14,7 @@ class Processor(ABC):
     topics: Sequence[str]
     max_batch_records = 500
     max_batch_bytes = 1024 * 1024
+    gather_seconds = 0.0  # how long a batch that is not full waits for more
     tick_seconds = 1.0
     patience_seconds = math.inf  # a record or a call that is older than this makes the status red
     behind = False  # while it is set, each tick comes without a pause
@@ -24,8 +25,12 @@ class Processor(ABC):
     def assign(self, partitions: Collection[int]) -> None:  # noqa: B027
         """Told of its share after each rebalance. It overlaps other calls, and must not block."""
 
-    def arrive(self, record: KafkaMessage) -> None:  # noqa: B027
-        """Told of each record as it is queued, in order. It overlaps other calls, and must not block."""
+    def arrive(self, record: KafkaMessage) -> bool:
+        """Told of each record as it is queued, in order. It overlaps other calls, and must not block.
+
+        True ends the gathering of its batch.
+        """
+        return False
 
     @abstractmethod
     def handle(self, batch: Sequence[KafkaMessage]) -> None:

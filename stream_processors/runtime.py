@@ -59,7 +59,7 @@ class Agent:
         self._processor, self._vitals = processor, Vitals(processor)
         self._thread = ThreadPoolExecutor(1, processor.name)
         self._queue: asyncio.Queue[_Item] = asyncio.Queue(processor.max_batch_records)
-        self._assigned, self._behind = asyncio.Event(), asyncio.Event()
+        self._assigned, self._behind, self._gathered = asyncio.Event(), asyncio.Event(), asyncio.Event()
         # Faust makes a folder for its tables as it starts, by default in the working directory. It has none.
         self._folder = TemporaryDirectory(prefix="mnemolog-")
         # Kafka gives a returning static member its old partitions, even if it now asks for other topics.
@@ -100,6 +100,7 @@ class Agent:
     async def work(self) -> None:
         while True:
             items = [await self._queue.get()]
+            await self._gather()
             size = items[0].event.message.serialized_value_size
             while size < self._processor.max_batch_bytes and not self._queue.empty():
                 items.append(self._queue.get_nowait())
@@ -130,6 +131,14 @@ class Agent:
             await asyncio.sleep(1)
         raise RuntimeError(f"Faust stopped the {self._processor.name} processor")
 
+    async def _gather(self) -> None:
+        """A batch of a hundred costs a store's sink little more than a batch of one."""
+        if self._processor.gather_seconds:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._processor.gather_seconds):
+                    await self._gathered.wait()
+        self._gathered.clear()
+
     def _observe(self, messages: Sequence[Message], started_ns: int) -> None:
         name, now = self._processor.name, time.time()
         metrics.records.labels(name).inc(len(messages))
@@ -151,7 +160,8 @@ class Agent:
                 message.timestamp,
             )
             await self._queue.put(_Item(unacknowledged, event, record))
-            self._processor.arrive(record)
+            if self._processor.arrive(record) or self._queue.full():
+                self._gathered.set()
 
     async def _on_assigned(self, *_: object, **__: object) -> None:
         self._processor.assign({place.partition for place in self.app.consumer.assignment()})

@@ -128,7 +128,8 @@ def connect_files(
         "scheduled.rebalance.max.delay.ms": 0,
         "session.timeout.ms": 6000,
         "heartbeat.interval.ms": 1000,
-        "producer.linger.ms": 0,
+        # One request for all that Debezium has gathered: each wakes every processor.
+        "producer.linger.ms": 10,
     }
     for store in ("config", "offset", "status"):
         config[f"{store}.storage.topic"] = f"{kafka.prefix}.connect-{store}"

@@ -19,10 +19,6 @@ WEIGHTS = Path(__file__).parent / "weights"
 STATEMENT_HEAD = "statements.onnx"
 REPLACEMENT_HEAD = "replacements.onnx"
 
-# Turns that are encoded before any is read, so that the head stays in the CPU's cache.
-# The states of one take up to 2.4 MB.
-_GROUP = 16
-
 
 class Reader:
     """Safe to call from several threads. A text's result is the same in any batch."""
@@ -47,12 +43,8 @@ class Reader:
         The vectors are those of `self.embedder.embed`. Spans count from the offset.
         """
         distinct = list(dict.fromkeys(turns))
-        found = {}
-        for first in range(0, len(distinct), _GROUP):
-            group = distinct[first : first + _GROUP]
-            encodings = self.embedder.encoder.map(self._encode, [text for text, _ in group], len)
-            for turn, encoding in zip(group, encodings, strict=True):
-                found[turn] = encoding.vector, self._reading(*turn, encoding)
+        results = self.embedder.encoder.map(self._read, distinct, lambda turn: len(turn[0]))
+        found = dict(zip(distinct, results, strict=True))
         vectors = np.array([found[turn][0] for turn in turns], np.float32)
         return vectors.reshape(len(turns), self.embedder.width), [found[turn][1] for turn in turns]
 
@@ -68,6 +60,11 @@ class Reader:
 
     def _encode(self, text: str) -> Encoding:
         return self.embedder.encode(text, LAYERS)
+
+    def _read(self, turn: tuple[str, int]) -> tuple[NDArray[np.float32], Reading]:
+        """The token states, of up to 2.4 MB, are let go at once."""
+        encoding = self._encode(turn[0])
+        return encoding.vector, self._reading(*turn, encoding)
 
     def _reading(self, text: str, offset: int, encoding: Encoding) -> Reading:
         sentences, mask = sentence_masks(text, offset, encoding.spans)

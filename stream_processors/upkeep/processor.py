@@ -31,7 +31,6 @@ _SLICE_SECONDS, _BUSY_SLICE_SECONDS = 0.4, 0.02
 _SETTLED, _BUSY_SETTLED = timedelta(seconds=1), timedelta(minutes=1)
 _BUSY_RECORDS = 2  # undecided, of the events topic
 _BUSY_SECONDS = 3.0  # since a backlog was last seen
-_GATHER_SECONDS = 0.2
 _AT_ONCE = 4  # so that one large subject blocks no other
 _DUE_AT_ONCE = 250
 _RECALLS_AT_ONCE = 2_000
@@ -55,8 +54,6 @@ class Upkeep(CdcProcessor):
     def follow(self, subjects: Sequence[tuple[Subject, SubjectRow]]) -> None:
         with self.stores.database.connection() as connection:
             plans.mark_changed(connection, (subject.id for subject, _ in subjects))
-        # Nobody waits for this processor, so it lets the next batch grow.
-        time.sleep(_GATHER_SECONDS)
 
     def tick(self) -> None:
         if not self._leader.acquire():
