@@ -20,7 +20,7 @@ SESSIONS = 100
 WORDS = ("amber", "boat", "cedar", "delta", "ember", "fjord", "grove", "island", "kettle", "meadow")
 
 
-def fill(client, user, memories):
+def fill(client, users, memories):
     chance = random.Random(0)
     events = (
         {
@@ -28,6 +28,7 @@ def fill(client, user, memories):
             "session_id": f"s{n % SESSIONS}",
             "text": f"{' '.join(chance.sample(WORDS, 4))} {n}",
         }
+        for user in users
         for n in range(memories)
     )
     client.send(events, wait=True)
@@ -64,7 +65,7 @@ def main():
     memories, user = parser.parse_args().memories, f"erasure-{uuid.uuid4().hex[:8]}"
     with Client(timeout=60) as client, closing(Wiring(load_settings())) as wiring:
         # One more session's worth, which goes first.
-        fill(client, user, memories + memories // (SESSIONS - 1))
+        fill(client, [user], memories + memories // (SESSIONS - 1))
         subject = wiring.keyring.subjects.find("default", user).id
         started = time.perf_counter()
         size = len(client.export(user_id=user))
