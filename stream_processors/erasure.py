@@ -69,7 +69,11 @@ class ErasureProcessor(Processor):
         try:
             if run.steps is None:
                 opened = self._stores.keyring.ledger.opened(id)
-                run.steps = carry_out(self._stores, self._terms, opened) if opened else iter(())
+                run.steps = (
+                    carry_out(self._stores, self._terms, opened, lambda: len(self._runs))
+                    if opened
+                    else iter(())
+                )
             for pause in run.steps:
                 if pause or time.monotonic() > deadline:
                     run.due = time.monotonic() + pause

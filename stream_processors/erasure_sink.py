@@ -28,6 +28,10 @@ from mnemolog.stream_processors.cdc import CdcProcessor
 # tenth of the store's time, and a burst of erasures shares a few.
 _GATHER_FACTOR = 9
 _MOST_GATHER_SECONDS = 15.0
+# Erasing a user waits for cached keys anyway, so its request also waits this long for the next of a burst.
+_BURST_GAP_SECONDS = 1.0
+_LONGEST_BURST_SECONDS = 60.0
+_REMEMBERED = 1_000
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +54,8 @@ class _DeleteRequest:
     locks: set[int] | None = None  # of the writes that were in flight when it was first looked at
     count: int = 0
     compacts: bool = False  # its receipt says that the bytes have left the files
+    whole: bool = False
+    deleted_at: float = 0.0
 
 
 class ErasureSink(CdcProcessor):
@@ -62,6 +68,7 @@ class ErasureSink(CdcProcessor):
         self._requests: deque[_DeleteRequest] = deque()
         self._deleted: list[_DeleteRequest] = []  # these wait for their receipts
         self._gather_until = 0.0
+        self._compacted: deque[str] = deque(maxlen=_REMEMBERED)  # the last erased subjects to get a receipt
 
     @abstractmethod
     def purge(self, subject_id: str) -> int:
@@ -105,7 +112,9 @@ class ErasureSink(CdcProcessor):
             finally:  # at the back, so that one which keeps failing holds up no other
                 if not answered:
                     self._requests.append(request)
-        if self._deleted and time.monotonic() >= self._gather_until:
+        if self._deleted and time.monotonic() >= min(
+            self._gather_until, self._deleted[0].deleted_at + _LONGEST_BURST_SECONDS
+        ):
             self._send_receipts()
 
     def purge_if_erased(self, subject_ids: Iterable[str]) -> None:
@@ -120,6 +129,8 @@ class ErasureSink(CdcProcessor):
             if row.erasure_id is not None:
                 if count := self.purge(row.id):
                     self._add_to_receipt(row.erasure_id, row.id, count)
+                elif row.id in self._compacted:
+                    continue
                 with self.stores.database.connection() as connection:
                     if not erasures.is_pending(connection, row.erasure_id, row.id, self.name):
                         answered.append(row.id)
@@ -145,6 +156,7 @@ class ErasureSink(CdcProcessor):
         deletion = opened.deletion.for_subject(subject_id)
         if row.erasure_id is not None:
             count = self.purge(subject_id)
+            self._gather_until = max(self._gather_until, time.monotonic() + _BURST_GAP_SECONDS)
         elif deletion.whole or row.fenced_at or not (subject := stores.keyring.subjects.by_id(subject_id)):
             return False  # the subject is being erased, and that purge will cover this request
         else:
@@ -152,6 +164,7 @@ class ErasureSink(CdcProcessor):
                 taken = read_taken(connection, id, subject_id)
             count = self.remove(Removed(deletion, subject, row, taken, opened.session_id(subject)))
         request.count, request.compacts = self._add_to_receipt(id, subject_id, count), not deletion.plain
+        request.whole, request.deleted_at = deletion.whole, time.monotonic()
         self._deleted.append(request)
         return True
 
@@ -164,6 +177,7 @@ class ErasureSink(CdcProcessor):
         except BaseException:
             self._requests.extend(deleted)  # the store may have lost the deletes too
             raise
+        self._compacted += (request.subject_id for request in deleted if request.whole)
         now = time.monotonic()
         self._gather_until = now + min(_GATHER_FACTOR * (now - began), _MOST_GATHER_SECONDS)
         receipts = [

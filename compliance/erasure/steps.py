@@ -5,7 +5,7 @@ it goes on from the last step that was noted.
 """
 
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from datetime import UTC, datetime, timedelta
 
 from mnemolog.compliance.erasure.fence import hide, pages, shut_out
@@ -27,6 +27,8 @@ _HEAD_START = timedelta(seconds=2)
 # By then a plain DELETE's command is on the events topic, or never will be.
 _SENT_WITHIN = timedelta(seconds=60)
 _FIRST_REMINDER_SECONDS = 15.0
+# In a burst the sinks are behind, and reminders would only add to their work.
+_REMINDER_SECONDS_FOR_EACH_OPEN = 0.25
 _LAST_REMINDER_SECONDS = 3600.0
 _LOOK_SECONDS = 0.1
 
@@ -38,7 +40,9 @@ class Rewound(Exception):
     """Postgres has lost a step that was noted: begin again."""
 
 
-def carry_out(stores: Stores, terms: Terms, opened: Open) -> Pauses:
+def carry_out(
+    stores: Stores, terms: Terms, opened: Open, count_open: Callable[[], int] = lambda: 1
+) -> Pauses:
     deletion, ledger = opened.deletion, stores.keyring.ledger
     if deletion.plain and ledger.get(deletion.id) is None:
         yield from _await_command(stores, deletion)
@@ -48,12 +52,14 @@ def carry_out(stores: Stores, terms: Terms, opened: Open) -> Pauses:
     ledger.enter(deletion)
     result = ledger.result(deletion.id)
     if result is None:
-        unconfirmed = [] if deletion.found_nothing else (yield from _to_purged(stores, opened))
+        unconfirmed = [] if deletion.found_nothing else (yield from _to_purged(stores, opened, count_open))
         result = ledger.conclude(result_of(stores, terms, deletion, unconfirmed))
     _close(stores, deletion, result)
 
 
-def _to_purged(stores: Stores, opened: Open) -> Generator[float, None, list[str]]:
+def _to_purged(
+    stores: Stores, opened: Open, count_open: Callable[[], int]
+) -> Generator[float, None, list[str]]:
     deletion, shredder = opened.deletion, stores.keyring.ledger.shredder
     # 1. Hidden. The fence comes before the purge, so that nothing is written after it.
     while not _read(stores, deletion) and not deletion.plain and _age(deletion) < _HEAD_START:
@@ -91,7 +97,7 @@ def _to_purged(stores: Stores, opened: Open) -> Generator[float, None, list[str]
         _reach(stores, deletion, "shredded")
     shredder.dropped(erased)
     # 6. Purged, once every sink has answered, and no request with the text is still on its way to a model.
-    unconfirmed = yield from _await_receipts(stores, opened)
+    unconfirmed = yield from _await_receipts(stores, opened, count_open)
     sending = stores.in_flight.locks(OUTBOUND, subjects)
     while sending:
         yield 2 * _LOOK_SECONDS
@@ -100,7 +106,9 @@ def _to_purged(stores: Stores, opened: Open) -> Generator[float, None, list[str]
     return unconfirmed
 
 
-def _await_receipts(stores: Stores, opened: Open) -> Generator[float, None, list[str]]:
+def _await_receipts(
+    stores: Stores, opened: Open, count_open: Callable[[], int]
+) -> Generator[float, None, list[str]]:
     """Gives the outside sinks that were removed before they answered."""
     deletion, began = opened.deletion, time.monotonic()
     remind_after = _FIRST_REMINDER_SECONDS
@@ -113,7 +121,8 @@ def _await_receipts(stores: Stores, opened: Open) -> Generator[float, None, list
             raise Rewound
         if not awaited_sinks(stores, deletion, pending):
             return pending
-        if time.monotonic() - reminded > remind_after:
+        backlog = min(_REMINDER_SECONDS_FOR_EACH_OPEN * count_open(), _LAST_REMINDER_SECONDS)
+        if time.monotonic() - reminded > max(remind_after, backlog):
             yield from _remind(stores, opened)
             reminded, remind_after = time.monotonic(), min(2 * remind_after, _LAST_REMINDER_SECONDS)
         yield min(5.0, max(_LOOK_SECONDS, (time.monotonic() - began) / 10))
