@@ -4,9 +4,14 @@ import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
+
+from psycopg import DataError
+from psycopg.abc import Buffer
+from psycopg.types.datetime import TimestamptzBinaryLoader
 
 from mnemolog.sinks.postgres.database import Connection, Database, queries
 from mnemolog.sinks.postgres.rows import ChangeRow, LogRow, PayloadRow
@@ -27,6 +32,16 @@ class ChainEntry:
     row: LogRow | None = None
     payload: PayloadRow | None = None
     changes: list[ChangeRow] = field(default_factory=list)
+
+
+class _AnyTime(TimestamptzBinaryLoader):
+    """A damaged row may have a time that Python cannot hold. It must show as a difference, not an error."""
+
+    def load(self, data: Buffer) -> datetime:
+        try:
+            return super().load(data)
+        except DataError:
+            return datetime.min.replace(tzinfo=UTC)
 
 
 @contextmanager
@@ -81,6 +96,7 @@ def scan_places(connection: Connection, ids: Sequence[str]) -> Iterator[ChainEnt
 
 def scan_table(connection: Connection, table: str, ids: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     with connection.cursor(f"scan_{table}", binary=True) as cursor:
+        cursor.adapters.register_loader("timestamptz", _AnyTime)
         cursor.execute(queries("chains")[table], (list(ids),))
         while page := cursor.fetchmany(_FETCH):
             yield from page
