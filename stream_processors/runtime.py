@@ -128,6 +128,8 @@ class Agent:
         while not self.app.crashed:
             if self._vitals.is_news(fault := self._vitals.fault()):
                 await asyncio.to_thread(self._vitals.report, database, fault)
+            if self._vitals.is_held_up():
+                await asyncio.to_thread(self._vitals.unblock, database)
             await asyncio.sleep(1)
         raise RuntimeError(f"Faust stopped the {self._processor.name} processor")
 

@@ -1,5 +1,6 @@
 """How one processor is doing in this worker, which it tells the status while something is wrong."""
 
+import logging
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -7,13 +8,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from mnemolog.sinks.postgres.database import Database
-from mnemolog.sinks.postgres.faults import report_worker
+from mnemolog.sinks.postgres.database import FROZEN_SECONDS, Database
+from mnemolog.sinks.postgres.faults import end_frozen, report_worker
 from mnemolog.stream_processors.processor import Processor
 
 # A store's restart, or the first batches after a stop, are over sooner.
 GRACE_SECONDS = 10.0
 _STANDS = timedelta(seconds=10)
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False, slots=True)
@@ -41,8 +44,7 @@ class Vitals:
 
     def fault(self) -> str | None:
         """Ask about once a second."""
-        now, found = self._clock(), self._processor.fault()
-        age = max((now - call.since for call in self._calls), default=0.0)
+        now, found, age = self._clock(), self._processor.fault(), self._age()
         if failure := next((call.failure for call in self._calls if call.failure), None):
             found = f"keeps failing: {failure.rstrip('.')}"
         elif age > self._processor.patience_seconds:
@@ -59,3 +61,16 @@ class Vitals:
         with suppress(Exception), database.connection() as connection:
             report_worker(connection, self._id, self._processor.name, fault, _STANDS)
             self._reported = fault is not None
+
+    def is_held_up(self) -> bool:
+        return self._age() > FROZEN_SECONDS
+
+    def unblock(self, database: Database) -> None:
+        """Blocks. The frozen worker's transaction is rolled back, and it tries again if it resumes."""
+        with suppress(Exception), database.connection() as connection:
+            if count := end_frozen(connection, timedelta(seconds=FROZEN_SECONDS)):
+                logger.warning("Ended %d frozen session(s) of Postgres that held up others", count)
+
+    def _age(self) -> float:
+        now = self._clock()
+        return max((now - call.since for call in self._calls), default=0.0)

@@ -30,6 +30,7 @@ from mnemolog.schemas.errors import ServiceUnavailable
 from mnemolog.sinks import metrics
 from mnemolog.sinks.milvus import VectorFilter, VectorIndex
 from mnemolog.sinks.postgres.database import Database
+from mnemolog.sinks.postgres.faults import is_refilling
 from mnemolog.sinks.postgres.spaces import EmbeddingSpace
 
 _PING_EVERY_SECONDS = 0.25
@@ -208,6 +209,9 @@ class VectorSearch:
         limit = int(max(query.sizes.nearest, query.request.top_k) * widening)
 
         def ask() -> list[tuple[int, float]]:
+            with self._database.connection() as connection:
+                if is_refilling(connection, own.subject.id, embedding.space):
+                    raise ServiceUnavailable("Milvus has yet to get this subject's rows again.")
             vector = embedding.vector.result(max(until - time.monotonic(), 0))
             timeout = max(until - time.monotonic(), 0.001)
             with metrics.vector_searches.time():

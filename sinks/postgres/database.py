@@ -22,12 +22,13 @@ from mnemolog.sinks import metrics
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
+FROZEN_SECONDS = 20
 # Every query goes by an index. A plan is kept for the connection's life, so it must not be one
 # that suits only the empty tables of a first start. A paused worker must not keep its row locks for good,
 # nor a host that is gone its advisory locks.
-_SESSION = """
+_SESSION = f"""
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET jit = off; SET timezone = 'UTC';
-    SET idle_in_transaction_session_timeout = '20s';
+    SET idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'; SET application_name = 'mnemolog';
     SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10
 """
 

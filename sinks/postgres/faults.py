@@ -27,6 +27,13 @@ def read_reported(connection: Connection) -> dict[str, str]:
     return dict(connection.execute(queries("faults")["reported"]).fetchall())
 
 
+def end_frozen(connection: Connection, after: timedelta) -> int:
+    """Postgres ends a session that idles in a transaction, but not one whose client froze in a COPY or in a
+    pipeline of statements. Gives how many it has ended."""
+    [(count,)] = connection.execute(queries("faults")["end_frozen"], (after,))
+    return int(count)
+
+
 def note_damage(connection: Connection, subject_id: str) -> None:
     connection.execute(queries("faults")["note"], ("damaged", array([subject_id])))
 
@@ -48,6 +55,11 @@ def note_refill(connection: Connection, subject_ids: Iterable[str]) -> None:
 def count_refilling(connection: Connection) -> int:
     [(count,)] = connection.execute(queries("faults")["refilling"])
     return int(count)
+
+
+def is_refilling(connection: Connection, subject_id: str, space: EmbeddingSpace) -> bool:
+    [(found,)] = connection.execute(queries("faults")["is_refilling"], (subject_id, space.milvus_follower))
+    return bool(found)
 
 
 def tidy(connection: Connection) -> None:

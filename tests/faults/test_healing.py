@@ -8,10 +8,12 @@ from contextlib import closing
 
 import pytest
 
-from mnemolog import MnemologError
+from mnemolog import MnemologError, ServiceUnavailable
 from mnemolog.infra.stack.home import Home
 from mnemolog.infra.wiring import build_cache
+from mnemolog.sinks.postgres.faults import note_refill
 from mnemolog.sinks.postgres.rows import session_hash
+from mnemolog.sinks.postgres.subjects import lock_subjects, rewind_cursors, touch_subjects
 from tests.integration.auditing import Tenant, superuser
 from tests.integration.harness import COMMAND, Stack, eventually
 
@@ -160,6 +162,50 @@ def test_a_lost_milvus_is_a_fault_until_it_is_full_again(stack, tenant):
     assert tenant.wiring.vector_index.versions(tenant.wiring.spaces.active().id, tenant.subject("ann").id)
 
 
+def test_a_user_whom_milvus_has_yet_to_get_again_is_answered_from_postgres(stack, tenant):
+    ann, space = tenant.subject("ann").id, tenant.wiring.spaces.active()
+
+    def asked(user):
+        answer = tenant.admin.recall("heating trouble", user_id=user, cache=False)
+        return [memory.text for memory in answer.memories], answer.degraded
+
+    with stack.stopped("sinks"):
+        with tenant.wiring.database.transaction() as connection:
+            touch_subjects(connection, [ann])
+            rewind_cursors(connection, [space.milvus_follower], [ann])
+            note_refill(connection, [ann])
+        tenant.wiring.vector_index.purge(ann)
+        assert asked("ann") == (["The boiler is leaking"], ["milvus"])
+        assert asked("bob") == (["The boiler is leaking"], [])
+    stack.settle()
+    assert asked("ann") == (["The boiler is leaking"], [])
+
+
+def test_a_cached_user_is_answered_while_milvus_is_paused(stack, tenant):
+    def asked():
+        answer = tenant.admin.recall("boiler", user_id="ann", explain=True, timeout=60)
+        assert "leaking" in answer.context
+        return {step.name: step.source for step in answer.trace.steps}["vectors"], answer.degraded
+
+    eventually(lambda: asked() == ("process", []))
+    milvus = stack.state.parts["milvus"].process
+    milvus.send(signal.SIGSTOP)
+    try:
+        assert asked() == ("process", [])  # before its ping has run out
+        eventually(lambda: asked() == ("process", ["milvus"]))
+    finally:
+        milvus.send(signal.SIGCONT)
+
+
+def test_a_worker_that_froze_in_a_copy_loses_its_locks(stack, tenant):
+    with pytest.raises(ServiceUnavailable), tenant.wiring.database.transaction() as connection:
+        lock_subjects(connection, {tenant.subject("ann").id: "any"})
+        with connection.cursor().copy("COPY payloads FROM STDIN"):
+            tenant.admin.send([{"user_id": "ann", "key": "colour", "value": "teal"}])
+            stack.settle(60)
+    assert [each.value for each in tenant.admin.memories(user_id="ann", key="colour").memories] == ["teal"]
+
+
 def test_a_worker_that_keeps_failing_is_named(stack, tenant):
     tenant.sql("ALTER TABLE payloads RENAME TO away")
     try:
@@ -169,7 +215,7 @@ def test_a_worker_that_keeps_failing_is_named(stack, tenant):
     finally:
         tenant.sql("ALTER TABLE away RENAME TO payloads")
     stack.settle()
-    assert tenant.admin.state("colour", user_id="ann").value == "teal"
+    assert [each.value for each in tenant.admin.memories(user_id="ann", key="colour").memories] == ["teal"]
 
 
 def test_an_interrupted_backup_leaves_nothing_in_the_way_of_the_next(stack, tenant, tmp_path):

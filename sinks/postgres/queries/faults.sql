@@ -9,6 +9,15 @@ DELETE FROM worker_faults WHERE worker = %s;
 -- name: reported
 SELECT processor, detail FROM worker_faults WHERE until > now();
 
+-- name: end_frozen
+-- Our own sessions that have long waited for their clients, while another waits for one of their rows.
+WITH frozen AS MATERIALIZED (
+    SELECT pid FROM pg_stat_activity
+    WHERE usename = current_user AND datname = current_database() AND application_name = 'mnemolog'
+      AND wait_event_type = 'Client' AND state_change < now() - %s
+      AND pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event = 'transactionid'))
+SELECT count(*) FROM frozen WHERE pg_terminate_backend(pid);
+
 -- name: note
 INSERT INTO subject_faults
 SELECT %s, s.id, s.seq FROM unnest(%s::uuid[]) AS wanted (id),
@@ -29,6 +38,12 @@ SELECT count(*) FROM subject_faults f
 WHERE cause = 'refill' AND (SELECT fenced_at IS NULL FROM subjects WHERE id = f.subject)
   AND seq > coalesce((SELECT seq FROM cursors WHERE subject = f.subject
                       AND follower = (SELECT 'milvus/' || id FROM spaces WHERE active)), 0);
+
+-- name: is_refilling
+SELECT EXISTS (
+    SELECT FROM subject_faults f
+    WHERE cause = 'refill' AND subject = %s
+      AND seq > coalesce((SELECT seq FROM cursors WHERE subject = f.subject AND follower = %s), 0));
 
 -- name: tidy
 DELETE FROM subject_faults f
