@@ -18,6 +18,7 @@ PASSWORD_VARIABLE = "DEBEZIUM_POSTGRES_PASSWORD"
 USER = "mnemolog"
 _SECURITY = "org.apache.kafka.common.security"
 _BASIC_AUTH = "org.apache.kafka.connect.rest.basic.auth.extension"
+_JAVA_ENVIRONMENT = {"MALLOC_ARENA_MAX": "2"}
 
 
 def broker_config(port: int, controller: int) -> dict[str, object]:
@@ -103,7 +104,15 @@ def broker(home: Home, software: Software, identity: Identity) -> PartSpec:
 
     command = java(software, "kafka.Kafka", "server.properties")
     # The broker opens its port only once it may serve.
-    return PartSpec("kafka", command, lambda: listens(port), folder, port, before_start=configure)
+    return PartSpec(
+        "kafka",
+        command,
+        lambda: listens(port),
+        folder,
+        port,
+        environment=_JAVA_ENVIRONMENT,
+        before_start=configure,
+    )
 
 
 def connect_files(
@@ -166,7 +175,8 @@ def connect(home: Home, software: Software, identity: Identity, settings: Settin
         lambda: answers(port, "/health", login=f"{USER}:{identity.connect_password}"),
         folder,
         port,
-        environment={PASSWORD_VARIABLE: postgres_parameters(settings).get("password", "")},
+        environment=_JAVA_ENVIRONMENT
+        | {PASSWORD_VARIABLE: postgres_parameters(settings).get("password", "")},
         # It gives up on a broker that is slow to start, and must not reach Postgres as a superuser.
         needs=("kafka", "postgres"),
         before_start=configure,
@@ -218,6 +228,8 @@ def java(software: Software, *arguments: str) -> list[str]:
         "-Xms64m",
         "-Xmx512m",
         "-XX:+UseSerialGC",
+        "-XX:MinHeapFreeRatio=20",
+        "-XX:MaxHeapFreeRatio=40",
         "-XX:TieredStopAtLevel=1",
         "-XX:+ExitOnOutOfMemoryError",
         "-XX:-UsePerfData",

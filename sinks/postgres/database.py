@@ -66,6 +66,7 @@ class Database:
             min_size=1,
             max_size=size,
             max_lifetime=lifetime,
+            max_idle=30,  # each takes some 7 MB in Postgres
             open=False,
             timeout=wait,
             # The pool's back-off doubles without end; giving up lets the next caller try at once.
