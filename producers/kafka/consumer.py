@@ -30,7 +30,7 @@ class TopicConsumer:
         group: str,
         lost: Callable[[set[int]], None] = lambda _: None,
     ) -> None:
-        self._topic = topic
+        self._topic, self._producing = topic, {**config, "logger": log}
         shared = {name: value for name, value in config.items() if name not in _PRODUCER_ONLY}
         reading = {
             "group.id": group,
@@ -40,7 +40,7 @@ class TopicConsumer:
             "fetch.wait.max.ms": 100,
         }
         try:
-            self._producer = Producer({**config, "logger": log})
+            self._producer = Producer(self._producing)
             self._consumer = Consumer({**shared, **reading, "logger": log})
         except KafkaException as error:
             raise SetupRequired(f"Correct the Kafka settings: {error.args[0].str()}") from None
@@ -64,15 +64,22 @@ class TopicConsumer:
     def answer(self, topic: str, records: Sequence[KafkaRecord]) -> None:
         """Returns once Kafka has them."""
         errors: list[KafkaError | None] = []
-        for record in records:
-            self._producer.produce(
-                topic,
-                record.value,
-                record.key,
-                headers=record.headers,
-                on_delivery=lambda error, _: errors.append(error),
-            )
-        self._producer.flush()
+        try:
+            for record in records:
+                self._producer.produce(
+                    topic,
+                    record.value,
+                    record.key,
+                    headers=record.headers,
+                    on_delivery=lambda error, _: errors.append(error),
+                )
+            self._producer.flush()
+        except KafkaException as error:
+            if not (error.args[0].fatal() or error.args[0].code() == KafkaError._FATAL):
+                raise
+            # An idempotent producer does not recover, as when a broker has lost its data.
+            self._producer = Producer(self._producing)
+            errors.append(error.args[0])
         if failure := next(filter(None, errors), None):
             raise ServiceUnavailable(f"Kafka did not take a record for {topic} ({failure.name()}).")
 

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -30,6 +31,8 @@ from mnemolog.schemas.lease import KafkaLogin, Leases
 POLL_SECONDS = 0.005
 RETRY_SECONDS = 0.25
 LOG_EVERY_SECONDS = 30.0
+# How the client's `poll` and `flush` tell of a fatal error, as when a broker has lost its data.
+_CLIENT_FAULTS = (KafkaException, SystemError)
 # What no retry will mend.
 _FINAL: dict[int, type[MnemologError]] = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: NotPermitted,
@@ -126,8 +129,12 @@ class Sender:
                 # A user with a record in flight comes round again with its report.
                 if user not in self._in_flight:
                     self._fail(user, None, error) if error else self._send(user)
-            if self._kafka is not None:
-                self._kafka.poll(POLL_SECONDS if self._in_flight and self._ready.empty() else 0)
+            try:
+                if self._kafka is not None:
+                    self._kafka.poll(POLL_SECONDS if self._in_flight and self._ready.empty() else 0)
+            except _CLIENT_FAULTS as error:
+                self.delayed(f"Kafka: {error}")
+                self._broken = True
             if self._broken:
                 self._disconnect()
         self._disconnect()
@@ -217,10 +224,11 @@ class Sender:
     def _disconnect(self) -> None:
         """Records in flight are reported as purged, and so go back to their queues."""
         if self._kafka is not None:
-            self._kafka.purge()
-            self._kafka.flush(0.5)
+            with suppress(*_CLIENT_FAULTS):
+                self._kafka.purge()
+                self._kafka.flush(0.5)
             self._kafka = None
-        for user in self._in_flight:
-            self._retry(user)
+            for user in self.buffer.users():
+                self._retry(user)
         self._in_flight.clear()
         self._broken = False

@@ -1,7 +1,9 @@
 import socket
 from contextlib import suppress
 
+import confluent_kafka
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 from opentelemetry import trace
 
 from mnemolog import (
@@ -41,6 +43,23 @@ def no_kafka():
 
 def values(client, user):
     return [memory.value for memory in client.iter_memories(user_id=user)]
+
+
+def test_a_client_that_ends_on_a_fatal_error_is_replaced(produce, client, user, monkeypatch):
+    made = []
+
+    class FatalAtFirst(confluent_kafka.Producer):
+        def poll(self, timeout):
+            if not made or made[0] is self:
+                made.append(self)
+                raise KafkaException(KafkaError(KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER, fatal=True))
+            return super().poll(timeout)
+
+    monkeypatch.setattr(confluent_kafka, "Producer", FatalAtFirst)
+    producer = produce()
+    sent = [producer.emit(user_id=user, key="seat", value=row) for row in range(3)]
+    assert [each.outcome(30).version for each in sent] == [1, 2, 3]
+    assert made and producer.flush() == []
 
 
 def test_handles_give_the_acknowledgement_and_then_each_outcome(produce, client, user):
