@@ -123,9 +123,13 @@ class Embed(CdcProcessor):
         return pages
 
     def _gives_way(self) -> bool:
-        """Even at low priority the model slows a bulk write, through the caches that they share."""
+        """Even at low priority the model slows a bulk write, through the caches that they share.
+
+        Load alone is no reason: much of it may be the sinks', on this processor's own vectors.
+        """
         self._yield_until = self._yield_until or time.monotonic() + _YIELD_SECONDS
-        if self._crowding.is_crowded() and time.monotonic() < self._yield_until:
+        may_wait = time.monotonic() < self._yield_until
+        if may_wait and self._crowding.is_crowded() and self.stores.undecided():
             return True
         self._yield_until = None
         return False

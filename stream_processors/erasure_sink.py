@@ -61,6 +61,9 @@ class _DeleteRequest:
 class ErasureSink(CdcProcessor):
     """Its name is in `SINKS`. Whoever writes to its store does so inside `in_flight.writing(name, ...)`."""
 
+    # In a backlog, a request waits behind one fetch of every partition of the change stream.
+    fetch_bytes = 64 * 1024
+
     def __init__(self, stores: Stores) -> None:
         super().__init__(stores)
         self.topics = [stores.kafka.topics.deletes, *self.topics]

@@ -152,8 +152,7 @@ class MilvusSink(ErasureSink):
             subject: [vector_row(subject, each) for each in own.present] for subject, own in changes.items()
         }
         self._index.upsert(space.id, rows)
-        for subject, own in changes.items():
-            self._index.delete(space.id, subject.id, own.absent)
+        self._index.delete_of(space.id, {subject.id: own.absent for subject, own in changes.items()})
         if any(own.present or own.absent for own in changes.values()):
             self._written_at = time.monotonic()
 

@@ -83,6 +83,7 @@ class Agent:
             broker_rebalance_timeout=25,
             broker_commit_interval=1,
             broker_max_poll_records=processor.max_batch_records,
+            consumer_max_fetch_size=processor.fetch_bytes,
             stream_buffer_maxsize=processor.max_batch_records,
             stream_recovery_delay=0,
             # During an outage the queue stays full. Records left unacknowledged are read again.

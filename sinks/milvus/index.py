@@ -100,9 +100,13 @@ class VectorIndex:
                         client.upsert(collection, together[at : at + most], timeout=TIMEOUT)
 
     def delete(self, space: int, subject_id: str, numbers: Collection[int]) -> None:
-        collection = self._collection(space)
-        if numbers and self._open(collection):
-            self._delete(collection, subject_id, numbers)
+        self.delete_of(space, {subject_id: numbers})
+
+    def delete_of(self, space: int, numbers: Mapping[str, Collection[int]]) -> None:
+        """By subject id. The subjects of one partition cost one call together."""
+        collection, wanted = self._collection(space), {id: own for id, own in numbers.items() if own}
+        if wanted and self._open(collection):
+            self._delete(collection, wanted)
 
     def search(
         self,
@@ -154,7 +158,7 @@ class VectorIndex:
             for _ in range(_PURGE_PASSES):
                 if not (left := self._versions(collection, [subject_id], _PAGE)[subject_id]):
                     break
-                self._delete(collection, subject_id, left)
+                self._delete(collection, {subject_id: left})
                 removed += len(left)
             else:
                 raise ServiceUnavailable(f"Milvus still has rows of subject {subject_id}")
@@ -234,14 +238,17 @@ class VectorIndex:
             )
         return list(rows)
 
-    def _delete(self, collection: str, subject_id: str, numbers: Iterable[int]) -> None:
-        partition = self._layout.partition(subject_id)
-        ids = [columns.row_id(subject_id, number) for number in numbers]
-        with self._writing(partition, 0) as client:
-            for at in range(0, len(ids), _PAGE):
-                client.delete(
-                    collection, ids=ids[at : at + _PAGE], partition_name=partition or None, timeout=TIMEOUT
-                )
+    def _delete(self, collection: str, numbers: Mapping[str, Iterable[int]]) -> None:
+        for partition, subject_ids in by_partition(self._layout, numbers).items():
+            ids = [columns.row_id(id, number) for id in subject_ids for number in numbers[id]]
+            with self._writing(partition, 0) as client:
+                for at in range(0, len(ids), _PAGE):
+                    client.delete(
+                        collection,
+                        ids=ids[at : at + _PAGE],
+                        partition_name=partition or None,
+                        timeout=TIMEOUT,
+                    )
 
     def _collection(self, space: int) -> str:
         return f"{self._family}{mask.VERSION}_{space:d}"

@@ -64,6 +64,14 @@ def search(index, subject, query, limit=1000, where=ANY, space=1):
     return index.search(space, subject, query, limit, where, timeout=30)
 
 
+def test_one_call_deletes_each_subjects_own_rows(index):
+    alice, bob, far, spared = someone(), someone(), someone("0001"), someone()
+    index.upsert(1, {each: [row(1), row(2)] for each in (alice, bob, far, spared)})
+    index.delete_of(1, {alice.id: [1], bob.id: [2], far.id: [1, 2], spared.id: []})
+    left = [set(index.versions(1, each.id)) for each in (alice, bob, far, spared)]
+    assert left == [{2}, {1}, set(), {1, 2}]
+
+
 def test_a_filtered_search_finds_the_true_nearest(index):
     alice, bob = someone(), someone()
     index.upsert(1, {alice: [row(n, kind="semantic" if n % 9 == 0 else "episodic") for n in range(1, 901)]})
