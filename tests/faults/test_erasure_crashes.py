@@ -80,6 +80,8 @@ class Attempt:
                 sink.arrive(record)
                 sink.handle([record])
         self.read = len(deletes)
+        for sink in self.sinks:
+            sink.answer_requests()
         while self.due <= time.monotonic():
             if (pause := next(self.steps, None)) is None:
                 return False
