@@ -48,7 +48,8 @@ def run_worker(
     wiring, kafka = Wiring(settings, usable_cores() if in_background else None), settings.kafka
     wiring.keyring.subjects.cache.capacity = _KEYS
     processors = [_build(wiring, name) for name in dict.fromkeys(names)]
-    broker = Broker(required(kafka.servers, "kafka.servers"), kafka.topics, _credentials(kafka), instance)
+    servers = required(kafka.servers, "kafka.servers")
+    broker = Broker(servers, kafka.topics, _credentials(kafka), instance, settings.connect.poll_seconds)
     if "audit" in names and not settings.connect.managed:
         from mnemolog.infra.connector import watch_connector
 

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 class CdcProcessor(Processor):
-    gather_seconds = 0.5
+    gather_polls = 2.0
 
     def __init__(self, stores: Stores) -> None:
         self.stores = stores

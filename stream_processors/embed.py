@@ -53,7 +53,7 @@ class Embed(CdcProcessor):
     batches, a page a turn. So a bulk import holds up another user's vector by one page at most."""
 
     name = "embed"
-    gather_seconds = 0.02
+    gather_polls = 0.08
     patience_seconds = 60.0
 
     def __init__(self, stores: Stores, embedders: Embedders, model: str, url: str | None) -> None:

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 class MilvusSink(ErasureSink):
     name = "milvus"
-    gather_seconds = 0.1
+    gather_polls = 0.4
     patience_seconds = 60.0
 
     def __init__(self, stores: Stores, index: VectorIndex) -> None:

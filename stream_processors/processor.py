@@ -15,7 +15,7 @@ class Processor(ABC):
     max_batch_records = 500
     max_batch_bytes = 1024 * 1024
     fetch_bytes = 1024 * 1024  # of each partition; a larger record still comes
-    gather_seconds = 0.0  # how long a batch that is not full waits for more
+    gather_polls = 0.0  # how long a batch that is not full waits for more, in Debezium's intervals
     tick_seconds = 1.0
     patience_seconds = math.inf  # a record or a call that is older than this makes the status red
     behind = False  # while it is set, each tick comes without a pause

@@ -44,6 +44,7 @@ class Broker:
     credentials: Any = None  # Faust's, for TLS and SASL
     # A worker that keeps this name across restarts gets its partitions back with no wait.
     instance: str | None = None
+    poll_seconds: float = 0.0  # Debezium's
 
 
 class _Item(NamedTuple):
@@ -57,6 +58,7 @@ class Agent:
 
     def __init__(self, processor: Processor, broker: Broker) -> None:
         self._processor, self._vitals = processor, Vitals(processor)
+        self._gather_seconds = processor.gather_polls * broker.poll_seconds
         self._thread = ThreadPoolExecutor(1, processor.name)
         self._queue: asyncio.Queue[_Item] = asyncio.Queue(processor.max_batch_records)
         self._assigned, self._behind, self._gathered = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -136,9 +138,9 @@ class Agent:
 
     async def _gather(self) -> None:
         """A batch of a hundred costs a store's sink little more than a batch of one."""
-        if self._processor.gather_seconds:
+        if self._gather_seconds:
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._processor.gather_seconds):
+                async with asyncio.timeout(self._gather_seconds):
                     await self._gathered.wait()
         self._gathered.clear()
 
