@@ -57,6 +57,7 @@ bench: install
 	$(BIN)/python -m benchmarks.clients $(DATA)
 	$(BIN)/python -m benchmarks.flood $(DATA)
 	$(BIN)/python -m benchmarks.users $(DATA) --plot docs/images/users.svg
+	$(BIN)/python -m benchmarks.healing
 	$(BIN)/python -m benchmarks.load $(DATA)
 
 # Needs Chromium and Node.js.
