@@ -10,6 +10,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from mnemolog.producers.http.base import OUTAGES, log
+from mnemolog.producers.kafka.fatal import is_fatal
 from mnemolog.schemas.errors import ServiceUnavailable, SetupRequired
 from mnemolog.schemas.topics import PRODUCER_CONFIG, KafkaRecord
 
@@ -75,9 +76,8 @@ class TopicConsumer:
                 )
             self._producer.flush()
         except KafkaException as error:
-            if not (error.args[0].fatal() or error.args[0].code() == KafkaError._FATAL):
+            if not is_fatal(error.args[0]):
                 raise
-            # An idempotent producer does not recover, as when a broker has lost its data.
             self._producer = Producer(self._producing)
             errors.append(error.args[0])
         if failure := next(filter(None, errors), None):

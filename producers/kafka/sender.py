@@ -16,6 +16,7 @@ from confluent_kafka import KafkaError, KafkaException
 from mnemolog.producers.http.base import log
 from mnemolog.producers.kafka.buffer import Buffer, Queued, User
 from mnemolog.producers.kafka.config import for_brokers
+from mnemolog.producers.kafka.fatal import is_fatal
 from mnemolog.producers.kafka.leases import Grant, LeaseKeeper
 from mnemolog.producers.kafka.revocation import RevocationCheck
 from mnemolog.schemas.envelope import MAX_ENVELOPE_BYTES, MAX_ENVELOPE_ENTRIES, entry, pack
@@ -205,7 +206,7 @@ class Sender:
         self._later.add(user)
 
     def _troubled(self, error: KafkaError) -> None:
-        self._broken |= error.fatal() or error.code() == KafkaError._FATAL
+        self._broken |= is_fatal(error)
         vague = error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._MSG_TIMED_OUT)
         if len(self.buffer) and not self._stopped and not (vague and self.cause):
             self.delayed(f"Kafka: {error.str()}")
