@@ -54,10 +54,11 @@ def test_one_is_ended_once_it_is_old_and_holds_up_another(scratch, frozen):
         scratch.transaction() as connection,
         frozen(connection, id),
     ):
-        assert ended(scratch) == 0
+        unwaited = ended(scratch)
         locked = waiting_for(pool, scratch, id)
-        assert ended(scratch, after=600) == 0
-        assert ended(scratch) == 1
+        young, old = ended(scratch, after=600), ended(scratch)
+    # Outside the block, where the ended session's error cannot take a failed assertion's place.
+    assert (unwaited, young, old) == (0, 0, 1)
     assert id in locked.result(30)
 
 
